@@ -1,0 +1,1 @@
+"""Trained models as constraints in Pyomo, solved fast to a checked optimum."""

@@ -1,0 +1,1 @@
+"""Graph and input boxes -> bounds on every node."""

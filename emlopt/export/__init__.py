@@ -1,0 +1,1 @@
+"""Trained object -> ONNX, one file a framework."""

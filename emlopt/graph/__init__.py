@@ -1,0 +1,1 @@
+"""The graph IR: read from ONNX, evaluated and differentiated in batches."""

@@ -1,0 +1,54 @@
+"""Values and gradients of a graph, for a batch of points."""
+
+from typing import assert_never
+
+import numpy as np
+
+from emlopt.graph.nodes import Affine, Graph, Input, Relu
+from emlopt.solvers.arrays import Floats
+
+
+def apply_affine(node: Affine, values: list[Floats]) -> Floats:
+    """The node's value, given those of the nodes before it."""
+    total = np.tile(node.bias, (len(values[0]), 1))
+    for parent, weight in zip(node.parents, node.weights, strict=True):
+        total += values[parent] @ weight.T
+    return total
+
+
+def node_values(graph: Graph, points: Floats) -> list[Floats]:
+    """The value of every node, with one line for each line of `points`."""
+    values: list[Floats] = []
+    for node in graph.nodes:
+        match node:
+            case Input():
+                values.append(points)
+            case Affine():
+                values.append(apply_affine(node, values))
+            case Relu():
+                values.append(np.maximum(values[node.parents[0]], 0.0))
+            case _:
+                assert_never(node)
+    return values
+
+
+def evaluate(graph: Graph, points: Floats) -> Floats:
+    return node_values(graph, points)[-1]
+
+
+def gradient(graph: Graph, values: list[Floats], output_weights: Floats) -> Floats:
+    """The gradient of `output_weights . output` at each point, from that point's `node_values`."""
+    adjoints = [np.zeros_like(value) for value in values]
+    adjoints[-1] += output_weights
+    for node, adjoint in zip(reversed(graph.nodes), reversed(adjoints), strict=True):
+        match node:
+            case Input():
+                pass
+            case Affine():
+                for parent, weight in zip(node.parents, node.weights, strict=True):
+                    adjoints[parent] += adjoint @ weight
+            case Relu():
+                adjoints[node.parents[0]] += adjoint * (values[node.parents[0]] > 0)
+            case _:
+                assert_never(node)
+    return adjoints[0]

@@ -1,0 +1,1 @@
+"""What uses the structure of the trained models to reach a proof sooner."""

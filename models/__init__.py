@@ -1,0 +1,1 @@
+"""Ready-made decision models, and the command line."""

@@ -1,0 +1,1 @@
+"""Algorithms that know neither machine learning nor Pyomo."""
