@@ -1,0 +1,123 @@
+"""The part of a solve that is the same on every solver."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.backend import Outcome, Settings, Status
+from emlopt.solvers.errors import UnsupportedError
+from emlopt.solvers.magnitudes import check_program
+from emlopt.solvers.program import Program
+from emlopt.solvers.watch import Watch, watching, with_true_infinity
+
+INFEASIBLE = Outcome(Status.infeasible, None, math.inf)
+UNBOUNDED = Outcome(Status.unbounded, None, -math.inf)
+NO_SOLUTION = Outcome(Status.no_solution, None, -math.inf)
+
+
+class BaseBackend(ABC):
+    """Implements `Backend` around `_run`, which is all that a solver has to supply."""
+
+    name: str
+    takes_products: bool
+    takes_ordered_sets: bool
+
+    @abstractmethod
+    def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
+        """Solve a program that has columns and no crossed bounds, in the time left on `watch`.
+
+        A start lies within the bounds. `UNBOUNDED` may stand for "infeasible or unbounded".
+        """
+
+    def solve(self, program: Program, settings: Settings) -> Outcome:
+        self._check_capabilities(program)
+        check_program(program)
+        if settings.seconds <= 0:
+            return NO_SOLUTION
+        tidy = with_tidy_bounds(program, tolerance(settings))
+        if tidy is None:
+            return INFEASIBLE
+        if tidy.size == 0:
+            return Outcome(Status.optimal, np.empty(0), tidy.offset)
+        settings = replace(settings, start=_tidy_start(tidy, settings.start))
+        with watching(settings) as watch:
+            outcome = self._run(tidy, settings, watch)
+            if outcome.status is Status.unbounded:
+                outcome = self._unbounded_if_feasible(tidy, settings, watch)
+        if outcome.x is not None:
+            x = _with_exact_products(tidy, outcome.x)
+            outcome = replace(outcome, x=x, bound=min(outcome.bound, tidy.objective(x)))
+        return replace(outcome, interrupted=watch.interrupted)
+
+    def _check_capabilities(self, program: Program) -> None:
+        for needed, taken, what in (
+            (len(program.products), self.takes_products, "products of variables"),
+            (len(program.ordered_sets), self.takes_ordered_sets, "SOS constraints"),
+        ):
+            if needed and not taken:
+                raise UnsupportedError(
+                    f'Solver "{self.name}" does not take {what}. Use solver="gurobi" or solver="scip".'
+                )
+
+    def _unbounded_if_feasible(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
+        # Even a plain "unbounded" may only mean that the relaxation has a ray.
+        costless = replace(program, cost=np.zeros(program.size))
+        with watch.without_reports():
+            outcome = self._run(costless, settings, watch)
+        if outcome.x is not None:
+            return UNBOUNDED
+        return NO_SOLUTION if outcome.status is Status.no_solution else INFEASIBLE
+
+
+def tolerance(settings: Settings) -> float:
+    """For both feasibility and integrality."""
+    return 1e-9 if settings.strict else 1e-6
+
+
+def search_outcome(x: Floats | None, bound: float, *, proven: bool) -> Outcome:
+    """The outcome of a search that reached the gap (`proven`) or was stopped."""
+    if x is None:
+        return Outcome(Status.no_solution, None, with_true_infinity(bound))
+    return Outcome(Status.optimal if proven else Status.feasible, x, with_true_infinity(bound))
+
+
+def with_tidy_bounds(program: Program, slack: float) -> Program | None:
+    """Round integer bounds and uncross bounds within `slack`. None if the bounds alone are infeasible."""
+    lower = np.where(program.integer, np.ceil(program.lower - slack), program.lower)
+    upper = np.where(program.integer, np.floor(program.upper + slack), program.upper)
+    empty = np.diff(program.matrix.indptr) == 0
+    if (
+        _crossed(lower, upper, slack)
+        or _crossed(program.row_lower, program.row_upper, slack)
+        or (empty & ((program.row_lower > slack) | (program.row_upper < -slack))).any()
+    ):
+        return None
+    row_lower = np.minimum(program.row_lower, program.row_upper)
+    return replace(program, lower=np.minimum(lower, upper), upper=upper, row_lower=row_lower)
+
+
+def _crossed(lower: Floats, upper: Floats, slack: float) -> bool:
+    return bool(((lower > upper + slack) | (lower == math.inf) | (upper == -math.inf)).any())
+
+
+def _tidy_start(program: Program, start: Floats | None) -> Floats | None:
+    if start is None or not (known := np.isfinite(start)).any():
+        return None
+    rounded = np.where(program.integer, np.round(start), start)
+    return np.where(known, np.clip(rounded, program.lower, program.upper), np.nan)
+
+
+def _with_exact_products(program: Program, x: Floats) -> Floats:
+    """A solver leaves a product column slack on the side where it cannot gain."""
+    product, left, right = program.products.T
+    x = x.copy()
+    # One pass for each level of products that are themselves factors.
+    for _ in product:
+        exact = x[left] * x[right]
+        if np.array_equal(x[product], exact):
+            break
+        x[product] = exact
+    return x

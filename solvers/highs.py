@@ -1,0 +1,141 @@
+"""The HiGHS back-end: linear programs, with or without integers."""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+from highspy import HighsModelStatus, SolutionStatus
+from highspy._core.cb import HighsCallbackInput, HighsCallbackOutput, HighsCallbackType
+
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.backend import Outcome, Settings
+from emlopt.solvers.base import INFEASIBLE, UNBOUNDED, BaseBackend, search_outcome, tolerance
+from emlopt.solvers.errors import SolverError
+from emlopt.solvers.highs_model import Highs, new_highs, pass_program, require, set_options
+from emlopt.solvers.program import Program
+from emlopt.solvers.watch import Watch
+
+_BOUND_ONLY_OPTIONS = {
+    "mip_heuristic_effort": 0.0,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+    "mip_allow_restart": False,
+    "mip_pscost_minreliable": 1,
+    "mip_allow_cut_separation_at_nodes": False,
+}
+# Feasibility jump spends milliseconds whatever the size, which is more than a small program needs in all.
+_FEWEST_INTEGERS_TO_JUMP = 50
+_NODES_TO_COMPLETE_START = 500
+_STOPPED = (HighsModelStatus.kTimeLimit, HighsModelStatus.kInterrupt, HighsModelStatus.kSolutionLimit)
+_LOGGING, _MIP_INTERRUPT = HighsCallbackType.kCallbackLogging, HighsCallbackType.kCallbackMipInterrupt
+_LP_INTERRUPTS = (HighsCallbackType.kCallbackSimplexInterrupt, HighsCallbackType.kCallbackIpmInterrupt)
+
+
+class HighsBackend(BaseBackend):
+    name = "highs"
+    # HiGHS takes a Hessian, but calls a stationary point of a non-convex one optimal.
+    takes_products = False
+    takes_ordered_sets = False
+
+    def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
+        with _own_scheduler(settings.threads):
+            highs = _load(program, settings, watch)
+            if (start := _start(program, settings, watch)) is not None:
+                known = np.flatnonzero(~np.isnan(start)).astype(np.int32)
+                require(highs.setSolution(len(known), known, start[known]), "take the start")
+            return _optimise(highs, program, watch)
+
+
+@contextmanager
+def _own_scheduler(threads: int | None) -> Iterator[None]:
+    """HiGHS keeps the thread pool of its first run, and fails a run that asks for another size."""
+    if threads is None:
+        yield
+        return
+    Highs.resetGlobalScheduler(True)
+    try:
+        yield
+    finally:
+        Highs.resetGlobalScheduler(True)
+
+
+def _load(program: Program, settings: Settings, watch: Watch) -> Highs:
+    highs = new_highs()
+    set_options(
+        highs,
+        mip_rel_gap=float(settings.gap),
+        mip_abs_gap=float(settings.absolute_gap),
+        mip_feasibility_tolerance=tolerance(settings),
+        primal_feasibility_tolerance=tolerance(settings),
+        threads=settings.threads or 0,
+        mip_heuristic_run_feasibility_jump=bool(program.integer.sum() >= _FEWEST_INTEGERS_TO_JUMP),
+    )
+    if settings.trust_start:
+        set_options(highs, **_BOUND_ONLY_OPTIONS)
+    _attach(highs, watch, log=settings.log)
+    pass_program(highs, program)
+    return highs
+
+
+def _attach(highs: Highs, watch: Watch, *, log: bool) -> None:
+    def callback(
+        kind: HighsCallbackType, message: str, out: HighsCallbackOutput, reply: HighsCallbackInput, _: object
+    ) -> None:
+        if kind == _LOGGING:
+            sys.stderr.write(message)
+            return
+        if kind == _MIP_INTERRUPT:
+            watch.report(lambda: (out.mip_primal_bound, out.mip_dual_bound))
+        reply.user_interrupt = watch.must_stop
+
+    require(highs.setCallback(callback, None), "take a callback")
+    for kind in (_MIP_INTERRUPT, *_LP_INTERRUPTS, *([_LOGGING] if log else [])):
+        require(highs.startCallback(kind), "start a callback")
+    set_options(highs, output_flag=log)
+
+
+def _start(program: Program, settings: Settings, watch: Watch) -> Floats | None:
+    """A start with every integer column, from which HiGHS finds the rest with one LP.
+
+    Given fewer, HiGHS ignores the continuous values, and reports its sub-problem's bound as progress.
+    """
+    start = settings.start
+    if start is None or not program.integer.any():
+        return None
+    unknown = np.isnan(start)
+    if not (unknown & program.integer).any():
+        return start
+    lower, upper = np.where(unknown, [program.lower, program.upper], start)
+    fixed = replace(program, lower=lower, upper=upper)
+    highs = _load(fixed, replace(settings, trust_start=False), watch)
+    set_options(highs, mip_max_nodes=_NODES_TO_COMPLETE_START)
+    with watch.without_reports():
+        return _optimise(highs, fixed, watch).x
+
+
+def _optimise(highs: Highs, program: Program, watch: Watch) -> Outcome:
+    set_options(highs, time_limit=watch.seconds_left)
+    run_status = highs.run()
+    status = highs.getModelStatus()
+    if status == HighsModelStatus.kInfeasible:
+        return INFEASIBLE
+    if status in (HighsModelStatus.kUnbounded, HighsModelStatus.kUnboundedOrInfeasible):
+        return UNBOUNDED
+    proven = status == HighsModelStatus.kOptimal
+    if not proven and status not in _STOPPED:
+        raise SolverError(
+            f'HiGHS ended with "{highs.modelStatusToString(status)}". '
+            "Check the model's scaling, or try another solver."
+        )
+    require(run_status, "solve the model")
+    info = highs.getInfo()
+    found = proven or info.primal_solution_status == int(SolutionStatus.kSolutionStatusFeasible)
+    x = np.array(highs.getSolution().col_value) if found else None
+    if program.integer.any():
+        return search_outcome(x, info.mip_dual_bound, proven=proven)
+    return search_outcome(x, info.objective_function_value if proven else -math.inf, proven=proven)

@@ -1,0 +1,78 @@
+"""What a running solve has to attend to: the clock, Ctrl-C and progress reports."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from emlopt.solvers.backend import Settings
+from emlopt.solvers.magnitudes import INFINITE
+
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+
+class Watch:
+    """Polled from a solver's callback, which is also the only time that Python can handle a signal."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.interrupted = False
+        self.failure: BaseException | None = None
+        self._on_progress = settings.on_progress
+        self._deadline = time.monotonic() + settings.seconds
+        self._next_report = -math.inf
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self._deadline - time.monotonic())
+
+    @property
+    def must_stop(self) -> bool:
+        return self.interrupted or self.failure is not None
+
+    def report(self, objective_and_bound: Callable[[], tuple[float, float]]) -> None:
+        """Pass on the progress if a report is due. Only then is the solver asked for it."""
+        if self._on_progress is None or self.must_stop or time.monotonic() < self._next_report:
+            return
+        try:
+            self._on_progress(*map(with_true_infinity, objective_and_bound()))
+        except BaseException as error:  # It must not unwind through the solver's native frames.
+            self.failure = error
+        self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+
+    @contextmanager
+    def without_reports(self) -> Iterator[None]:
+        """For an auxiliary solve, whose objective and bound are not those of the caller's program."""
+        on_progress, self._on_progress = self._on_progress, None
+        try:
+            yield
+        finally:
+            self._on_progress = on_progress
+
+
+def with_true_infinity(value: float) -> float:
+    """Gurobi and SCIP write infinity as a large number."""
+    return value if abs(value) < INFINITE else math.copysign(math.inf, value)
+
+
+@contextmanager
+def watching(settings: Settings) -> Iterator[Watch]:
+    """Turn Ctrl-C into a flag for the length of the block, and raise what `on_progress` raised."""
+    watch = Watch(settings)
+
+    def note_interrupt(*_: object) -> None:
+        watch.interrupted = True
+
+    # None is a handler from outside Python, which could not be put back.
+    previous = signal.getsignal(signal.SIGINT)
+    listens = threading.current_thread() is threading.main_thread() and previous not in (None, signal.SIG_IGN)
+    if listens:
+        signal.signal(signal.SIGINT, note_interrupt)
+    try:
+        yield watch
+    finally:
+        if listens:
+            signal.signal(signal.SIGINT, previous)
+    if watch.failure is not None:
+        raise watch.failure
