@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from emlopt.solvers.backend import Outcome, Settings, Status
 from emlopt.solvers.errors import UnsupportedError
 from emlopt.solvers.magnitudes import check_program
 from emlopt.solvers.program import Program
+from emlopt.solvers.starts import tidy_start
 from emlopt.solvers.watch import Watch, watching, with_true_infinity
 
 INFEASIBLE = Outcome(Status.infeasible, None, math.inf)
@@ -37,12 +39,12 @@ class BaseBackend(ABC):
         check_program(program)
         if settings.seconds <= 0:
             return NO_SOLUTION
-        tidy = with_tidy_bounds(program, tolerance(settings))
+        tidy = _with_tidy_bounds(program, tolerance(settings))
         if tidy is None:
             return INFEASIBLE
         if tidy.size == 0:
             return Outcome(Status.optimal, np.empty(0), tidy.offset)
-        settings = replace(settings, start=_tidy_start(tidy, settings.start))
+        settings = replace(settings, start=tidy_start(tidy, settings.start))
         with watching(settings) as watch:
             outcome = self._run(tidy, settings, watch)
             if outcome.status is Status.unbounded:
@@ -77,6 +79,14 @@ def tolerance(settings: Settings) -> float:
     return 1e-9 if settings.strict else 1e-6
 
 
+def product_sides(program: Program) -> Iterator[tuple[int, int, int, bool, bool]]:
+    """Each product `(w, a, b)`, with whether it needs `w >= a * b` and whether it needs `w <= a * b`."""
+    if len(program.products):
+        downward, upward = program.pressure()
+        for product, left, right in program.products.tolist():
+            yield product, left, right, bool(downward[product]), bool(upward[product])
+
+
 def search_outcome(x: Floats | None, bound: float, *, proven: bool) -> Outcome:
     """The outcome of a search that reached the gap (`proven`) or was stopped."""
     if x is None:
@@ -84,7 +94,7 @@ def search_outcome(x: Floats | None, bound: float, *, proven: bool) -> Outcome:
     return Outcome(Status.optimal if proven else Status.feasible, x, with_true_infinity(bound))
 
 
-def with_tidy_bounds(program: Program, slack: float) -> Program | None:
+def _with_tidy_bounds(program: Program, slack: float) -> Program | None:
     """Round integer bounds and uncross bounds within `slack`. None if the bounds alone are infeasible."""
     lower = np.where(program.integer, np.ceil(program.lower - slack), program.lower)
     upper = np.where(program.integer, np.floor(program.upper + slack), program.upper)
@@ -101,13 +111,6 @@ def with_tidy_bounds(program: Program, slack: float) -> Program | None:
 
 def _crossed(lower: Floats, upper: Floats, slack: float) -> bool:
     return bool(((lower > upper + slack) | (lower == math.inf) | (upper == -math.inf)).any())
-
-
-def _tidy_start(program: Program, start: Floats | None) -> Floats | None:
-    if start is None or not (known := np.isfinite(start)).any():
-        return None
-    rounded = np.where(program.integer, np.round(start), start)
-    return np.where(known, np.clip(rounded, program.lower, program.upper), np.nan)
 
 
 def _with_exact_products(program: Program, x: Floats) -> Floats:

@@ -16,6 +16,7 @@ from emlopt.solvers.base import INFEASIBLE, UNBOUNDED, BaseBackend, search_outco
 from emlopt.solvers.errors import SolverError
 from emlopt.solvers.highs_model import Highs, new_highs, pass_program, require, set_options
 from emlopt.solvers.program import Program
+from emlopt.solvers.starts import NODES_TO_COMPLETE_START, start_attempts, tidy_start
 from emlopt.solvers.watch import Watch
 
 _BOUND_ONLY_OPTIONS = {
@@ -30,7 +31,6 @@ _BOUND_ONLY_OPTIONS = {
 }
 # Feasibility jump spends milliseconds whatever the size, which is more than a small program needs in all.
 _FEWEST_INTEGERS_TO_JUMP = 50
-_NODES_TO_COMPLETE_START = 500
 _STOPPED = (HighsModelStatus.kTimeLimit, HighsModelStatus.kInterrupt, HighsModelStatus.kSolutionLimit)
 _LOGGING, _MIP_INTERRUPT = HighsCallbackType.kCallbackLogging, HighsCallbackType.kCallbackMipInterrupt
 _LP_INTERRUPTS = (HighsCallbackType.kCallbackSimplexInterrupt, HighsCallbackType.kCallbackIpmInterrupt)
@@ -96,7 +96,7 @@ def _attach(highs: Highs, watch: Watch, *, log: bool) -> None:
     require(highs.setCallback(callback, None), "take a callback")
     for kind in (_MIP_INTERRUPT, *_LP_INTERRUPTS, *([_LOGGING] if log else [])):
         require(highs.startCallback(kind), "start a callback")
-    set_options(highs, output_flag=log)
+    set_options(highs, log_to_console=False, output_flag=log)
 
 
 def _start(program: Program, settings: Settings, watch: Watch) -> Floats | None:
@@ -104,18 +104,18 @@ def _start(program: Program, settings: Settings, watch: Watch) -> Floats | None:
 
     Given fewer, HiGHS ignores the continuous values, and reports its sub-problem's bound as progress.
     """
-    start = settings.start
-    if start is None or not program.integer.any():
-        return None
-    unknown = np.isnan(start)
-    if not (unknown & program.integer).any():
-        return start
-    lower, upper = np.where(unknown, [program.lower, program.upper], start)
-    fixed = replace(program, lower=lower, upper=upper)
-    highs = _load(fixed, replace(settings, trust_start=False), watch)
-    set_options(highs, mip_max_nodes=_NODES_TO_COMPLETE_START)
-    with watch.without_reports():
-        return _optimise(highs, fixed, watch).x
+    for start in start_attempts(program, settings.start):
+        unknown = np.isnan(start)
+        if not (unknown & program.integer).any():
+            return start
+        lower, upper = np.where(unknown, [program.lower, program.upper], start)
+        fixed = replace(program, lower=lower, upper=upper)
+        highs = _load(fixed, replace(settings, trust_start=False), watch)
+        set_options(highs, mip_max_nodes=NODES_TO_COMPLETE_START)
+        with watch.without_reports():
+            if (x := _optimise(highs, fixed, watch).x) is not None:
+                return tidy_start(program, x)
+    return None
 
 
 def _optimise(highs: Highs, program: Program, watch: Watch) -> Outcome:

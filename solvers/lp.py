@@ -108,12 +108,12 @@ class WarmLp:
 
     def _minima_if_feasible(self, objectives: csr_array, deadline: float) -> Floats:
         minima = np.full(objectives.shape[0], -math.inf)
-        starts = objectives.indptr.tolist()
+        starts, indices = objectives.indptr.tolist(), objectives.indices.astype(np.int64)
         for line in range(len(minima)):
             if time.monotonic() >= deadline:
                 break
             entries = slice(starts[line], starts[line + 1])
-            columns, cost = objectives.indices[entries], objectives.data[entries]
+            columns, cost = indices[entries], objectives.data[entries]
             # The dual tolerance is absolute: unscaled, any vertex would pass as the minimum of a small cost.
             scale = np.abs(cost).max(initial=0.0) or 1.0
             self._pass_costs(columns, cost / scale)

@@ -6,11 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
+from typing import TypeAlias
 
 from emlopt.solvers.backend import Settings
 from emlopt.solvers.magnitudes import INFINITE
 
 _SECONDS_BETWEEN_REPORTS = 0.1
+_Handler: TypeAlias = Callable[[int, FrameType | None], object] | int | None
 
 
 class Watch:
@@ -56,6 +59,17 @@ def with_true_infinity(value: float) -> float:
     return value if abs(value) < INFINITE else math.copysign(math.inf, value)
 
 
+def reclaim_interrupts() -> None:
+    """Take Ctrl-C back from a native handler that was installed behind Python's back."""
+    if (handler := _replaceable_handler()) is not None:
+        signal.signal(signal.SIGINT, handler)
+
+
+def _replaceable_handler() -> _Handler:
+    """None off the main thread, and for a handler from outside Python, which could not be put back."""
+    return signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
+
+
 @contextmanager
 def watching(settings: Settings) -> Iterator[Watch]:
     """Turn Ctrl-C into a flag for the length of the block, and raise what `on_progress` raised."""
@@ -64,9 +78,8 @@ def watching(settings: Settings) -> Iterator[Watch]:
     def note_interrupt(*_: object) -> None:
         watch.interrupted = True
 
-    # None is a handler from outside Python, which could not be put back.
-    previous = signal.getsignal(signal.SIGINT)
-    listens = threading.current_thread() is threading.main_thread() and previous not in (None, signal.SIG_IGN)
+    previous = _replaceable_handler()
+    listens = previous not in (None, signal.SIG_IGN)
     if listens:
         signal.signal(signal.SIGINT, note_interrupt)
     try:

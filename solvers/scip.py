@@ -1,0 +1,164 @@
+"""The SCIP back-end: linear programs with integers, products and ordered sets. It uses one thread."""
+
+import sys
+from contextlib import nullcontext, redirect_stdout
+from itertools import pairwise
+
+import numpy as np
+from pyscipopt import Expr, ExprCons, Model, Variable
+from pyscipopt.scip import PY_SCIP_EVENTTYPE, PY_SCIP_PARAMSETTING, Term
+
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.backend import Outcome, Settings
+from emlopt.solvers.base import INFEASIBLE, UNBOUNDED, BaseBackend, product_sides, search_outcome, tolerance
+from emlopt.solvers.errors import EmloptError, SolverError
+from emlopt.solvers.magnitudes import INFINITE, TINY_COEFFICIENT
+from emlopt.solvers.program import Program
+from emlopt.solvers.sparse import canonical
+from emlopt.solvers.starts import NODES_TO_COMPLETE_START, start_attempts
+from emlopt.solvers.watch import Watch
+
+_DEFAULT_EPSILON = 1e-9
+_PROVEN = ("optimal", "gaplimit")
+_STOPPED = ("timelimit", "userinterrupt")
+_POLLED_EVENTS = [
+    PY_SCIP_EVENTTYPE.PRESOLVEROUND,
+    PY_SCIP_EVENTTYPE.ROWADDEDSEPA,
+    PY_SCIP_EVENTTYPE.LPEVENT,
+    PY_SCIP_EVENTTYPE.NODESOLVED,
+    PY_SCIP_EVENTTYPE.BESTSOLFOUND,
+]
+
+
+class ScipBackend(BaseBackend):
+    name = "scip"
+    takes_products = True
+    takes_ordered_sets = True
+
+    def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
+        model = Model()
+        try:
+            # SCIP's log can be sent to Python's stdout only.
+            with redirect_stdout(sys.stderr) if settings.log else nullcontext():
+                return _solve(model, program, settings, watch)
+        except EmloptError:
+            raise
+        except Exception as error:  # PySCIPOpt raises the bare class.
+            raise SolverError(
+                f"SCIP failed: {error} Check the model's scaling and the settings, or try another solver."
+            ) from error
+        finally:
+            # The event handler and the model refer to each other, which would keep the search tree alive.
+            model.free()
+
+
+def _solve(model: Model, program: Program, settings: Settings, watch: Watch) -> Outcome:
+    _configure(model, program, settings)
+    columns = _add_linear_part(model, program)
+    _add_nonlinear_parts(model, columns, program)
+    _attach(model, watch)
+    for start in start_attempts(program, settings.start):
+        if _complete_start(model, columns, start, watch):
+            break
+    if settings.trust_start and model.getNSols():
+        model.setHeuristics(PY_SCIP_PARAMSETTING.OFF)
+    _optimise(model, watch)
+    return _outcome(model, columns)
+
+
+def _configure(model: Model, program: Program, settings: Settings) -> None:
+    if settings.log:
+        model.redirectOutput()
+    model.hideOutput(not settings.log)
+    model.setParam("limits/gap", settings.gap)
+    model.setParam("limits/absgap", settings.absolute_gap)
+    model.setParam("numerics/feastol", tolerance(settings))
+    # SCIP's own handler prints to stdout.
+    model.setParam("misc/catchctrlc", False)
+    # SCIP drops every coefficient up to its epsilon.
+    sizes = np.abs(np.concatenate([program.matrix.data, program.cost]))
+    if ((sizes > TINY_COEFFICIENT) & (sizes <= _DEFAULT_EPSILON)).any():
+        model.setParam("numerics/epsilon", TINY_COEFFICIENT)
+
+
+def _add_linear_part(model: Model, program: Program) -> list[Variable]:
+    lowers, uppers = np.clip([program.lower, program.upper], -INFINITE, INFINITE).tolist()
+    kinds = np.where(program.integer, "I", "C").tolist()
+    columns = [
+        model.addVar(vtype=kind, lb=lower, ub=upper, obj=cost)
+        for kind, lower, upper, cost in zip(kinds, lowers, uppers, program.cost.tolist(), strict=True)
+    ]
+    model.addObjoffset(program.offset)
+    # PySCIPOpt takes no matrix. An expression made from its terms at least avoids operator overloading.
+    matrix = canonical(program.matrix)
+    terms = [Term(column) for column in columns]
+    entries = [
+        (terms[column], value)
+        for column, value in zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True)
+    ]
+    sides = np.clip([program.row_lower, program.row_upper], -INFINITE, INFINITE).T.tolist()
+    for (begin, end), (lower, upper) in zip(pairwise(matrix.indptr.tolist()), sides, strict=True):
+        model.addCons(ExprCons(Expr(dict(entries[begin:end])), lower, upper))
+    return columns
+
+
+def _add_nonlinear_parts(model: Model, columns: list[Variable], program: Program) -> None:
+    for product, left, right, at_least, at_most in product_sides(program):
+        if at_least or at_most:
+            excess = columns[product] - columns[left] * columns[right]
+            model.addCons(ExprCons(excess, 0.0 if at_least else None, 0.0 if at_most else None))
+    for ordered_set in program.ordered_sets:
+        add_set = model.addConsSOS1 if ordered_set.level == 1 else model.addConsSOS2
+        members = [columns[column] for column in ordered_set.columns]
+        add_set(members, list(range(1, len(members) + 1)))
+
+
+def _attach(model: Model, watch: Watch) -> None:
+    def callback(model: Model, _: object) -> None:
+        watch.report(lambda: (model.getPrimalbound(), model.getDualbound()))
+        if watch.must_stop:
+            model.interruptSolve()
+
+    model.attachEventHandlerCallback(callback, _POLLED_EVENTS)
+
+
+def _complete_start(model: Model, columns: list[Variable], start: Floats, watch: Watch) -> bool:
+    """Solve with the known values fixed. SCIP carries the solutions over to the next solve.
+
+    Its own partial starts are only a hint, and ignored when most values are unknown.
+    """
+    known = [(columns[column], start[column]) for column in np.flatnonzero(~np.isnan(start))]
+    bounds = [(column, column.getLbOriginal(), column.getUbOriginal()) for column, _ in known]
+    for column, value in known:
+        model.chgVarLb(column, value)
+        model.chgVarUb(column, value)
+    model.setParam("limits/nodes", NODES_TO_COMPLETE_START)
+    with watch.without_reports():
+        _optimise(model, watch)
+    found = model.getNSols() > 0
+    model.freeTransform()
+    model.resetParam("limits/nodes")
+    for column, lower, upper in bounds:
+        model.chgVarLb(column, lower)
+        model.chgVarUb(column, upper)
+    return found
+
+
+def _optimise(model: Model, watch: Watch) -> None:
+    model.setParam("limits/time", min(watch.seconds_left, INFINITE))
+    model.optimize()
+
+
+def _outcome(model: Model, columns: list[Variable]) -> Outcome:
+    status = model.getStatus()
+    if status == "infeasible":
+        return INFEASIBLE
+    if status in ("unbounded", "inforunbd"):
+        return UNBOUNDED
+    if status not in _PROVEN + _STOPPED:
+        raise SolverError(f'SCIP ended with "{status}". Check the model\'s scaling, or try another solver.')
+    x = None
+    if model.getNSols():
+        best = model.getBestSol()
+        x = np.array([model.getSolVal(best, column) for column in columns])
+    return search_outcome(x, model.getDualbound(), proven=status in _PROVEN)
