@@ -12,6 +12,7 @@ from emlopt.solvers.backend import Outcome, Settings, Status
 from emlopt.solvers.errors import UnsupportedError
 from emlopt.solvers.magnitudes import check_program
 from emlopt.solvers.program import Program
+from emlopt.solvers.rays import directions, has_ray, is_ray, point_and_step
 from emlopt.solvers.starts import tidy_start
 from emlopt.solvers.watch import Watch, watching, with_true_infinity
 
@@ -34,6 +35,10 @@ class BaseBackend(ABC):
         A start lies within the bounds. `UNBOUNDED` may stand for "infeasible or unbounded".
         """
 
+    def _may_miss_rays(self, program: Program) -> bool:
+        """Whether the solver is known to call such a program optimal when it is unbounded."""
+        return bool(program.ordered_sets)
+
     def solve(self, program: Program, settings: Settings) -> Outcome:
         self._check_capabilities(program)
         check_program(program)
@@ -49,6 +54,8 @@ class BaseBackend(ABC):
             outcome = self._run(tidy, settings, watch)
             if outcome.status is Status.unbounded:
                 outcome = self._unbounded_if_feasible(tidy, settings, watch)
+            elif outcome.x is not None and self._may_miss_rays(tidy):
+                outcome = self._unless_unbounded(outcome, tidy, settings, watch)
         if outcome.x is not None:
             x = _with_exact_products(tidy, outcome.x)
             outcome = replace(outcome, x=x, bound=min(outcome.bound, tidy.objective(x)))
@@ -72,6 +79,18 @@ class BaseBackend(ABC):
         if outcome.x is not None:
             return UNBOUNDED
         return NO_SOLUTION if outcome.status is Status.no_solution else INFEASIBLE
+
+    def _unless_unbounded(self, outcome: Outcome, program: Program, settings: Settings, watch: Watch) -> Outcome:
+        steps = directions(program)
+        if not has_ray(steps):
+            return outcome
+        if not program.ordered_sets:
+            return UNBOUNDED
+        with watch.without_reports():
+            search = self._run(point_and_step(program, steps), replace(settings, start=None), watch)
+        if search.x is not None and is_ray(steps, search.x[: program.size]):
+            return UNBOUNDED
+        return outcome if search.status is Status.optimal else Outcome(Status.feasible, outcome.x, -math.inf)
 
 
 def tolerance(settings: Settings) -> float:

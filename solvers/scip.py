@@ -35,6 +35,9 @@ class ScipBackend(BaseBackend):
     takes_products = True
     takes_ordered_sets = True
 
+    def _may_miss_rays(self, program: Program) -> bool:
+        return bool(program.ordered_sets or program.integer.any())
+
     def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
         model = Model()
         try:

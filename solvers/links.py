@@ -1,0 +1,84 @@
+"""Nonlinear equations between the columns of a program."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.builder import Builder, Names
+from emlopt.solvers.linear import Linear
+from emlopt.solvers.program import Program
+
+
+class Link(Protocol):
+    """`x[outputs[r]] == f_r(x[inputs[r]])` for each row r."""
+
+    @property
+    def inputs(self) -> Ints: ...
+
+    @property
+    def outputs(self) -> Ints: ...
+
+    @property
+    def curved_inputs(self) -> Ints:
+        """Input columns such that, while they stay put, the outputs are linear in the others."""
+
+    def values(self, points: Floats) -> Floats:
+        """Outputs (rows, outputs) at one point a row (rows, inputs)."""
+
+    def jacobians(self, points: Floats) -> Floats:
+        """Derivatives (rows, outputs, inputs) at one point a row."""
+
+
+@dataclass(frozen=True, eq=False)
+class ProductLink:
+    products: Ints
+
+    @property
+    def inputs(self) -> Ints:
+        return self.products[:, 1:]
+
+    @property
+    def outputs(self) -> Ints:
+        return self.products[:, :1]
+
+    @property
+    def curved_inputs(self) -> Ints:
+        return self.products[:, 1]
+
+    def values(self, points: Floats) -> Floats:
+        return points[:, :1] * points[:, 1:]
+
+    def jacobians(self, points: Floats) -> Floats:
+        return points[:, None, ::-1]
+
+
+def linked_columns(program: Program, links: Sequence[Link]) -> Bools:
+    """The columns that take part in a product or a link."""
+    linked = np.zeros(program.size, dtype=bool)
+    linked[program.products] = True
+    for link in links:
+        linked[link.inputs] = linked[link.outputs] = True
+    return linked
+
+
+def write_tangent(builder: Builder, link: Link, points: Floats, names: Names | None = None) -> None:
+    """The link linearised at one point a row."""
+    jacobians = link.jacobians(points)
+    row, output, column = np.nonzero(jacobians)
+    moves = Linear.of(link.inputs[row, column]) - Linear.fixed(points[row, column])
+    change = (moves * jacobians[row, output, column]).summed(
+        row * link.outputs.shape[1] + output, link.outputs.size
+    )
+    builder.equate(Linear.of(link.outputs), Linear.fixed(link.values(points)) + change, names)
+
+
+def with_linear_links(program: Program, links: Sequence[Link]) -> Program:
+    """The program with rows for the links that have no curved input, and so need no bounds."""
+    builder = Builder(program)
+    for link in links:
+        if not link.curved_inputs.size:
+            write_tangent(builder, link, np.zeros(link.inputs.shape))
+    return builder.build() if builder.row_groups else program

@@ -1,0 +1,92 @@
+"""The state of one solve: the best true solution, the best valid bound, and the time left."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.backend import Status
+from emlopt.solvers.repair import Repairer
+
+
+@dataclass(frozen=True)
+class Limits:
+    gap: float = 1e-4
+    # On the clock of `time.perf_counter`.
+    deadline: float = math.inf
+    threads: int | None = None
+    log: bool = False
+    on_progress: Callable[[float, float], None] | None = None
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.perf_counter()
+
+
+@dataclass(eq=False)
+class Proof:
+    """Every method adds to the same proof, so whatever one finds, the next one starts from."""
+
+    repairer: Repairer
+    limits: Limits
+    best: Floats | None = None
+    objective: float = math.inf
+    bound: float = -math.inf
+    unbounded: bool = False
+    methods: list[str] = field(default_factory=list)
+
+    def offer(self, x: Floats) -> None:
+        """Keep the true solution nearest to `x`, if there is one and it is the best so far."""
+        solution = self.repairer.repair(x)
+        if solution is not None and (objective := self.repairer.stated.objective(solution)) < self.objective:
+            self.best, self.objective = solution, objective
+            self.report()
+
+    def raise_bound(self, bound: float) -> None:
+        self.bound = max(self.bound, bound)
+        self.report()
+
+    def report(self, objective: float = math.inf, bound: float = -math.inf) -> None:
+        if self.limits.on_progress:
+            self.limits.on_progress(min(objective, self.objective), max(bound, self.bound))
+
+    @property
+    def absolute_gap(self) -> float:
+        """The distance that counts as none, which an optimum of zero needs."""
+        return 1e-6 * min(self.repairer.objective_range, 1.0)
+
+    @property
+    def resolution(self) -> float:
+        """The distance below which floating-point solvers cannot tell objectives apart."""
+        size = abs(self.objective) if self.best is not None else 0.0
+        return self.absolute_gap + 1e-9 * max(self.repairer.objective_range, size)
+
+    def allowance(self, objective: float) -> float:
+        """How far below a solution of this value the bound may stay."""
+        return max(self.limits.gap * abs(objective), self.absolute_gap)
+
+    @property
+    def closed(self) -> bool:
+        if self.best is None:
+            return self.bound == math.inf
+        return self.objective - self.bound <= self.allowance(self.objective)
+
+    @property
+    def finished(self) -> bool:
+        return self.closed or self.unbounded or self.limits.seconds_left <= 0
+
+    @property
+    def gap(self) -> float:
+        distance = self.objective - self.bound
+        if self.best is None or (self.objective == 0 and distance > self.resolution):
+            return math.inf
+        return 0.0 if distance <= self.resolution else distance / abs(self.objective)
+
+    @property
+    def status(self) -> Status:
+        if self.unbounded:
+            return Status.unbounded
+        if self.best is None:
+            return Status.infeasible if self.closed else Status.no_solution
+        return Status.optimal if self.gap <= self.limits.gap else Status.feasible

@@ -1,0 +1,99 @@
+"""Bounds that the rows and products of a program imply, for a batch of boxes at once.
+
+Bounds never cross: an empty box shrinks to a point, and finding it infeasible is left to the solver.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emlopt.solvers.arrays import Bools, Floats, Ints, times
+from emlopt.solvers.program import Program
+
+MOST_SWEEPS = 12
+# Past this, a bound is of no use to a solver, and feedback between rows could grow it without end.
+HUGE = 1e18
+
+
+def intersect(lower: Floats, upper: Floats, at: tuple[Ints | slice, ...], low: Floats, high: Floats) -> None:
+    """Narrow `lower[at]` and `upper[at]` in place. A position may be named several times."""
+    ceiling = upper[at]
+    np.maximum.at(lower, at, np.where(np.abs(low) < HUGE, np.minimum(low, ceiling), -np.inf))
+    np.minimum.at(upper, at, np.where(np.abs(high) < HUGE, np.maximum(high, lower[at]), np.inf))
+
+
+def has_shrunk(lower: Floats, upper: Floats, old_lower: Floats, old_upper: Floats) -> Bools:
+    """Where a bound became finite, or the range lost more than a percent."""
+    with np.errstate(invalid="ignore"):
+        narrower = upper - lower < 0.99 * (old_upper - old_lower)
+    closed = (np.isfinite(lower) > np.isfinite(old_lower)) | (np.isfinite(upper) > np.isfinite(old_upper))
+    shrunk: Bools = narrower | closed
+    return shrunk
+
+
+def product_range(low_a: Floats, high_a: Floats, low_b: Floats, high_b: Floats) -> tuple[Floats, Floats]:
+    corners = np.array([times(a, b) for a in (low_a, high_a) for b in (low_b, high_b)])
+    return corners.min(axis=0), corners.max(axis=0)
+
+
+def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Narrower copies of the boxes, one a line, that keep every feasible point."""
+    lower, upper = lower.copy(), upper.copy()
+    whole = np.flatnonzero(program.integer)
+    for sweep in range(program.size + MOST_SWEEPS):
+        old_lower, old_upper = lower.copy(), upper.copy()
+        _sweep_rows(program, lower, upper)
+        _sweep_products(program.products, lower, upper)
+        low, high = np.ceil(lower[:, whole] - 1e-6), np.floor(upper[:, whole] + 1e-6)
+        lower[:, whole], upper[:, whole] = np.minimum(low, high), high
+        # A finite bound travels one row a sweep, however long the chain of rows is.
+        spreading = np.isinf(lower).sum() + np.isinf(upper).sum() < np.isinf([old_lower, old_upper]).sum()
+        if not spreading and (
+            sweep >= MOST_SWEEPS or not has_shrunk(lower, upper, old_lower, old_upper).any()
+        ):
+            break
+    return lower, upper
+
+
+def _sweep_rows(program: Program, lower: Floats, upper: Floats) -> None:
+    matrix = program.matrix
+    column, coefficient = matrix.indices.astype(np.int64), matrix.data
+    row = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    row_sums = csr_array((np.ones(len(row)), np.arange(len(row)), matrix.indptr), (matrix.shape[0], len(row)))
+    positive = coefficient > 0
+    least = coefficient * np.where(positive, lower[:, column], upper[:, column])
+    most = coefficient * np.where(positive, upper[:, column], lower[:, column])
+
+    def least_of_others(terms: Floats) -> Floats:
+        infinite = np.isinf(terms)
+        finite = np.where(infinite, 0.0, terms)
+        total, size, unbounded = (
+            (row_sums @ part.T).T[:, row] for part in (finite, abs(finite), infinite * 1.0)
+        )
+        rounding = 1e-15 * size * (np.diff(matrix.indptr) > 1)[row]
+        return np.where(unbounded > infinite, -np.inf, total - finite - rounding)
+
+    cap = (program.row_upper[row] - least_of_others(least)) / coefficient
+    floor = (program.row_lower[row] + least_of_others(-most)) / coefficient
+    intersect(
+        lower, upper, (slice(None), column), np.where(positive, floor, cap), np.where(positive, cap, floor)
+    )
+
+
+def _sweep_products(products: Ints, lower: Floats, upper: Floats) -> None:
+    product, left, right = products.T
+    square = left == right
+    low, high = product_range(lower[:, left], upper[:, left], lower[:, right], upper[:, right])
+    intersect(lower, upper, (slice(None), product), np.where(square, np.maximum(low, 0.0), low), high)
+    root = np.sqrt(np.maximum(upper[:, product[square]], 0.0))
+    intersect(lower, upper, (slice(None), left[square]), -root, root)
+    for factor, other in ((left, right), (right, left)):
+        signed = (lower[:, other] > 0) | (upper[:, other] < 0)
+        inverse = [1 / np.where(signed, end[:, other], 1.0) for end in (upper, lower)]
+        low, high = product_range(lower[:, product], upper[:, product], *inverse)
+        intersect(
+            lower,
+            upper,
+            (slice(None), factor),
+            np.where(signed, low, -np.inf),
+            np.where(signed, high, np.inf),
+        )

@@ -1,0 +1,138 @@
+"""Global optimisation by relaxing, solving, and tightening the relaxation where the solution exploited it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.backend import Backend, Outcome, Settings, Status
+from emlopt.solvers.builder import Builder
+from emlopt.solvers.errors import SolverError
+from emlopt.solvers.lp import WarmLp
+from emlopt.solvers.program import Program
+from emlopt.solvers.proof import Proof
+from emlopt.solvers.repair import Repairer
+from emlopt.solvers.scaling import solve_scaled
+
+
+class Enclosure(Protocol):
+    """Mixed-integer rows that every true solution satisfies."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether only true solutions satisfy them."""
+
+    def write(self, builder: Builder) -> None: ...
+
+    def refine(self, x: Floats | None) -> bool:
+        """Tighten where `x` is untrue, or far out if the relaxation was unbounded. False if nothing changed."""
+
+
+def relax(program: Program, enclosures: Sequence[Enclosure], start: Floats | None = None) -> Builder:
+    builder = Builder(program, start)
+    for enclosure in enclosures:
+        enclosure.write(builder)
+    return builder
+
+
+def refine_until_proven(
+    program: Program,
+    enclosures: Sequence[Enclosure],
+    backend: Backend,
+    proof: Proof,
+    trust_start: bool = False,
+) -> None:
+    """Work on `proof` until its gap closes, time runs out, or precision allows no more."""
+    # The rest of the gap is room for the distance from the relaxed solution to a true one.
+    exact = all(enclosure.exact for enclosure in enclosures)
+    final_gap = proof.limits.gap * (0.9 if exact else 0.5)
+    strict = False
+    while not proof.finished:
+        builder = relax(program, enclosures, proof.best)
+        relaxation = builder.build()
+        outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, trust_start)
+        if outcome.x is not None:
+            proof.offer(outcome.x)
+        # A bound above a known solution can only come from numerical trouble.
+        if (
+            proof.best is None
+            or outcome.bound <= proof.objective + proof.allowance(proof.objective) + proof.resolution
+        ):
+            proof.raise_bound(outcome.bound)
+        if outcome.interrupted:
+            raise KeyboardInterrupt
+        if proof.finished:
+            return
+        if outcome.status is Status.unbounded and (exact or _has_ray(relaxation, proof)):
+            _settle_unbounded(program, enclosures, backend, proof)
+            return
+        refinable = outcome.x is not None or outcome.status is Status.unbounded
+        if refinable and [enclosure for enclosure in enclosures if enclosure.refine(outcome.x)]:
+            continue
+        if outcome.status is Status.unbounded:
+            raise SolverError(
+                "The objective keeps improving as variables in quadratic terms grow, so the model is unbounded or "
+                "its optimum is too far out to find. Give those variables bounds."
+            )
+        if strict:
+            return
+        strict = True
+
+
+def _solve(
+    relaxation: Program,
+    start: Floats,
+    backend: Backend,
+    proof: Proof,
+    gap: float,
+    strict: bool,
+    trust_start: bool,
+) -> Outcome:
+    limits, linked = proof.limits, proof.repairer.linked
+    settings = Settings(
+        seconds=limits.seconds_left,
+        gap=gap / 10 if strict else gap,
+        absolute_gap=proof.absolute_gap / 2,
+        start=None if proof.best is None else start,
+        trust_start=trust_start and proof.best is not None,
+        strict=strict,
+        threads=limits.threads,
+        log=limits.log,
+        on_progress=proof.report if limits.on_progress else None,
+    )
+    tight = np.pad(linked, (0, relaxation.size - len(linked)), constant_values=True)
+    return solve_scaled(backend, relaxation, tight, settings)
+
+
+def _has_ray(relaxation: Program, proof: Proof) -> bool:
+    """Whether the objective falls without end while the nonlinear part stands still."""
+    curved = np.concatenate([link.curved_inputs.ravel() for link in proof.repairer.links])
+    # Directions of recession: every finite side becomes zero.
+    lower, upper, row_lower, row_upper = (
+        np.where(np.isinf(side), side, 0.0)
+        for side in (relaxation.lower, relaxation.upper, relaxation.row_lower, relaxation.row_upper)
+    )
+    lower[curved] = upper[curved] = 0.0
+    cone = replace(relaxation, lower=lower, upper=upper, row_lower=row_lower, row_upper=row_upper)
+    return WarmLp(cone).solve().status is Status.unbounded
+
+
+def _settle_unbounded(
+    program: Program, enclosures: Sequence[Enclosure], backend: Backend, proof: Proof
+) -> None:
+    """With a ray, the program is unbounded if it has any true solution, and infeasible if not."""
+    repairer = proof.repairer
+    stated, narrowed, aimless = (
+        replace(original, cost=np.zeros(original.size))
+        for original in (repairer.stated, repairer.narrowed, program)
+    )
+    feasibility = Proof(
+        Repairer(stated, narrowed, repairer.links[:-1]), replace(proof.limits, on_progress=None)
+    )
+    refine_until_proven(aimless, enclosures, backend, feasibility)
+    proof.unbounded = feasibility.best is not None
+    if feasibility.status is Status.infeasible:
+        proof.raise_bound(math.inf)

@@ -1,0 +1,104 @@
+"""Rescaling a program so that the solvers' absolute tolerances mean something at any scale of the data."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emlopt.solvers.arrays import Bools, Floats
+from emlopt.solvers.backend import Backend, Outcome, Settings
+from emlopt.solvers.program import Program
+
+# Ranges and coefficients between 1 and this are left alone.
+COMFORTABLE = 1024.0
+
+
+def units(sizes: Floats, largest: Floats | float = COMFORTABLE) -> Floats:
+    """Powers of two, which cost no precision, that bring each size to between 1 and `largest`."""
+    sizes = np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)
+    scale: Floats = np.exp2(np.floor(np.log2(sizes / np.clip(sizes, 1.0, largest))))
+    return scale
+
+
+def row_maxima(matrix: csr_array, column_weights: Floats) -> Floats:
+    """The largest `|coefficient| * weight` in each row."""
+    maxima = np.zeros(matrix.shape[0])
+    filled = np.diff(matrix.indptr) > 0
+    entries = np.abs(matrix.data) * column_weights[matrix.indices]
+    maxima[filled] = np.maximum.reduceat(entries, matrix.indptr[:-1][filled])
+    return maxima
+
+
+def ranges(program: Program) -> Floats:
+    """How far each column can move. A range lost in the rounding of its own ends counts as a larger one."""
+    ends = np.maximum(np.abs(program.lower), np.abs(program.upper))
+    with np.errstate(invalid="ignore"):
+        return np.fmax(program.upper - program.lower, 1e-6 * ends)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    """`program` has columns `(x - shift) / unit`, rows divided by `row_unit` and costs by `cost_unit`."""
+
+    program: Program
+    shift: Floats
+    unit: Floats
+    row_unit: Floats
+    cost_unit: float
+
+    def restore(self, x: Floats) -> Floats:
+        return self.shift + self.unit * x
+
+
+def scale(program: Program, tight: Bools) -> Scaled:
+    """Small ranges grow. Large ones shrink only where `tight`: a loose bound says nothing about the value."""
+    width = ranges(program)
+    unit = np.where(program.integer, 1.0, units(width, np.where(tight, COMFORTABLE, np.inf)))
+    product, left, right = program.products.T
+    unit[product] = unit[left] * unit[right]
+    fixed = program.lower == program.upper
+    movable = (
+        np.isfinite(width) & ((width < 1) | tight) & ((program.lower > width) | (program.upper < -width))
+    )
+    for columns in (program.products, *(ordered.columns for ordered in program.ordered_sets)):
+        movable[columns] = False
+    shift = np.where(movable, np.where(program.integer, np.floor(program.lower), program.lower), 0.0)
+
+    matrix = program.matrix
+    live = np.where(fixed & movable, 0.0, unit)
+    # A big-M on an integer column must not loosen the tolerance on the continuous columns beside it.
+    continuous = row_maxima(matrix, np.where(program.integer, 0.0, live))
+    largest = row_maxima(matrix, live)
+    row_unit = np.minimum(units(largest), np.maximum(units(continuous), units(largest, 1e9)))
+    data = matrix.data * live[matrix.indices] / np.repeat(row_unit, np.diff(matrix.indptr))
+    cost_unit = float(units(np.abs(program.cost * live).max(initial=0.0, keepdims=True), 1e6)[0])
+    moved = matrix @ shift
+    scaled = replace(
+        program,
+        cost=program.cost * live / cost_unit,
+        offset=program.objective(shift) / cost_unit,
+        lower=(program.lower - shift) / unit,
+        upper=(program.upper - shift) / unit,
+        matrix=csr_array((data, matrix.indices, matrix.indptr), matrix.shape),
+        row_lower=(program.row_lower - moved) / row_unit,
+        row_upper=(program.row_upper - moved) / row_unit,
+    )
+    return Scaled(scaled, shift, unit, row_unit, cost_unit)
+
+
+def solve_scaled(backend: Backend, program: Program, tight: Bools, settings: Settings) -> Outcome:
+    """Solve the scaled program, with settings and outcome in the units of the original."""
+    scaled = scale(program, tight)
+    unit, report = scaled.cost_unit, settings.on_progress
+    outcome = backend.solve(
+        scaled.program,
+        replace(
+            settings,
+            absolute_gap=settings.absolute_gap / unit,
+            start=None if settings.start is None else (settings.start - scaled.shift) / scaled.unit,
+            on_progress=report and (lambda best, bound: report(best * unit, bound * unit)),
+        ),
+    )
+    return replace(
+        outcome, x=None if outcome.x is None else scaled.restore(outcome.x), bound=outcome.bound * unit
+    )
