@@ -1,0 +1,105 @@
+"""Rows of one graph, specialised to their constants, that can be handled together."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import networkx as nx
+import numpy as np
+from scipy.sparse import csr_array
+
+from emlopt.graph.evaluate import evaluate, gradient, node_values
+from emlopt.graph.nodes import Affine, Graph, Input
+from emlopt.solvers.arrays import Bools, Floats, Ints, chunks
+
+Rows: TypeAlias = Ints | slice
+# Numbers in the largest temporary array of a batched step: small enough to stay in the cache.
+CHUNK = 1 << 17
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """`x[outputs[r]] == graph(offset[r] + terms)`, where the columns `inputs[r]` are row r's decisions.
+
+    Term k adds `coefficients[r, k] * x[inputs[r, term_decision[k]]]` to the graph's input `term_position[k]`.
+    """
+
+    graph: Graph
+    offset: Floats
+    term_position: Ints
+    term_decision: Ints
+    coefficients: Floats
+    inputs: Ints
+    outputs: Ints
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def dimension(self) -> int:
+        return int(self.inputs.shape[1])
+
+    def take(self, rows: Rows) -> "Batch":
+        """These rows only. A row may be named several times, to pair it with several points or boxes."""
+        return replace(
+            self,
+            offset=self.offset[rows],
+            coefficients=self.coefficients[rows],
+            inputs=self.inputs[rows],
+            outputs=self.outputs[rows],
+        )
+
+    @cached_property
+    def nonlinear(self) -> Bools:
+        """The decisions that reach a nonlinear node. Only these need bounds."""
+        graph = self.graph
+        reached = np.zeros(graph.input_size, dtype=bool)
+        for index in nx.ancestors(graph.digraph(), len(graph.nodes) - 1):
+            node = graph.nodes[index]
+            if isinstance(node, Affine) and 0 in node.parents:
+                reached |= np.ones(node.size) @ abs(node.weights[node.parents.index(0)]) > 0
+        return np.isin(np.arange(self.dimension), self.term_decision[reached[self.term_position]])
+
+    @property
+    def curved_inputs(self) -> Ints:
+        return self.inputs[:, self.nonlinear]
+
+    @property
+    def widest_node(self) -> int:
+        return max(node.size for node in self.graph.nodes)
+
+    @property
+    def neurons(self) -> int:
+        return sum(node.size for node in self.graph.nodes if not isinstance(node, Input | Affine))
+
+    def graph_inputs(self, points: Floats) -> Floats:
+        """What the graph is given, at one point in the decisions for each row."""
+        terms = self.coefficients * points[:, self.term_decision]
+        return self.offset + _gather_sums(terms, self.term_position, self.graph.input_size)
+
+    def pull_back(self, weights: Floats) -> Floats:
+        """Weights (rows, lines, graph inputs) as weights (rows, lines, decisions)."""
+        terms = weights[..., self.term_position] * self.coefficients[:, None]
+        return _gather_sums(terms, self.term_decision, self.dimension)
+
+    def values(self, points: Floats) -> Floats:
+        inputs = self.graph_inputs(points)
+        values = np.empty(self.outputs.shape)
+        for part in chunks(len(self), CHUNK // self.widest_node):
+            values[part] = evaluate(self.graph, inputs[part])
+        return values
+
+    def jacobians(self, points: Floats) -> Floats:
+        values = node_values(self.graph, self.graph_inputs(points))
+        lines = [gradient(self.graph, values, unit) for unit in np.eye(self.graph.output_size)]
+        return self.pull_back(np.stack(lines, axis=1))
+
+
+def _gather_sums(terms: Floats, targets: Ints, count: int) -> Floats:
+    """Sum the last axis of `terms` into `count` targets."""
+    if np.bincount(targets, minlength=1).max() <= 1:
+        sums = np.zeros((*terms.shape[:-1], count))
+        sums[..., targets] = terms
+        return sums
+    scatter = csr_array((np.ones(len(targets)), (np.arange(len(targets)), targets)), (len(targets), count))
+    return (terms.reshape(-1, len(targets)) @ scatter).reshape(*terms.shape[:-1], count)

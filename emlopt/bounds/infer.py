@@ -1,0 +1,156 @@
+"""The bounds that the host's constraints and the trained models imply together."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array, vstack
+from scipy.sparse.csgraph import connected_components
+
+from emlopt.batch import Batch
+from emlopt.bounds.linear import Interval, output_bounds
+from emlopt.solvers.arrays import Bools, Floats, Ints, chunks, ranks
+from emlopt.solvers.linear import Linear
+from emlopt.solvers.links import linked_columns, with_linear_links
+from emlopt.solvers.lp import WarmLp
+from emlopt.solvers.program import Program
+from emlopt.solvers.propagate import has_shrunk, intersect, propagate
+from emlopt.solvers.scaling import scale
+
+MOST_ROUNDS = 4
+# Bounds by LP are worth their time for this many columns that already have finite ones.
+MOST_TIGHTENED = 32
+# Rows with more entries tie everything together, and say little about any one column.
+SHORT_ROW = 6
+
+
+def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
+    """The program with implied bounds on the columns that take part in anything nonlinear."""
+    linear = with_linear_links(program, batches)
+    curved = [batch for batch in batches if batch.nonlinear.any()]
+    lower, upper = _settle(linear, curved, program.lower[None], program.upper[None])
+    wanted = np.unique(
+        np.concatenate([program.products[:, 1:].ravel(), *(b.curved_inputs.ravel() for b in curved)])
+    )
+    wanted = wanted[np.isin(wanted, linear.matrix.indices)]
+    cheap = (
+        len(wanted) <= MOST_TIGHTENED
+        and linear.matrix.nnz <= 100 * MOST_TIGHTENED
+        and linear.matrix.shape[0] > 1
+    )
+    # In a chain, each LP may bound only the inputs of the next link.
+    while len(columns := wanted if cheap else wanted[np.isinf(upper - lower)[0, wanted]]):
+        open_sides = np.isinf([lower, upper]).sum()
+        if not _tighten_by_lp(linear, columns, lower, upper, seconds):
+            break
+        lower, upper = _settle(linear, curved, lower, upper)
+        if np.isinf([lower, upper]).sum() == open_sides:
+            break
+        cheap = False
+    linked = linked_columns(program, batches)
+    return replace(
+        program,
+        lower=np.where(linked, lower[0], program.lower),
+        upper=np.where(linked, upper[0], program.upper),
+    )
+
+
+def finite_box(batch: Batch, lower: Floats, upper: Floats) -> Interval:
+    """Row by row, the bounds of the decisions, with zeros for open ones, which then must not matter."""
+    closed = np.isfinite(lower) & np.isfinite(upper)
+    return Interval(np.where(closed, lower, 0.0), np.where(closed, upper, 0.0))
+
+
+def _settle(program: Program, batches: list[Batch], lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Alternate between the host's rows and the graphs, for a batch of boxes, while that gains something."""
+    seen_lower, seen_upper = np.full_like(lower, -np.inf), np.full_like(upper, np.inf)
+    for round_number in range(program.size + MOST_ROUNDS):
+        lower, upper = propagate(program, lower, upper)
+        changed = has_shrunk(lower, upper, seen_lower, seen_upper)
+        if round_number >= MOST_ROUNDS:
+            changed &= np.isinf(seen_upper - seen_lower)
+        seen_lower, seen_upper = lower.copy(), upper.copy()
+        if not [batch for batch in batches if _bound_outputs(batch, changed, lower, upper)]:
+            break
+    return lower, upper
+
+
+def _bound_outputs(batch: Batch, changed: Bools, lower: Floats, upper: Floats) -> bool:
+    closed = np.isfinite(upper - lower)
+    boxes, rows = np.nonzero(changed[:, batch.inputs].any(axis=2) & closed[:, batch.inputs].all(axis=2))
+    inputs, outputs = (boxes[:, None], batch.inputs[rows]), (boxes[:, None], batch.outputs[rows])
+    bounds = output_bounds(batch.take(rows), Interval(lower[inputs], upper[inputs]))
+    rounding = 1e-12 * np.maximum(np.abs(bounds.lower), np.abs(bounds.upper))
+    intersect(lower, upper, outputs, bounds.lower - rounding, bounds.upper + rounding)
+    return len(rows) > 0
+
+
+def _tighten_by_lp(program: Program, columns: Ints, lower: Floats, upper: Floats, seconds: float) -> bool:
+    """Narrow the one box in place, and say whether it shrank."""
+    scaled = scale(replace(program, lower=lower[0], upper=upper[0]), np.zeros(program.size, dtype=bool))
+    units = Linear.of(columns).widened(program.size)
+    least, most = WarmLp(scaled.program).minima(csr_array(vstack([units, -units])), seconds).reshape(2, -1)
+    old_lower, old_upper = lower.copy(), upper.copy()
+    if (least == np.inf).any():
+        # Nothing is feasible, so any box will do, and the solver will say so.
+        lower[0, columns] = upper[0, columns] = np.clip(0.0, lower[0, columns], upper[0, columns])
+    else:
+        low, high = (scaled.shift[columns] + scaled.unit[columns] * end for end in (least, -most))
+        slack_low, slack_high = (1e-7 * (scaled.unit[columns] + np.abs(end)) for end in (low, high))
+        intersect(lower, upper, (slice(None), columns), (low - slack_low)[None], (high + slack_high)[None])
+    return bool(has_shrunk(lower, upper, old_lower, old_upper).any())
+
+
+class Prober:
+    """Bounds on one column while another is held to an interval, for many such questions at once.
+
+    Without its long rows the program falls into parts, and one box can ask a question of every part.
+    """
+
+    def __init__(self, program: Program, batches: list[Batch]) -> None:
+        linear = with_linear_links(program, batches)
+        short = np.diff(linear.matrix.indptr) <= SHORT_ROW
+        self.program = replace(
+            linear,
+            matrix=linear.matrix[short],
+            row_lower=linear.row_lower[short],
+            row_upper=linear.row_upper[short],
+        )
+        self.batches = [batch for batch in batches if batch.nonlinear.any()]
+        matrix = self.program.matrix
+        firsts = [matrix.indices[np.repeat(matrix.indptr[:-1], np.diff(matrix.indptr))]]
+        others = [matrix.indices]
+        for members in (
+            program.products,
+            *(np.hstack([batch.inputs, batch.outputs]) for batch in self.batches),
+        ):
+            firsts.append(np.repeat(members[:, 0], members.shape[1]))
+            others.append(members.ravel())
+        edges = np.concatenate(firsts), np.concatenate(others)
+        neighbours = coo_array((np.ones(len(edges[0])), edges), (program.size, program.size))
+        self.part = connected_components(neighbours, directed=False)[1].astype(np.int64)
+        self._answers: dict[tuple[float, ...], tuple[float, float]] = {}
+
+    def __call__(self, held: Ints, low: Floats, high: Floats, asked: Ints) -> tuple[Floats, Floats]:
+        questions = list(map(tuple, np.column_stack([held, low, high, asked]).tolist()))
+        new = np.array([question not in self._answers for question in questions])
+        if new.any():
+            answers = zip(*self._answer(held[new], low[new], high[new], asked[new]), strict=True)
+            self._answers.update(zip((questions[i] for i in np.flatnonzero(new)), answers, strict=True))
+        least, most = np.array([self._answers[question] for question in questions]).T
+        return least, most
+
+    def _answer(self, held: Ints, low: Floats, high: Floats, asked: Ints) -> tuple[Floats, Floats]:
+        program = self.program
+        conditions, condition = np.unique(
+            np.column_stack([self.part[held], held, low, high]), axis=0, return_inverse=True
+        )
+        box = ranks(conditions[:, 0].astype(np.int64))[condition]
+        least, most = np.empty(len(held)), np.empty(len(held))
+        for boxes in chunks(box.max() + 1, 2_000_000 // (program.size + program.matrix.nnz)):
+            here = (boxes.start <= box) & (box < boxes.stop)
+            line = box[here] - boxes.start
+            lower, upper = (np.tile(end, (line.max() + 1, 1)) for end in (program.lower, program.upper))
+            lower[line, held[here]], upper[line, held[here]] = low[here], high[here]
+            lower, upper = _settle(program, self.batches, lower, upper)
+            least[here], most[here] = lower[line, asked[here]], upper[line, asked[here]]
+        return least, most

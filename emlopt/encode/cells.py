@@ -1,0 +1,75 @@
+"""Rows as a choice among cells: boxes of decisions, on each of which every column is nearly linear.
+
+With `z` choosing one cell of a row and a fraction `u <= z` along each side of it, each column `v` satisfies
+
+    |v - sum((center - slope) z + 2 slope u)| <= sum(radius z)
+
+which is an equation where the radii are zero. The binaries are incremental: see `add_choice`.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.builder import Builder, Names
+from emlopt.solvers.choice import add_choice, add_share
+from emlopt.solvers.linear import Linear
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Sorted by row. Where t runs over [-1, 1] across a cell, its columns are `center + slope @ t +- radius`."""
+
+    row: Ints
+    # (cells, decisions)
+    lower: Floats
+    upper: Floats
+    # (cells, columns), (cells, columns, decisions) and (cells, columns). The decisions are the first columns.
+    center: Floats
+    slope: Floats
+    radius: Floats
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, chosen: Ints | Bools) -> "Cells":
+        index = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return Cells(*(getattr(self, field.name).take(index, axis=0) for field in fields(self)))
+
+    @staticmethod
+    def joined(parts: list["Cells"]) -> "Cells":
+        return Cells(
+            *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Cells))
+        )
+
+    def distance(self, points: Floats) -> Floats:
+        """How far each cell is from its row's line of `points`; zero or less for a cell that holds it."""
+        at = points[self.row]
+        distance: Floats = np.maximum(self.lower - at, at - self.upper).max(axis=1)
+        return distance
+
+
+def write_cells(builder: Builder, cells: Cells, columns: Ints, names: Names | None = None) -> None:
+    """Tie `columns` (rows, columns) to the cells."""
+    dimension, width = cells.lower.shape[1], columns.shape[1]
+    chosen = add_choice(builder, cells.row, cells.distance(builder.start[columns[:, :dimension]]), names)
+    cell, side = np.nonzero(cells.upper > cells.lower)
+    along = add_share(
+        builder, chosen[cell], names and Names("along", np.column_stack([names.indices[cell], side]))
+    )
+
+    def total(shares: Linear, rows: Ints, amounts: Floats) -> Linear:
+        share, column = np.nonzero(amounts)
+        return (shares[share] * amounts[share, column]).summed(rows[share] * width + column, columns.size)
+
+    value = total(chosen, cells.row, cells.center - cells.slope.sum(axis=2))
+    value += total(along, cells.row[cell], 2 * cells.slope[cell, :, side])
+    error, reach = Linear.of(columns) - value, total(chosen, cells.row, cells.radius)
+    loose = np.zeros(columns.shape, dtype=bool)
+    np.logical_or.at(loose, cells.row, cells.radius > 0)
+    inexact, tied = loose.ravel(), names and Names("on_piece", np.argwhere(np.ones(columns.shape)))
+    builder.add_rows(error[~inexact], 0.0, 0.0, tied and tied[~inexact])
+    if inexact.any():
+        builder.at_most(error[inexact], reach[inexact], tied and tied.called("below")[inexact])
+        builder.at_most(error[inexact] * -1.0, reach[inexact], tied and tied.called("above")[inexact])

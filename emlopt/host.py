@@ -1,0 +1,257 @@
+"""Reading the user's Pyomo model, the host, into a sparse program."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from pyomo.core import Block, Constraint, Objective, SOSConstraint
+from pyomo.core.base.block import BlockData, ScalarBlock
+from pyomo.core.base.var import VarData
+from pyomo.repn import generate_standard_repn
+from scipy.sparse import csr_array
+
+from emlopt.predictor import PLACEHOLDER_FUNCTION, Predictor
+from emlopt.solvers.errors import EmloptError, InputError, UnsupportedError
+from emlopt.solvers.program import OrderedSet, Program
+from emlopt.solvers.quadratic import OBJECTIVE, Form, with_forms
+
+READ = {"Block", "Constraint", "Objective", "SOSConstraint"}
+# These constrain nothing by themselves.
+PASSIVE = {
+    *("Var", "Param", "Set", "RangeSet", "SetOf", "Expression", "Suffix", "BuildAction", "BuildCheck"),
+    *("ExternalFunction", "BooleanVar", "Port", "ContinuousSet"),
+}
+DISJUNCT_REMEDY = "Declare the Predictor outside the disjunct, and put the constraints on its outputs inside."
+
+
+class Encoding(ScalarBlock):  # type: ignore[misc]
+    """What `formulate` wrote for a Predictor. Reading the host skips it."""
+
+
+def active_predictors(model: Any) -> list[Predictor]:
+    if not isinstance(model, BlockData):
+        raise InputError(f"Expected a Pyomo model, but got {type(model).__name__}. Pass the ConcreteModel.")
+    if not model.is_constructed():
+        raise InputError(f"The model {model.name} is abstract. Pass the result of its create_instance().")
+    return list(_predictors_in(model, None))
+
+
+def _predictors_in(block: BlockData, conditional: BlockData | None) -> Iterator[Predictor]:
+    if isinstance(block, Predictor):
+        if conditional is not None:
+            kind = conditional.ctype.__name__
+            raise UnsupportedError(
+                f"The Predictor {block.name} is inside the {kind} {conditional.name}. {DISJUNCT_REMEDY}"
+            )
+        yield block
+    kinds = [kind for kind in block.collect_ctypes(descend_into=False) if issubclass(kind, Block)]
+    for child in block.component_data_objects(kinds, active=True, descend_into=False) if kinds else ():
+        yield from _predictors_in(child, conditional if child.ctype is Block else child)
+
+
+@contextmanager
+def _evaluating(what: Any) -> Iterator[None]:
+    """Turn Pyomo's complaints about a missing or unusable value into one error about `what`."""
+    try:
+        yield
+    except (ValueError, TypeError, ArithmeticError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(
+            f"{what} cannot be evaluated: {cause} Give each Param and fixed Var a number."
+        ) from None
+
+
+class Host:
+    """Columns and rows, collected from the model's state now. Fixed variables and Params become numbers."""
+
+    def __init__(self) -> None:
+        # None for a column that stands for no variable of the user's.
+        self.variables: list[VarData | None] = []
+        self.maximise = False
+        self._labels: dict[int, str] = {}
+        self._column_of: dict[int, int] = {}
+        self._columns: list[tuple[float, float, bool]] = []
+        self._rows: list[tuple[dict[int, float], float, float]] = []
+        self._cost: dict[int, float] = {}
+        self._offset = 0.0
+        self._forms: dict[int, Form] = {}
+        self._ordered_sets: list[OrderedSet] = []
+
+    def read(self, model: BlockData) -> None:
+        """Take in the whole model, and refuse what cannot be."""
+        for kind in model.collect_ctypes(active=True):
+            if kind.__name__ not in READ | PASSIVE:
+                for component in model.component_data_objects(kind, active=True):
+                    raise UnsupportedError(
+                        f"{component.name} is a {kind.__name__}, which emlopt does not solve. First apply the Pyomo "
+                        "transformation that turns it into constraints, such as gdp.bigm, or deactivate it."
+                    )
+        for constraint in _users(model, Constraint):
+            self._read_constraint(constraint)
+        for ordered in _users(model, SOSConstraint):
+            self._read_ordered_set(ordered)
+        objectives = list(_users(model, Objective))
+        if len(objectives) > 1:
+            names = ", ".join(objective.name for objective in objectives)
+            raise InputError(f"The model has several active objectives: {names}. Deactivate all but one.")
+        for objective in objectives:
+            self.maximise = not objective.is_minimizing()
+            sign = -1.0 if self.maximise else 1.0
+            constant, linear, form = self._terms(objective.expr, objective)
+            self._offset, self._cost = sign * constant, {column: sign * c for column, c in linear.items()}
+            if form:
+                self._forms[OBJECTIVE] = {factors: sign * c for factors, c in form.items()}
+
+    def read_understood(self, model: BlockData) -> None:
+        """Take in the constraints that can be, for the bounds that they imply."""
+        for constraint in _users(model, Constraint):
+            with suppress(EmloptError):
+                self._read_constraint(constraint)
+
+    def _read_constraint(self, constraint: Any) -> None:
+        with _evaluating(constraint):
+            low, body, high = constraint.to_bounded_expression(evaluate_bounds=True)
+        constant, linear, form = self._terms(body, constraint)
+        low, high = -math.inf if low is None else low, math.inf if high is None else high
+        if math.isnan(low) or math.isnan(high):
+            raise InputError(f"A side of the constraint {constraint.name} is NaN. Give it a number.")
+        if form:
+            self._forms[len(self._rows)] = form
+        self.add_row(linear, low - constant, high - constant)
+
+    def _read_ordered_set(self, ordered: Any) -> None:
+        if ordered.level > 2:
+            raise UnsupportedError(f"{ordered.name} is an SOS of level {ordered.level}. Use level 1 or 2.")
+        members = sorted(ordered.get_items(), key=lambda member: member[1])
+        columns = [self.constant_column(v) if v.fixed else self.column(v) for v, _ in members]
+        if len(columns) > ordered.level:
+            self._ordered_sets.append(OrderedSet(ordered.level, np.array(columns)))
+
+    def _terms(self, expression: Any, owner: Any) -> tuple[float, dict[int, float], Form]:
+        with _evaluating(owner):
+            parts = generate_standard_repn(expression, quadratic=True)
+            numbers = [parts.constant, *parts.linear_coefs, *parts.quadratic_coefs]
+            finite = all(map(math.isfinite, numbers))
+        if parts.nonlinear_expr is not None:
+            term = str(parts.nonlinear_expr)
+            if PLACEHOLDER_FUNCTION in term:
+                raise UnsupportedError(f"{owner} comes from a Predictor inside a disjunct. {DISJUNCT_REMEDY}")
+            raise UnsupportedError(
+                f"{owner} has the nonlinear term {term[:120]}, which no back-end takes. Keep to linear and "
+                "quadratic terms: a longer product can be split with a new Var for each partial product."
+            )
+        if not finite:
+            raise InputError(f"{owner} holds a NaN or an infinite number. Check its Params and fixed Vars.")
+        linear = {
+            self.column(v): float(c) for v, c in zip(parts.linear_vars, parts.linear_coefs, strict=True)
+        }
+        form: Form = {}
+        for pair, coefficient in zip(parts.quadratic_vars, parts.quadratic_coefs, strict=True):
+            left, right = sorted(map(self.column, pair))
+            form[left, right] = form.get((left, right), 0.0) + float(coefficient)
+        return float(parts.constant), linear, {factors: c for factors, c in form.items() if c}
+
+    def linear(self, entry: Any, owner: Predictor) -> tuple[float, dict[int, float]]:
+        """The constant and the coefficients of one input of `owner`."""
+        if type(entry) is float:
+            return entry, {}
+        if isinstance(entry, VarData) and not entry.fixed:
+            return 0.0, {self.column(entry): 1.0}
+        what = _InputOf(entry, owner)
+        constant, linear, form = self._terms(entry, what)
+        if form:
+            raise UnsupportedError(
+                f"{what} is not linear. Give it a Var of its own, tied to it by a constraint."
+            )
+        return constant, {column: c for column, c in linear.items() if c}
+
+    def column(self, variable: VarData) -> int:
+        if id(variable) not in self._column_of:
+            if isinstance(variable.parent_block(), Encoding):
+                raise UnsupportedError(
+                    f"{variable.name} belongs to what formulate wrote, and solve starts from the declaration. "
+                    "Keep constraints to the Predictor's inputs and outputs, or use a Pyomo solver."
+                )
+            integer = variable.is_integer()
+            if not integer and not variable.is_continuous():
+                raise UnsupportedError(
+                    f"The domain of {variable.name} is neither an interval nor a range of integers. "
+                    "Choose among its values with binary variables."
+                )
+            with _evaluating(variable):
+                low, high = variable.bounds
+            low, high = -math.inf if low is None else low, math.inf if high is None else high
+            if math.isnan(low) or math.isnan(high):
+                raise InputError(f"A bound of {variable.name} is NaN. Give it a number or None.")
+            self._column_of[id(variable)] = len(self.variables)
+            self.variables.append(variable)
+            self._columns.append((low, high, integer))
+        return self._column_of[id(variable)]
+
+    def add_column(self, label: str, low: float = -math.inf, high: float = math.inf) -> int:
+        self._labels[len(self.variables)] = label
+        self.variables.append(None)
+        self._columns.append((low, high, False))
+        return len(self.variables) - 1
+
+    def constant_column(self, fixed: VarData) -> int:
+        value = self._terms(fixed, fixed)[0]
+        return self.add_column(fixed.name, value, value)
+
+    def add_row(self, linear: dict[int, float], low: float, high: float) -> None:
+        self._rows.append((linear, low, high))
+
+    def label(self, column: int) -> str:
+        """What to call a column in a message."""
+        variable = self.variables[column] if column < len(self.variables) else None
+        return self._labels.get(column, "a quadratic term") if variable is None else str(variable.name)
+
+    def program(self) -> Program:
+        size = len(self.variables)
+        lower, upper, integer = np.array(self._columns, dtype=float).reshape(size, 3).T.copy()
+        cost = np.zeros(size)
+        cost[list(self._cost)] = list(self._cost.values())
+        starts = np.cumsum([0, *(len(linear) for linear, _, _ in self._rows)])
+        columns = np.array([column for linear, _, _ in self._rows for column in linear], dtype=np.int64)
+        coefficients = np.array([c for linear, _, _ in self._rows for c in linear.values()], dtype=float)
+        matrix = csr_array((coefficients, columns, starts), (len(self._rows), size))
+        matrix.eliminate_zeros()
+        row_lower, row_upper = (
+            np.array([sides for _, *sides in self._rows], dtype=float).reshape(-1, 2).T.copy()
+        )
+        whole = integer > 0
+        lower[whole], upper[whole] = np.ceil(lower[whole] - 1e-9), np.floor(upper[whole] + 1e-9)
+        linear = Program(
+            cost,
+            self._offset,
+            lower,
+            upper,
+            whole,
+            matrix,
+            row_lower,
+            row_upper,
+            ordered_sets=tuple(self._ordered_sets),
+        )
+        return with_forms(linear, self._forms)
+
+
+class _InputOf:
+    """Names an input only when a message needs it, since printing Pyomo objects is slow."""
+
+    def __init__(self, entry: Any, owner: Predictor) -> None:
+        self.entry, self.owner = entry, owner
+
+    def __str__(self) -> str:
+        return f"The input {self.entry} of {self.owner.name}"
+
+
+def _users(model: BlockData, kind: type) -> Iterator[Any]:
+    """The active components of a kind, without those that emlopt wrote."""
+    for component in model.component_data_objects(kind, active=True):
+        block = component.parent_block()
+        if not isinstance(block, Encoding) and not (
+            isinstance(block, Predictor) and component is block.placeholder
+        ):
+            yield component

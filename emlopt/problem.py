@@ -1,0 +1,128 @@
+"""A Pyomo model with Predictors -> a program, and batches that link its columns."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pyomo.core.base.var import VarData
+
+from emlopt.batch import Batch
+from emlopt.host import Host
+from emlopt.predictor import Predictor
+from emlopt.solvers.errors import InputError
+from emlopt.solvers.program import Program
+from emlopt.trained import TrainedModel
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where the rows of a batch were declared: each in a Predictor, at a position."""
+
+    trained: TrainedModel
+    rows: list[tuple[Predictor, int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    host: Host
+    program: Program
+    batches: list[Batch]
+    origins: list[Origin]
+
+
+class _Row(NamedTuple):
+    place: tuple[Predictor, int]
+    offset: list[float]
+    coefficients: list[float]
+    inputs: list[int]
+    outputs: list[int]
+
+
+def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
+    """Rows go into one batch, whichever Predictor declared them, if they share a model and a pattern of terms."""
+    current: dict[int, TrainedModel] = {}
+    claimed: set[int] = set()
+    groups: dict[tuple[int, tuple[tuple[int, int], ...]], list[_Row]] = defaultdict(list)
+    for predictor in predictors:
+        declaration = predictor.declaration
+        key = id(declaration.trained)
+        if key not in current:
+            current[key] = _refreshed(predictor)
+        for position, variables in enumerate(declaration.outputs):
+            offset, entries = _read_inputs(host, predictor, position)
+            decisions: dict[int, int] = {}
+            pattern = tuple(
+                (i, decisions.setdefault(column, len(decisions)))
+                for i, terms in entries.items()
+                for column in terms
+            )
+            coefficients = [coefficient for terms in entries.values() for coefficient in terms.values()]
+            outputs = [_output_column(host, variable, claimed, decisions) for variable in variables]
+            groups[key, pattern].append(
+                _Row((predictor, position), offset, coefficients, list(decisions), outputs)
+            )
+
+    batches, origins = [], []
+    for (key, pattern), rows in groups.items():
+        term_position, term_decision = np.array(pattern, dtype=np.int64).reshape(-1, 2).T
+        batches.append(
+            Batch(
+                current[key].graph,
+                np.array([row.offset for row in rows]),
+                term_position,
+                term_decision,
+                np.array([row.coefficients for row in rows]),
+                np.array([row.inputs for row in rows], dtype=np.int64),
+                np.array([row.outputs for row in rows], dtype=np.int64),
+            )
+        )
+        origins.append(Origin(current[key], [row.place for row in rows]))
+    return Problem(host, host.program(), batches, origins)
+
+
+def _refreshed(predictor: Predictor) -> TrainedModel:
+    declared = predictor.declaration.trained
+    trained = declared.refreshed()
+    shapes = [
+        (model.graph.input_size, model.graph.output_size, model.input_names) for model in (declared, trained)
+    ]
+    if shapes[0] != shapes[1]:
+        raise InputError(
+            f"{trained.name} has other inputs or outputs than when {predictor.name} was declared. Declare it again."
+        )
+    return trained
+
+
+def _read_inputs(
+    host: Host, predictor: Predictor, position: int
+) -> tuple[list[float], dict[int, dict[int, float]]]:
+    """The constant of each input, and the terms of those that have any."""
+    declared = predictor.declaration.inputs[position]
+    offset, entries = [], {}
+    for i, entry in enumerate(declared):
+        constant, terms = host.linear(entry, predictor)
+        offset.append(constant)
+        if terms:
+            entries[i] = terms
+    # The fewer decisions a row has the better, so sums of many variables become decisions themselves.
+    if len({column for terms in entries.values() for column in terms}) > len(entries):
+        for i, terms in entries.items():
+            if len(terms) > 1:
+                column = host.add_column(f"the sum {host.label(next(iter(terms)))} + ...")
+                host.add_row(terms | {column: -1.0}, -offset[i], -offset[i])
+                offset[i], entries[i] = 0.0, {column: 1.0}
+    return offset, entries
+
+
+def _output_column(host: Host, variable: VarData, claimed: set[int], decisions: dict[int, int]) -> int:
+    """A continuous column that no other row computes: the variable's own, or else a copy tied to it."""
+    if variable.fixed:
+        return host.constant_column(variable)
+    column = host.column(variable)
+    if column not in claimed and column not in decisions and variable.is_continuous():
+        claimed.add(column)
+        return column
+    copy = host.add_column(variable.name)
+    host.add_row({column: 1.0, copy: -1.0}, 0.0, 0.0)
+    return copy

@@ -1,0 +1,71 @@
+"""What a problem needs before it can be encoded, refused by name where it is missing."""
+
+from typing import get_args
+
+import numpy as np
+
+from emlopt.encode.neurons import ReluEncoding
+from emlopt.problem import Problem
+from emlopt.solvers.arrays import Bools
+from emlopt.solvers.backend import Backend
+from emlopt.solvers.errors import InputError, UnsupportedError
+from emlopt.solvers.products import convex_squares
+from emlopt.solvers.program import Program
+
+# Past this, a big-M times the integrality tolerance is no longer small beside anything.
+LARGEST_BOUND = 1e12
+
+
+def require_known_encoding(relu: str) -> None:
+    if relu not in get_args(ReluEncoding):
+        raise InputError(f"There is no ReLU encoding {relu!r}. Use relu='bigm' or relu='sos1'.")
+
+
+def require_capabilities(program: Program, backend: Backend, relu: ReluEncoding) -> None:
+    if backend.takes_ordered_sets:
+        return
+    if relu == "sos1":
+        raise UnsupportedError(
+            f"{backend.name} has no SOS1 constraints. Use relu='bigm', or solver='gurobi' or 'scip'."
+        )
+    if program.ordered_sets:
+        raise UnsupportedError(
+            f"The model has an SOSConstraint, which {backend.name} does not take. "
+            "Write it with binaries, or use solver='gurobi' or 'scip'."
+        )
+
+
+def require_bounded_inputs(problem: Problem, program: Program) -> None:
+    for batch, origin in zip(problem.batches, problem.origins, strict=True):
+        for row, decision in np.argwhere(_is_open(program)[batch.inputs] & batch.nonlinear):
+            column = batch.inputs[row, decision]
+            raise InputError(
+                f"{problem.host.label(column)}, an input of {origin.rows[row][0].name}, {_lack(program, column)}, and the "
+                "encoding needs one. Bound the Var, or add constraints that limit it."
+            )
+
+
+def require_bounded_factors(problem: Problem, program: Program, backend: Backend) -> None:
+    if backend.takes_products:
+        return
+    factors = program.products[~convex_squares(program), 1:].ravel()
+    for column in factors[_is_open(program)[factors]]:
+        raise InputError(
+            f"{problem.host.label(column)} is in a nonconvex quadratic term and {_lack(program, column)}, which "
+            f"{backend.name} needs. Bound the Var, add constraints that limit it, or use solver='gurobi' or 'scip'."
+        )
+
+
+def _is_open(program: Program) -> Bools:
+    return (program.lower < -LARGEST_BOUND) | (program.upper > LARGEST_BOUND)
+
+
+def _lack(program: Program, column: int) -> str:
+    side, bound = (
+        ("lower", program.lower[column])
+        if program.lower[column] < -LARGEST_BOUND
+        else ("upper", program.upper[column])
+    )
+    return f"is unbounded: it has no {side} bound" + (
+        f" within {LARGEST_BOUND:g}" if np.isfinite(bound) else ""
+    )

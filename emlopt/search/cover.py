@@ -1,0 +1,230 @@
+"""Rows of few decisions, each covered by cells that are split and dropped as a solve goes on."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from emlopt.batch import Batch
+from emlopt.bounds.linear import Interval
+from emlopt.encode.cells import Cells, write_cells
+from emlopt.search.collapse import collapse
+from emlopt.solvers.arrays import Bools, Floats, Ints, run_argmin
+from emlopt.solvers.builder import Builder
+from emlopt.solvers.program import Program
+from emlopt.solvers.scaling import ranges
+
+# A split makes this many parts, which divides a quadratic error by 16.
+PARTS = 4
+# A cell this narrow, or an error this small, as a share of the column's range, is final.
+PRECISION = 1e-10
+
+
+@dataclass(eq=False)
+class Cover:
+    """`columns` (rows, columns) are a row's decisions, its outputs, and then products of those."""
+
+    columns: Ints
+    # (products, 2): the positions in a row of each product's factors.
+    factors: Ints
+    # (rows, decisions)
+    integer: Bools
+    # (rows, columns): the range of each column.
+    width: Floats
+    cells: Cells
+
+    @property
+    def dimension(self) -> int:
+        return int(self.integer.shape[1])
+
+    @property
+    def exact(self) -> bool:
+        return not self.cells.radius.any()
+
+    def locate(self, points: Floats) -> Ints:
+        """For each row, the cell nearest to its line of `points`."""
+        return run_argmin(self.cells.distance(points), self.cells.row)
+
+    def values(self, chosen: Ints, points: Floats) -> Floats:
+        """The true columns at one point in each chosen cell."""
+        values = _restricted(self.cells[chosen], points, points).center
+        left, right = self.factors.T
+        values[:, self.columns.shape[1] - len(left) :] = values[:, left] * values[:, right]
+        return values
+
+    def splittable(self, chosen: Ints) -> Ints:
+        """Those of the chosen cells that splitting would make more exact."""
+        cells = self.cells[chosen]
+        loose = (cells.radius > PRECISION**1.5 * self.width[cells.row]).any(axis=1)
+        return chosen[loose & (self._relative_sides(cells) > PRECISION).any(axis=1)]
+
+    def split(self, chosen: Ints) -> None:
+        """Cut each chosen cell into equal parts along its longest side."""
+        cells = self.cells[chosen]
+        side = self._relative_sides(cells).argmax(axis=1)
+        line = np.arange(len(cells))
+        self.cut(
+            chosen,
+            side,
+            np.linspace(cells.lower[line, side], cells.upper[line, side], PARTS + 1, axis=1)[:, 1:-1],
+        )
+
+    def cut(self, chosen: Ints, side: Ints, cuts: Floats) -> None:
+        """Cut each chosen cell across one side, at its line of ascending `cuts`."""
+        parts = cuts.shape[1] + 1
+        parent = np.repeat(chosen, parts)
+        lower, upper = self.cells.lower[parent], self.cells.upper[parent]
+        whole = self.integer[self.cells.row[chosen], side][:, None]
+        cuts = np.where(whole, np.floor(cuts), cuts)
+        line = np.arange(len(chosen))[:, None] * parts + np.arange(parts - 1)
+        upper[line, side[:, None]], lower[line + 1, side[:, None]] = cuts, cuts + whole
+        self.replace(chosen, parent, lower, upper)
+
+    def replace(self, chosen: Ints, parent: Ints, lower: Floats, upper: Floats) -> None:
+        """Drop the chosen cells, and put in the place of each `parent` its part between `lower` and `upper`."""
+        whole = self.integer[self.cells.row[parent]]
+        lower, upper = (
+            np.where(whole, np.ceil(lower - 1e-9), lower),
+            np.where(whole, np.floor(upper + 1e-9), upper),
+        )
+        filled = (lower <= upper).all(axis=1)
+        parent = parent[filled]
+        parts = _with_products(_restricted(self.cells[parent], lower[filled], upper[filled]), self.factors)
+        kept = np.delete(np.arange(len(self.cells)), chosen)
+        source = np.append(kept, len(self.cells) + np.arange(len(parts)))
+        self.cells = Cells.joined([self.cells, parts])[
+            source[np.argsort(np.append(kept, parent), kind="stable")]
+        ]
+
+    def clip(self, weights: Floats, limits: Floats) -> bool:
+        """Shrink the cells to where `weights @ columns <= limits` can hold, with lines for each row.
+
+        If a row would lose all of its cells, change nothing and return False.
+        """
+        cells = self.cells
+        lower, upper = cells.lower.copy(), cells.upper.copy()
+        middle, half = (lower + upper) / 2, (upper - lower) / 2
+        for line in range(limits.shape[1]):
+            weight, limit = weights[cells.row, line], limits[cells.row, line]
+            slope = np.einsum("ck,ckd->cd", weight, cells.slope)
+            swing = np.abs(slope).sum(axis=1)
+            blur = (
+                np.einsum("ck,ck->c", np.abs(weight), cells.radius + 1e-12 * np.abs(cells.center))
+                + 1e-12 * swing
+            )
+            room = limit - np.einsum("ck,ck->c", weight, cells.center) + swing + blur
+            with np.errstate(divide="ignore", invalid="ignore"):
+                reach = half * (room[:, None] / np.abs(slope) - 1)
+            binding = room[:, None] < 2 * np.abs(slope)
+            upper = np.where(binding & (slope > 0), np.minimum(upper, middle + reach), upper)
+            lower = np.where(binding & (slope < 0), np.maximum(lower, middle - reach), lower)
+            upper[room < 0] = -np.inf
+        changed = np.flatnonzero(((lower > cells.lower) | (upper < cells.upper)).any(axis=1))
+        if len(changed):
+            self.replace(changed, changed, lower[changed], upper[changed])
+        if np.bincount(self.cells.row, minlength=len(self.columns)).all():
+            return True
+        self.cells = cells
+        return False
+
+    def write(self, builder: Builder) -> None:
+        write_cells(builder, self.cells, self.columns)
+
+    def refine(self, x: Floats | None) -> bool:
+        if x is None:
+            return False
+        relaxed = x[self.columns]
+        points = relaxed[:, : self.dimension]
+        untrue = (np.abs(self.values(self.locate(points), points) - relaxed) > PRECISION * self.width).any(
+            axis=1
+        )
+        touching = self.cells.distance(points) <= 1e-7 * self.width[self.cells.row, : self.dimension].max(
+            axis=1
+        )
+        chosen = self.splittable(np.flatnonzero(untrue[self.cells.row] & touching))
+        self.split(chosen)
+        return len(chosen) > 0
+
+    def _relative_sides(self, cells: Cells) -> Floats:
+        return (cells.upper - cells.lower) / self.width[cells.row, : self.dimension]
+
+
+def _restricted(cells: Cells, lower: Floats, upper: Floats) -> Cells:
+    """The same enclosures, on a part of each cell."""
+    length = np.where(cells.upper > cells.lower, cells.upper - cells.lower, np.inf)
+    shift, share = ((lower - cells.lower) + (upper - cells.upper)) / length, (upper - lower) / length
+    center = cells.center + np.einsum("ckd,cd->ck", cells.slope, shift)
+    center[:, : lower.shape[1]] = (lower + upper) / 2
+    return Cells(cells.row, lower, upper, center, cells.slope * share[:, None], cells.radius)
+
+
+def _with_products(cells: Cells, factors: Ints) -> Cells:
+    """Enclose the last columns, the products, anew from their factors."""
+    if not len(factors):
+        return cells
+    center, slope, radius = cells.center.copy(), cells.slope.copy(), cells.radius.copy()
+    for column, (a, b) in enumerate(factors, center.shape[1] - len(factors)):
+        # Each side's own square lies in [0, 1], so it moves the center by half and widens by half.
+        squares = slope[:, a] * slope[:, b]
+        spread_a, spread_b = (np.abs(slope[:, f]).sum(axis=1) + radius[:, f] for f in (a, b))
+        radius[:, column] = spread_a * spread_b - np.abs(squares).sum(axis=1) / 2
+        radius[:, column] += np.abs(center[:, a]) * radius[:, b] + np.abs(center[:, b]) * radius[:, a]
+        slope[:, column] = center[:, a, None] * slope[:, b] + center[:, b, None] * slope[:, a]
+        center[:, column] = center[:, a] * center[:, b] + squares.sum(axis=1) / 2
+    return replace(cells, center=center, slope=slope, radius=radius)
+
+
+def build_covers(program: Program, batches: list[Batch]) -> tuple[list[Cover], Bools]:
+    """Covers for the batches, and which of the program's products they take over."""
+    product_of = {
+        (min(a, b), max(a, b)): number for number, (_, a, b) in enumerate(program.products.tolist())
+    }
+    taken = np.zeros(len(program.products), dtype=bool)
+    width = ranges(program)
+    width = np.where(np.isfinite(width) & (width > 0), width, 1.0)
+    alike: dict[tuple[int, int, tuple[tuple[int, int], ...]], list[tuple[Ints, Cells]]] = defaultdict(list)
+    for batch in batches:
+        columns = np.hstack([batch.inputs, batch.outputs])
+        pairs = [(a, b) for b in range(columns.shape[1]) for a in range(b + 1)] if product_of else []
+        numbers = np.array(
+            [
+                [product_of.get((min(c[a], c[b]), max(c[a], c[b])), -1) for a, b in pairs]
+                for c in columns.tolist()
+            ],
+            dtype=np.int64,
+        )
+        taken[numbers[numbers >= 0]] = True
+        patterns, pattern_of = np.unique(numbers >= 0, axis=0, return_inverse=True)
+        for i, pattern in enumerate(patterns):
+            rows = np.flatnonzero(pattern_of == i)
+            inputs = batch.inputs[rows]
+            cells = collapse(
+                batch.take(rows),
+                Interval(program.lower[inputs], program.upper[inputs]),
+                program.integer[inputs],
+            )
+            key = batch.dimension, columns.shape[1], tuple(pairs[j] for j in np.flatnonzero(pattern))
+            alike[key].append(
+                (np.hstack([columns[rows], program.products[numbers[rows][:, pattern], 0]]), cells)
+            )
+
+    covers = []
+    for (dimension, _, factor_pairs), parts in alike.items():
+        columns, factors = (
+            np.vstack([c for c, _ in parts]),
+            np.array(factor_pairs, dtype=np.int64).reshape(-1, 2),
+        )
+        firsts = np.cumsum([0, *(len(c) for c, _ in parts[:-1])])
+        cells = Cells.joined(
+            [replace(c, row=c.row + first) for (_, c), first in zip(parts, firsts, strict=True)]
+        )
+        more = [(0, 0), (0, len(factors))]
+        padded = replace(
+            cells,
+            center=np.pad(cells.center, more),
+            slope=np.pad(cells.slope, [*more, (0, 0)]),
+            radius=np.pad(cells.radius, more),
+        )
+        integer = program.integer[columns[:, :dimension]]
+        covers.append(Cover(columns, factors, integer, width[columns], _with_products(padded, factors)))
+    return covers, taken

@@ -1,0 +1,126 @@
+"""`emlopt.solve`: from the model's state now to a checked solution."""
+
+import math
+import sys
+import time
+from contextlib import ExitStack, suppress
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from emlopt.bounds.infer import narrow
+from emlopt.check import checked_error
+from emlopt.encode.neurons import ReluEncoding
+from emlopt.host import Host, active_predictors
+from emlopt.problem import Problem, compile_problem
+from emlopt.progress import ProgressLine
+from emlopt.requirements import (
+    require_bounded_factors,
+    require_bounded_inputs,
+    require_capabilities,
+    require_known_encoding,
+)
+from emlopt.result import Result
+from emlopt.search.strategy import optimise
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.backend import Backend
+from emlopt.solvers.errors import InputError, SolverError
+from emlopt.solvers.products import oriented
+from emlopt.solvers.proof import Limits, Proof
+from emlopt.solvers.registry import get_backend
+from emlopt.solvers.repair import Repairer
+
+
+def solve(
+    model: Any,
+    solver: str = "highs",
+    time_limit: float | None = None,
+    gap: float = 1e-4,
+    *,
+    relu: ReluEncoding = "bigm",
+    threads: int | None = None,
+    log: bool = False,
+) -> Result:
+    """Solve a Pyomo model with its Predictors, check the solution against the trained models, and load it.
+
+    Args:
+        model: A concrete model with linear and quadratic constraints and at most one active objective.
+        solver: "highs", "gurobi" or "scip".
+        time_limit: Seconds for the whole call. The limit and Ctrl-C both keep the best solution so far.
+        gap: The relative distance between objective and bound at which a solution counts as optimal.
+        relu: "bigm", or "sos1" on Gurobi and SCIP, which needs no bounds on the inputs.
+        threads: The back-end's threads; by default its own choice.
+        log: Print the back-end's log to stderr, in place of the progress line.
+    """
+    started = time.perf_counter()
+    _require_valid_options(time_limit, gap, threads)
+    require_known_encoding(relu)
+    backend = get_backend(solver)
+    predictors, host = active_predictors(model), Host()
+    host.read(model)
+    problem = compile_problem(host, predictors)
+    require_capabilities(problem.program, backend, relu)
+
+    sign = -1.0 if host.maximise else 1.0
+    with ExitStack() as stack:
+        line = stack.enter_context(ProgressLine(sign)) if sys.stderr.isatty() and not log else None
+        deadline = started + (math.inf if time_limit is None else time_limit)
+        proof = _prove(problem, backend, relu, Limits(gap, deadline, threads, log, line and line.update))
+
+    max_error = None
+    solution = None if proof.unbounded else proof.best
+    if solution is not None:
+        max_error = checked_error(problem, solution)
+        _load(problem, solution)
+    return Result(
+        status=proof.status,
+        objective=None if solution is None else sign * proof.objective + 0.0,
+        bound=sign * (-math.inf if proof.unbounded else min(proof.bound, proof.objective)) + 0.0,
+        gap=proof.gap,
+        max_error=max_error,
+        seconds=time.perf_counter() - started,
+        solver=backend.name,
+        method=" + ".join(proof.methods) or "bounds",
+    )
+
+
+def _prove(problem: Problem, backend: Backend, relu: ReluEncoding, limits: Limits) -> Proof:
+    stated, batches = problem.program, problem.batches
+    if (stated.lower > stated.upper).any() or (stated.row_lower > stated.row_upper).any():
+        return Proof(Repairer(stated, stated, batches), limits, bound=math.inf)
+    narrowed = narrow(stated, batches, limits.seconds_left)
+    decisions = np.concatenate([np.empty(0), *(batch.inputs.ravel() for batch in batches)])
+    narrowed = oriented(narrowed, np.isin(np.arange(narrowed.size), decisions))
+    if relu == "bigm":
+        require_bounded_inputs(problem, narrowed)
+    require_bounded_factors(problem, narrowed, backend)
+    proof = Proof(Repairer(stated, narrowed, batches), limits)
+    with suppress(KeyboardInterrupt):
+        optimise(batches, backend, relu, proof)
+        if proof.best is None and not proof.finished:
+            raise SolverError(
+                f"{backend.name} found no point that is true of the trained models within its tolerances. "
+                "Tighten the bounds of the inputs, or rescale variables whose ranges are very large."
+            )
+    return proof
+
+
+def _load(problem: Problem, x: Floats) -> None:
+    for variable, value, integer in zip(
+        problem.host.variables, x.tolist(), problem.program.integer.tolist(), strict=False
+    ):
+        if variable is not None:
+            variable.set_value(round(value) if integer else value + 0.0, skip_validation=True)
+    for origin in problem.origins:
+        for predictor, _ in origin.rows:
+            predictor.unencoded.set_value(0.0)
+
+
+def _require_valid_options(time_limit: object, gap: object, threads: object) -> None:
+    if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) >= 0):
+        raise InputError(f"time_limit is {time_limit!r}. Give a number of seconds, or None for no limit.")
+    if not (isinstance(gap, Real) and 0 <= float(gap) < math.inf):
+        raise InputError(f"gap is {gap!r}. Give a share of at least 0, such as 1e-4.")
+    if threads is not None and not (isinstance(threads, Integral) and int(threads) >= 1):
+        raise InputError(f"threads is {threads!r}. Give a whole number of at least 1, or None.")
