@@ -1,0 +1,73 @@
+"""Measure one tool on one instance, in a process of its own. The record is the last line of stdout."""
+
+import copy
+import gc
+import json
+import resource
+import signal
+import statistics
+import sys
+import time
+from dataclasses import asdict
+
+import pyomo.environ as pyo
+
+from benchmarks.audit import reevaluate
+from benchmarks.families import build
+from benchmarks.instance import Host, Instance
+from benchmarks.record import Record
+from benchmarks.tools import Budget, Claim, Solve, load_tool
+
+# A call shorter than this is noisy and feels lazy imports, so the median of some further calls replaces it.
+REPEAT_UNDER_SECONDS = 5.0
+REPEATS = 3
+OVERRUN_SECONDS = 15.0
+BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def measure(name: str, variant: str, tool: str, budget: Budget) -> Record:
+    instance = build(name, variant)
+    started = time.perf_counter()
+    solve = load_tool(tool)
+    import_seconds = time.perf_counter() - started
+    first, host, claim = _timed_call(solve, instance, budget)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * BYTES_PER_RSS_UNIT / 1e6
+    objective, violation = None, 0.0
+    if claim.objective is not None:
+        objective, violation = reevaluate(instance.trained, host, instance.make_host())
+    seconds = first
+    if claim.proven and first < REPEAT_UNDER_SECONDS:
+        seconds = statistics.median(_timed_call(solve, instance, budget)[0] for _ in range(REPEATS))
+    return Record(
+        instance=name,
+        tool=tool,
+        seconds=seconds,
+        description=instance.description,
+        first_seconds=import_seconds + first,
+        peak_megabytes=peak,
+        proven=claim.proven,
+        maximise=host.model.objective.sense == pyo.maximize,
+        claimed=claim.objective,
+        objective=objective,
+        bound=claim.bound,
+        violation=violation,
+    )
+
+
+def _timed_call(solve: Solve, instance: Instance, budget: Budget) -> tuple[float, Host, Claim]:
+    # With a new copy, no tool can reuse what it made of the model in an earlier call.
+    trained = copy.deepcopy(instance.trained)
+    gc.collect()
+    # Unhandled, the alarm ends the process even inside a solver.
+    signal.setitimer(signal.ITIMER_REAL, budget.seconds + OVERRUN_SECONDS)
+    started = time.perf_counter()
+    host = instance.make_host()
+    claim = solve(trained, host, budget)
+    seconds = time.perf_counter() - started
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return seconds, host, claim
+
+
+if __name__ == "__main__":
+    name, variant, tool, limit, threads = sys.argv[1:]
+    print(json.dumps(asdict(measure(name, variant, tool, Budget(float(limit), int(threads))))))
