@@ -1,0 +1,84 @@
+"""Learn how many units sell at each price."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score, root_mean_squared_error
+from sklearn.neural_network import MLPRegressor
+
+HIDDEN_LAYERS = (10, 10, 10)
+HELD_OUT_SHARE = 0.2
+# Enough to keep the curve from following the noise, since an optimiser goes straight to a bump.
+WEIGHT_PENALTY = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Sales:
+    """Observations of a price and the units sold at it."""
+
+    price: NDArray[np.float64]
+    units: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.price)
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> "Sales":
+        return Sales(self.price[rows], self.units[rows])
+
+    @property
+    def revenue(self) -> NDArray[np.float64]:
+        return self.price * self.units
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """A network from price to units sold, the sales that it was trained on, and those held out from it."""
+
+    network: MLPRegressor
+    training: Sales
+    held_out: Sales
+
+    def units(self, price: ArrayLike) -> NDArray[np.float64]:
+        return np.asarray(self.network.predict(np.reshape(price, (-1, 1))))
+
+    @property
+    def r2(self) -> float:
+        """The share of the variance of the held-out sales that the network explains."""
+        return float(r2_score(self.held_out.units, self.units(self.held_out.price)))
+
+    @property
+    def rmse(self) -> float:
+        """The root mean square error on the held-out sales, in units."""
+        return float(root_mean_squared_error(self.held_out.units, self.units(self.held_out.price)))
+
+
+def learn_demand(sales: Sales, rng: np.random.Generator) -> Demand:
+    """Train a 3x10 ReLU network on a random four fifths of the sales, and hold out the rest."""
+    held_out, training = np.split(rng.permutation(len(sales)), [round(HELD_OUT_SHARE * len(sales))])
+    return Demand(_train(sales[training], rng), sales[training], sales[held_out])
+
+
+def _train(sales: Sales, rng: np.random.Generator) -> MLPRegressor:
+    price_mean, price_scale = sales.price.mean(), sales.price.std()
+    units_mean, units_scale = sales.units.mean(), sales.units.std()
+    network = MLPRegressor(
+        hidden_layer_sizes=HIDDEN_LAYERS,
+        solver="lbfgs",
+        alpha=WEIGHT_PENALTY,
+        max_iter=300,
+        random_state=int(rng.integers(2**32)),
+    )
+    # L-BFGS stalls at the kinks of a ReLU loss and warns. The held-out error is what judges the fit.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        network.fit(
+            (sales.price[:, None] - price_mean) / price_scale, (sales.units - units_mean) / units_scale
+        )
+    # The scaling is linear, so the outer layers can absorb it, and the network takes real prices.
+    network.coefs_[0] /= price_scale
+    network.intercepts_[0] -= price_mean * network.coefs_[0][0]
+    network.coefs_[-1] *= units_scale
+    network.intercepts_[-1] = network.intercepts_[-1] * units_scale + units_mean
+    return network
