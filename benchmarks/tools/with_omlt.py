@@ -4,6 +4,7 @@ The weights go straight into a `NetworkDefinition`, which spares OMLT an ONNX ex
 input bounds, and a constant is an input whose bounds are equal.
 """
 
+import logging
 import time
 from typing import Any
 
@@ -18,6 +19,9 @@ from benchmarks.instance import Host, Row
 from benchmarks.tools import GAP, Budget, Claim
 
 INTERFACES = {"highs": "highs", "scip": "scip_direct"}
+
+# OMLT starts each input at 0, and Pyomo would spend time on a warning for each that is out of bounds.
+logging.getLogger("pyomo.core").setLevel(logging.ERROR)
 
 
 def solve(trained: Any, host: Host, budget: Budget, solver: str) -> Claim:

@@ -16,7 +16,7 @@ PRICE_RANGE = (0.5, 4.0)
 
 def true_units(price: ArrayLike) -> NDArray[np.float64]:
     """The mean daily sales: 1,000 customers, half of whom would pay 2.10."""
-    return 1000 / (1 + np.exp(2.2 * (np.asarray(price, dtype=np.float64) - 2.1)))
+    return np.asarray(1000 / (1 + np.exp(2.2 * np.subtract(price, 2.1))))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,61 @@
+"""Comparing an exported graph with the predictions of the model that it came from."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from emlopt.export.native import Native
+from emlopt.export.rounding import Rounding, disturbed_graphs, rounding_unit
+from emlopt.graph.evaluate import evaluate
+from emlopt.graph.nodes import Graph
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.errors import InputError, UnsupportedError
+
+# The range of the training data is unknown.
+_SCALES = np.repeat([0.0, 1e-4, 1e-2, 1.0, 10.0, 1e2, 1e4, 1e6], [1, 3, 4, 12, 6, 6, 4, 4])
+# Probes must agree with room to spare, so that rounding does not fail a solution later.
+_COMFORTABLE = 0.25
+
+
+def probe_points(native: Native, width: int) -> Floats:
+    points = np.random.default_rng(0).standard_normal((len(_SCALES), width)) * _SCALES[:, None]
+    points[::3] = np.abs(points[::3])
+    return native.representable(points)
+
+
+def misfit(predicted: Floats, points: Floats, rounding: Rounding) -> Floats:
+    """The error of each output, as a share of what rounding explains."""
+    with np.errstate(all="ignore"):
+        error = np.abs(predicted - evaluate(rounding.graph, points))
+        share = error / (rounding(points) + np.finfo(np.float64).tiny)
+    # At the large scales the model's own precision may overflow.
+    overflowed = ~np.isfinite(predicted) & (np.abs(points).max(axis=1, keepdims=True) > 10)
+    return np.where(overflowed, 0.0, np.nan_to_num(share, nan=np.inf))
+
+
+def check_export(model: onnx.ModelProto, graph: Graph, native: Native) -> tuple[Native, Rounding]:
+    """How to run the model and how far it may round, such that it agrees with the graph."""
+    points = probe_points(native, graph.input_size)
+    rounding = Rounding(graph, rounding_unit(model))
+    batched = None
+    with suppress(InputError):
+        batched = native(points)
+        if misfit(batched, points, rounding).max() <= _COMFORTABLE:
+            return native, rounding
+
+    by_row = replace(native, takes_batches=False)
+    predicted = by_row(points)
+    if misfit(predicted, points, rounding).max() > _COMFORTABLE:
+        rounding = replace(rounding, disturbed=disturbed_graphs(model, native.name, rounding.unit))
+    if batched is not None and misfit(batched, points, rounding).max() <= 1:
+        return native, rounding
+    for row, output in np.argwhere(misfit(predicted, points, rounding) > 1):
+        point = np.array2string(points[row], precision=4, threshold=8, separator=", ", max_line_width=200)
+        raise UnsupportedError(
+            f"{native.name} disagrees with its export: at {point} it predicts {predicted[row, output]:.9g}, and "
+            f"the export {evaluate(graph, points)[row, output]:.9g}. It does something that the export lacks, "
+            "such as branching on its input, drawing random numbers or computing in NumPy: remove that."
+        )
+    return by_row, rounding

@@ -1,0 +1,54 @@
+"""A model's own code as a function from flat float64 points to flat float64 outputs."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from emlopt.export.source import Runner, Tensors, brief
+from emlopt.graph.reader import InputTensor
+from emlopt.solvers.arrays import Floats, chunks
+from emlopt.solvers.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Native:
+    name: str
+    run: Runner
+    inputs: tuple[InputTensor, ...]
+    outputs: tuple[str, ...]
+    output_size: int
+    # False for a model that has a fixed batch axis or none, or that mixes the rows of a batch.
+    takes_batches: bool
+
+    def __call__(self, points: Floats) -> Floats:
+        predicted = np.empty((len(points), self.output_size))
+        for rows in chunks(len(points), len(points) if self.takes_batches else 1):
+            count = len(points[rows])
+            try:
+                with np.errstate(all="ignore"):
+                    results = self.run(self._tensors(points[rows]), self.outputs)
+                flat = np.hstack([np.reshape(result, (count, -1)) for result in results])
+                predicted[rows] = flat.reshape(count, self.output_size)
+            except Exception as error:
+                raise InputError(
+                    f"{self.name} fails in its own prediction ({brief(error)}), so its export cannot be checked. "
+                    "Give a model that runs on any finite input."
+                ) from error
+        return predicted
+
+    def representable(self, points: Floats) -> Floats:
+        """Nearby points that the types of the inputs hold exactly."""
+        with np.errstate(all="ignore"):
+            tensors = self._tensors(points).values()
+        held = np.hstack([tensor.reshape(len(points), -1) for tensor in tensors], dtype=np.float64)
+        return np.where(np.isfinite(held), held, 0.0)
+
+    def _tensors(self, points: Floats) -> Tensors:
+        tensors, start = {}, 0
+        for tensor in self.inputs:
+            stop = start + math.prod(tensor.shape)
+            values = np.rint(points[:, start:stop]) if tensor.dtype.kind in "biu" else points[:, start:stop]
+            shape = tensor.shape if len(points) == 1 else (len(points), *tensor.shape[1:])
+            tensors[tensor.name], start = values.astype(tensor.dtype).reshape(shape), stop
+        return tensors

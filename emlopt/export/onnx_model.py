@@ -1,0 +1,113 @@
+"""ONNX models in memory, and running them."""
+
+import math
+import warnings
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+
+from emlopt.export.source import Export, Request, Tensors
+from emlopt.solvers.errors import InputError
+
+_FATAL_ONLY = 4
+_QUICK_WEIGHTS = 20_000
+
+
+class Runtime:
+    """Runs a model as it was when this was made."""
+
+    def __init__(self, serialized: bytes) -> None:
+        self._serialized = serialized
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runtime, (self._serialized,)
+
+    def __call__(self, inputs: Tensors, outputs: Sequence[str]) -> list[NDArray[Any]]:
+        with warnings.catch_warnings(action="ignore"):
+            return list(self._session.run(list(outputs), inputs))
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = 1
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        try:
+            return onnxruntime.InferenceSession(
+                self._serialized, options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception:
+            # onnxruntime lacks some float64 operators and the newest opsets. Its errors share no base class.
+            from onnx.reference import ReferenceEvaluator
+
+            return ReferenceEvaluator(self._serialized)
+
+
+def stored_tensors(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
+    """The weights and constants of the main graph, each with the name that nodes know it by."""
+    for tensor in model.graph.initializer:
+        yield tensor.name, tensor
+    for node in model.graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield "".join(node.output[:1]), attribute.t
+
+
+def export_proto(model: onnx.ModelProto, name: str) -> Export:
+    if not model.graph.output:
+        raise InputError(
+            f"{name} has no graph with outputs: it is empty, cut short or not ONNX. Export it again."
+        )
+    for tensor_name, tensor in stored_tensors(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            raise InputError(
+                f"{name} keeps the tensor {tensor_name!r} in external data that is not loaded. "
+                "Give the path of the ONNX file instead."
+            )
+    return Export(model, Runtime(model.SerializeToString()))
+
+
+class ProtoSource:
+    name = "The ONNX model"
+
+    def __init__(self, request: Request) -> None:
+        self._model: onnx.ModelProto = request.model
+
+    def fingerprint(self, quick: bool) -> int:
+        graph = self._model.graph
+        if quick and sum(math.prod(tensor.dims) for tensor in graph.initializer) > _QUICK_WEIGHTS:
+            return len(graph.node)
+        return zlib.crc32(self._model.SerializeToString())
+
+    def export(self) -> Export:
+        return export_proto(self._model, self.name)
+
+
+class ProgramSource:
+    """What `torch.onnx.export` returns. It cannot be pickled, so a copy keeps only what was exported."""
+
+    name = "The ONNXProgram"
+
+    def __init__(self, request: Request) -> None:
+        self._program = request.model
+
+    def __getstate__(self) -> dict[str, None]:
+        return {"_program": None}
+
+    def fingerprint(self, quick: bool) -> int | None:
+        if self._program is None:
+            return None
+        return (
+            len(self._program.model.graph)
+            if quick
+            else zlib.crc32(self._program.model_proto.SerializeToString())
+        )
+
+    def export(self) -> Export:
+        return export_proto(self._program.model_proto, self.name)

@@ -1,0 +1,115 @@
+"""How far a model's own floating-point arithmetic can be from the float64 graph."""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+
+from emlopt.export.onnx_model import stored_tensors
+from emlopt.graph.evaluate import evaluate, node_values
+from emlopt.graph.nodes import Affine, Graph, Input, Relu
+from emlopt.graph.reader import read_onnx
+from emlopt.solvers.arrays import Floats, chunks
+
+# The relative error of one operation. That of float64 also covers the graph's own folding and evaluation.
+_UNITS: dict[int, float] = {
+    TensorProto.DOUBLE: 2.0**-46,
+    TensorProto.FLOAT: 2.0**-24,
+    TensorProto.FLOAT16: 2.0**-11,
+    TensorProto.BFLOAT16: 2.0**-8,
+}
+_SAMPLES = 8
+# In standard deviations of the simulated error.
+_MARGIN = 16
+_CHUNK_ENTRIES = 2**16
+# A constant of these is a setting, not a weight.
+_TAKE_SETTINGS = frozenset({"Clip", "Dropout", "Pow", "Range", "Resize"})
+
+
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """Gives each sum a random error in proportion to its terms, and carries a few such samples to the output.
+
+    A worst-case bound would grow exponentially with depth, and soon excuse any fault.
+    """
+
+    graph: Graph
+    unit: float
+    # The graph read again with its constants disturbed. They reveal terms that cancelled when it was folded.
+    disturbed: tuple[Graph, ...] = ()
+
+    def __call__(self, points: Floats) -> Floats:
+        rows = _CHUNK_ENTRIES // max(node.size for node in self.graph.nodes)
+        spread = np.empty((len(points), self.graph.output_size))
+        for chunk in chunks(len(points), rows):
+            spread[chunk] = self._spread(points[chunk])
+        return _MARGIN * spread
+
+    def _spread(self, points: Floats) -> Floats:
+        random = np.random.default_rng(0)
+        values = node_values(self.graph, points)
+        errors: list[Floats] = []
+        for node in self.graph.nodes:
+            match node:
+                case Input():
+                    error = np.zeros((_SAMPLES, *points.shape))
+                case Affine():
+                    error = random.standard_normal((_SAMPLES, 1, node.size)) * self._own_error(node, values)
+                    for parent, weight in zip(node.parents, node.weights, strict=True):
+                        error += (errors[parent].reshape(-1, weight.shape[1]) @ weight.T).reshape(error.shape)
+                case Relu():
+                    before, error = values[node.parents[0]], errors[node.parents[0]]
+                    error = error * (before > -_MARGIN * np.abs(error).max(axis=0))
+                case _:
+                    assert_never(node)
+            errors.append(error)
+        spread: Floats = _root_mean_square(errors[-1])
+        if self.disturbed:
+            spread += _root_mean_square(np.array([evaluate(g, points) - values[-1] for g in self.disturbed]))
+        return spread
+
+    def _own_error(self, node: Affine, values: list[Floats]) -> Floats:
+        terms = np.tile(np.abs(node.bias), (len(values[0]), 1))
+        for parent, weight in zip(node.parents, node.weights, strict=True):
+            terms += np.abs(values[parent]) @ abs(weight).T
+        return self.unit * terms
+
+
+def _root_mean_square(samples: Floats) -> Floats:
+    result: Floats = np.sqrt(np.mean(samples**2, axis=0))
+    return result
+
+
+def rounding_unit(model: onnx.ModelProto) -> float:
+    """That of the coarsest precision in which the model computes."""
+    graph = model.graph
+    types = [value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)]
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "to":
+                types.append(attribute.i)
+            elif attribute.f not in (0.0, 1.0):
+                # ONNX has only float32 for a setting such as BatchNorm's epsilon.
+                types.append(TensorProto.FLOAT)
+    return max((_UNITS[kind] for kind in types if kind in _UNITS), default=_UNITS[TensorProto.FLOAT])
+
+
+def disturbed_graphs(model: onnx.ModelProto, name: str, unit: float) -> tuple[Graph, ...]:
+    """Rounded arithmetic is exact arithmetic on weights that are off by a few units."""
+    random = np.random.default_rng(0)
+    settings = {
+        tensor for node in model.graph.node if node.op_type in _TAKE_SETTINGS for tensor in node.input
+    }
+    graphs = []
+    for _ in range(_SAMPLES):
+        copy = onnx.ModelProto()
+        copy.CopyFrom(model)
+        for tensor_name, tensor in stored_tensors(copy):
+            if tensor.data_type in _UNITS and tensor_name not in settings:
+                weights = numpy_helper.to_array(tensor)
+                moved = weights * (1 + 2 * unit * random.standard_normal(weights.shape))
+                tensor.CopyFrom(numpy_helper.from_array(np.asarray(moved, weights.dtype), tensor.name))
+        graphs.append(read_onnx(copy, name).graph)
+    return tuple(graphs)

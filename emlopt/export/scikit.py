@@ -1,0 +1,83 @@
+"""scikit-learn estimators. The stock converter rounds or refuses too many, so the nodes are written here."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from emlopt.export.fingerprint import fingerprint
+from emlopt.export.scikit_regressors import LINEAR_REGRESSORS, write_linear, write_perceptron
+from emlopt.export.source import Export, Request, Tensors, brief, package_of
+from emlopt.export.writer import GraphWriter
+from emlopt.solvers.errors import InputError, UnsupportedError
+
+# By the name of the class, so that only the user's own estimators are ever imported.
+WRITERS: dict[str, Callable[[GraphWriter, Any, str], str]] = {
+    "MLPRegressor": write_perceptron,
+    **dict.fromkeys(LINEAR_REGRESSORS, write_linear),
+}
+_PREDICTING_METHODS = frozenset(
+    {"predict", "predict_proba", "transform", "decision_function", "_decision_function", "_forward_pass_fast"}
+)
+
+
+def write_estimator(writer: GraphWriter, estimator: Any, tensor: str) -> str:
+    """Appends the estimator's nodes, and returns the name of its output."""
+    return _writer_for(estimator)(writer, estimator, tensor)
+
+
+def _writer_for(estimator: Any) -> Callable[[GraphWriter, Any, str], str]:
+    name, lineage = type(estimator).__name__, type(estimator).__mro__
+    stock = next(kind for kind in lineage if package_of(kind) == "sklearn")
+    if stock.__name__ not in WRITERS:
+        raise UnsupportedError(
+            f"The {name} is not an estimator that emlopt can import. Use an MLPRegressor or a linear regressor."
+        )
+    for owner in (estimator, *lineage[: lineage.index(stock)]):
+        for method in sorted(_PREDICTING_METHODS.intersection(vars(owner))):
+            raise UnsupportedError(
+                f"The {name} overrides `{method}`, and emlopt cannot read that code. "
+                f"Give a plain {stock.__name__}, and write the rest as Pyomo constraints."
+            )
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        raise InputError(f"The {name} is not fitted. Call its `fit` first.") from None
+    return WRITERS[stock.__name__]
+
+
+class ScikitSource:
+    def __init__(self, request: Request) -> None:
+        self._estimator = request.model
+        self._input_count = request.input_count
+        self.name = f"The {type(request.model).__name__}"
+
+    def fingerprint(self, quick: bool) -> int:
+        return fingerprint(self._estimator, _contents, quick)
+
+    def export(self) -> Export:
+        estimator, writer = self._estimator, GraphWriter()
+        # An estimator whose coefficients were set by hand does not know its width.
+        tensor = writer.input(getattr(estimator, "n_features_in_", self._input_count))
+        try:
+            output = write_estimator(writer, estimator, tensor)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.name} has missing or malformed fitted attributes ({brief(error)}). Fit it again."
+            ) from error
+        names = tuple((str(name), 1) for name in getattr(estimator, "feature_names_in_", ()))
+        return Export(writer.finish(output), self._predict, names)
+
+    def _predict(self, inputs: Tensors, outputs: Sequence[str]) -> list[NDArray[Any]]:
+        # An estimator fitted on named columns warns about a bare array.
+        with warnings.catch_warnings(action="ignore"):
+            return [np.asarray(self._estimator.predict(*inputs.values()))]
+
+
+def _contents(value: object) -> object:
+    return vars(value) if isinstance(value, BaseEstimator) else None

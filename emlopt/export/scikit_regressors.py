@@ -1,0 +1,50 @@
+"""The ONNX nodes of scikit-learn's linear regressors and multi-layer perceptron."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from emlopt.export.writer import GraphWriter
+
+_ACTIVATIONS = {"identity": "Identity", "relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "exp": "Exp"}
+
+LINEAR_REGRESSORS = (
+    "ARDRegression",
+    "BayesianRidge",
+    "ElasticNet",
+    "ElasticNetCV",
+    "HuberRegressor",
+    "Lars",
+    "LarsCV",
+    "Lasso",
+    "LassoCV",
+    "LassoLars",
+    "LassoLarsCV",
+    "LassoLarsIC",
+    "LinearRegression",
+    "MultiTaskElasticNet",
+    "MultiTaskElasticNetCV",
+    "MultiTaskLasso",
+    "MultiTaskLassoCV",
+    "OrthogonalMatchingPursuit",
+    "OrthogonalMatchingPursuitCV",
+    "PassiveAggressiveRegressor",
+    "QuantileRegressor",
+    "Ridge",
+    "RidgeCV",
+    "SGDRegressor",
+    "TheilSenRegressor",
+)
+
+
+def write_linear(writer: GraphWriter, estimator: Any, tensor: str) -> str:
+    weight = np.atleast_2d(estimator.coef_.toarray() if issparse(estimator.coef_) else estimator.coef_)
+    return writer.dense(tensor, weight.T, np.broadcast_to(estimator.intercept_, len(weight)))
+
+
+def write_perceptron(writer: GraphWriter, estimator: Any, tensor: str) -> str:
+    activations = [estimator.activation] * (len(estimator.coefs_) - 1) + [estimator.out_activation_]
+    for weight, bias, activation in zip(estimator.coefs_, estimator.intercepts_, activations, strict=True):
+        tensor = writer.node(_ACTIVATIONS[activation], writer.dense(tensor, weight, bias))
+    return tensor

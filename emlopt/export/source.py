@@ -1,0 +1,92 @@
+"""What every framework provides, and which one an object belongs to."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Protocol, TypeAlias
+
+import onnx
+from numpy.typing import NDArray
+
+from emlopt.solvers.errors import InputError, UnsupportedError
+
+Tensors: TypeAlias = dict[str, NDArray[Any]]
+InputShape: TypeAlias = Sequence[int] | Sequence[Sequence[int]] | None
+
+
+class Runner(Protocol):
+    """A model's own prediction code. It can be pickled."""
+
+    def __call__(self, inputs: Tensors, outputs: Sequence[str]) -> Sequence[NDArray[Any]]: ...
+
+
+@dataclass(frozen=True)
+class Export:
+    model: onnx.ModelProto
+    run: Runner
+    # Names and widths, where they are not those of the ONNX inputs. Empty if the inputs have no names.
+    input_names: tuple[tuple[str, int], ...] | None = None
+
+
+class Source(Protocol):
+    """A trained model in its user's hands, where it may change at any time."""
+
+    @property
+    def name(self) -> str:
+        """For the start of a message."""
+
+    def fingerprint(self, quick: bool) -> int | None:
+        """A digest of the model's state, or None if it is gone. A quick one may miss a small change."""
+
+    def export(self) -> Export: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    """A model, and what its user said about its inputs."""
+
+    model: Any
+    input_count: int
+    input_shape: InputShape
+
+
+# A base class, as "package.Name" so that no framework is imported -> the module and class of its source.
+_SOURCES = {
+    "torch.Module": ("torch_module", "TorchSource"),
+    "torch.ONNXProgram": ("onnx_model", "ProgramSource"),
+    "sklearn.BaseEstimator": ("scikit", "ScikitSource"),
+}
+
+
+def package_of(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def source_of(request: Request) -> Source:
+    module, name = _source_entry(request.model)
+    source: Source = getattr(import_module(f"emlopt.export.{module}"), name)(request)
+    if request.input_shape is not None and module != "torch_module":
+        raise InputError(f"{source.name} knows its own inputs. Leave out `input_shape`, which is for torch.")
+    return source
+
+
+def _source_entry(model: object) -> tuple[str, str]:
+    if isinstance(model, str | os.PathLike):
+        return "onnx_file", "FileSource"
+    if isinstance(model, onnx.ModelProto):
+        return "onnx_model", "ProtoSource"
+    if isinstance(model, type):
+        raise InputError(f"The model is the class {model.__name__}. Give a trained instance of it.")
+    for kind in type(model).__mro__:
+        if entry := _SOURCES.get(f"{package_of(kind)}.{kind.__name__}"):
+            return entry
+    raise UnsupportedError(
+        f"The model is of type {type(model).__name__}, which emlopt cannot import. Give a torch module, a fitted "
+        "scikit-learn estimator, an onnx.ModelProto, or the path of an ONNX file."
+    )
+
+
+def brief(error: BaseException) -> str:
+    """Another library's error, short enough to quote."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

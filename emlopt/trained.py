@@ -1,0 +1,82 @@
+"""A user's trained model -> its graph, checked against its own predictions."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from weakref import WeakValueDictionary
+
+from emlopt.export.agreement import check_export, misfit, probe_points
+from emlopt.export.native import Native
+from emlopt.export.rounding import Rounding
+from emlopt.export.source import InputShape, Request, Source, source_of
+from emlopt.graph.nodes import Graph
+from emlopt.graph.reader import read_onnx
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrainedModel:
+    """A model as it was when it was imported.
+
+    Attributes:
+        name: For the start of a message, such as "The MLPRegressor".
+        input_names: The name and width of each part of the flat input, if the model names them.
+        predict: Points -> outputs, one line each, by the model's own code.
+        rounding: Points -> how far from the graph the model's own precision can put each output.
+    """
+
+    name: str
+    graph: Graph
+    input_names: tuple[tuple[str, int], ...] | None
+    predict: Native
+    rounding: Rounding
+    _source: Source
+    _quick_fingerprint: int | None
+    _fingerprint: int | None
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def refreshed(self) -> "TrainedModel":
+        """The model as it is now: `self` if it is unchanged, or if its file is gone."""
+        fingerprint = self._source.fingerprint(quick=False)
+        if fingerprint is None or (fingerprint == self._fingerprint and self._still_agrees()):
+            return self
+        return _import(self._source)
+
+    def _still_agrees(self) -> bool:
+        """A model can also depend on what no fingerprint sees, such as a global variable or a hook."""
+        points = probe_points(self.predict, self.graph.input_size)
+        return bool(misfit(self.predict(points), points, self.rounding).max() <= 1)
+
+
+# An entry lives as long as a Predictor uses it. It holds its model, so that the id cannot be reused.
+_imported: WeakValueDictionary[tuple[object, int, str], TrainedModel] = WeakValueDictionary()
+
+
+def load_model(model: object, input_count: int, input_shape: InputShape = None) -> TrainedModel:
+    """Imports the model, or returns the last import if a quick look finds it unchanged.
+
+    `input_count` is how many entries the user gave, from which a torch module's input shape is inferred.
+    Call `refreshed` before relying on the graph: only that reads every weight of a large model.
+    """
+    identity = Path(os.fsdecode(model)).absolute() if isinstance(model, str | os.PathLike) else id(model)
+    key = (identity, input_count, repr(input_shape))
+    trained = _imported.get(key)
+    if trained is None or trained._source.fingerprint(quick=True) != trained._quick_fingerprint:
+        trained = _imported[key] = _import(source_of(Request(model, input_count, input_shape)))
+    return trained
+
+
+def _import(source: Source) -> TrainedModel:
+    export = source.export()
+    reading = read_onnx(export.model, source.name)
+    graph = reading.graph
+    native = Native(source.name, export.run, reading.inputs, reading.outputs, graph.output_size, True)
+    native, rounding = check_export(export.model, graph, native)
+    names = export.input_names
+    if names is None:
+        names = tuple((tensor.name, math.prod(tensor.shape)) for tensor in reading.inputs)
+    fingerprints = source.fingerprint(quick=True), source.fingerprint(quick=False)
+    return TrainedModel(source.name, graph, names or None, native, rounding, source, *fingerprints)
