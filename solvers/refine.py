@@ -11,9 +11,9 @@ from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Backend, Outcome, Settings, Status
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.errors import SolverError
-from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
+from emlopt.solvers.rays import directions, has_ray
 from emlopt.solvers.repair import Repairer
 from emlopt.solvers.scaling import solve_scaled
 
@@ -110,14 +110,9 @@ def _solve(
 def _has_ray(relaxation: Program, proof: Proof) -> bool:
     """Whether the objective falls without end while the nonlinear part stands still."""
     curved = np.concatenate([link.curved_inputs.ravel() for link in proof.repairer.links])
-    # Directions of recession: every finite side becomes zero.
-    lower, upper, row_lower, row_upper = (
-        np.where(np.isinf(side), side, 0.0)
-        for side in (relaxation.lower, relaxation.upper, relaxation.row_lower, relaxation.row_upper)
-    )
-    lower[curved] = upper[curved] = 0.0
-    cone = replace(relaxation, lower=lower, upper=upper, row_lower=row_lower, row_upper=row_upper)
-    return WarmLp(cone).solve().status is Status.unbounded
+    steps = directions(relaxation)
+    steps.lower[curved] = steps.upper[curved] = 0.0
+    return has_ray(steps)
 
 
 def _settle_unbounded(

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import signal
 import threading
 
@@ -171,8 +170,16 @@ def test_the_time_limit_keeps_the_best_solution_and_a_bound():
 
 def test_ctrl_c_keeps_the_best_solution():
     net, m = hard_model()
-    threading.Timer(2.0, os.kill, (os.getpid(), signal.SIGINT)).start()
-    assert_stopped_with_a_true_solution(emlopt.solve(m), net, m)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(2.0, signal.raise_signal, [signal.SIGINT])
+    timer.start()
+    try:
+        result = emlopt.solve(m, time_limit=30)
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
+    assert result.seconds < 15
+    assert_stopped_with_a_true_solution(result, net, m)
 
 
 def test_a_terminal_gets_progress_and_the_log_comes_on_request(monkeypatch, capfd):

@@ -54,12 +54,6 @@ def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
     )
 
 
-def finite_box(batch: Batch, lower: Floats, upper: Floats) -> Interval:
-    """Row by row, the bounds of the decisions, with zeros for open ones, which then must not matter."""
-    closed = np.isfinite(lower) & np.isfinite(upper)
-    return Interval(np.where(closed, lower, 0.0), np.where(closed, upper, 0.0))
-
-
 def _settle(program: Program, batches: list[Batch], lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     """Alternate between the host's rows and the graphs, for a batch of boxes, while that gains something."""
     seen_lower, seen_upper = np.full_like(lower, -np.inf), np.full_like(upper, np.inf)

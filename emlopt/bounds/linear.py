@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import assert_never
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from emlopt.batch import CHUNK, Batch
-from emlopt.graph.nodes import Affine, Input, Matrix, Relu
+from emlopt.graph.nodes import Affine, Input, Relu
+from emlopt.graph.tensor import dense
 from emlopt.solvers.arrays import Floats, Ints, chunks
 
 
@@ -77,7 +77,7 @@ def _affine_bounds(batch: Batch, box: Interval, bounds: list[Interval], node: Af
     for entries in chunks(node.size, 8 * CHUNK // widest):
         count = len(node.bias[entries])
         lines = {
-            parent: np.vstack([dense := _dense(weight[entries]), -dense])
+            parent: np.vstack([own := dense(weight[entries]), -own])
             for parent, weight in zip(node.parents, node.weights, strict=True)
         }
         for rows in chunks(len(batch), CHUNK // (count * widest)):
@@ -130,7 +130,3 @@ def _relu_lines(before: Interval) -> tuple[Floats, Floats, Floats]:
 def _least(slopes: Floats, box: Interval) -> Floats:
     least: Floats = (slopes @ box.middle[..., None] - np.abs(slopes) @ box.radius[..., None])[..., 0]
     return least
-
-
-def _dense(weight: Matrix) -> Floats:
-    return weight.toarray() if isinstance(weight, csr_array) else weight

@@ -1,0 +1,29 @@
+"""How large a model may be. Each limit is checked before the memory for it is taken."""
+
+import math
+from collections.abc import Iterable
+
+from emlopt.solvers.errors import EmloptError
+
+MAX_OPERATORS = 10_000
+MAX_TENSOR_ENTRIES = 2**23
+MAX_NEURONS = 2**20
+# Of all tensors and of the matrices between them, as the reader comes to hold them.
+MAX_HELD_NUMBERS = 2**26
+
+
+class RefusalError(EmloptError):
+    """Why an operator cannot be read, as the rest of a sentence that the reader starts with the operator."""
+
+
+def require_at_most(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise RefusalError(f"needs {count:,} {what}, past the limit of {limit:,}. Use a smaller model.")
+
+
+def checked_shape(sizes: Iterable[int]) -> tuple[int, ...]:
+    shape = tuple(map(int, sizes))
+    if min(shape, default=0) < 0:
+        raise ValueError(f"the shape {shape} has a negative size")
+    require_at_most(math.prod(max(size, 1) for size in shape), MAX_TENSOR_ENTRIES, "entries in one tensor")
+    return shape

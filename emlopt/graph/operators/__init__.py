@@ -1,0 +1,11 @@
+"""What each ONNX operator means. A new operator is one function, and one entry in its file's table."""
+
+from emlopt.graph.operators import activations, arithmetic, constants, movement
+from emlopt.graph.operators.call import Operator
+
+OPERATORS: dict[str, Operator] = {
+    **constants.OPERATORS,
+    **movement.OPERATORS,
+    **arithmetic.OPERATORS,
+    **activations.OPERATORS,
+}

@@ -1,0 +1,100 @@
+"""Operators that make constants or compute with them, as exporters do for shapes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from emlopt.graph.limits import RefusalError, checked_shape
+from emlopt.graph.operators.call import Call, Operator
+from emlopt.graph.tensor import Constant, Symbolic, Tensor, common_shape
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return "float" in dtype.name
+
+
+def widened(array: Constant) -> Constant:
+    """Constants fold in float64, which holds every narrower float exactly."""
+    return array.astype(np.float64) if is_float(array.dtype) else array
+
+
+def _constant(call: Call) -> Tensor:
+    ((name, value),) = call.attributes.items()
+    if name == "sparse_value":
+        raise RefusalError("is a sparse tensor. Export the model with dense weights.")
+    return np.asarray(value)
+
+
+def _constant_of_shape(call: Call) -> Tensor:
+    return np.full(checked_shape(call.constant(0)), call.get("value", np.zeros(1)).ravel()[0])
+
+
+def _shape(call: Call) -> Tensor:
+    return np.array(call.tensor().shape[call.get("start", 0) : call.get("end")], dtype=np.int64)
+
+
+def _range(call: Call) -> Tensor:
+    start, stop, step = (call.constant(i).item() for i in range(3))
+    (count,) = checked_shape([max(math.ceil((stop - start) / step), 0)])
+    return np.asarray(start + step * np.arange(count))
+
+
+def _converted(tensor: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    if not isinstance(tensor, Symbolic):
+        return widened(tensor.astype(dtype))
+    if not is_float(dtype):
+        raise RefusalError(f"rounds a value that depends on the inputs to {dtype}. Keep it a float.")
+    return tensor
+
+
+def _cast(call: Call) -> Tensor:
+    return _converted(call.tensor(), helper.tensor_dtype_to_np_dtype(call.attributes["to"]))
+
+
+def _cast_like(call: Call) -> Tensor:
+    like = call.tensor(1)
+    return _converted(call.tensor(), np.dtype(np.float64) if isinstance(like, Symbolic) else like.dtype)
+
+
+def _folding(function: Callable[..., Any]) -> Operator:
+    def fold(call: Call) -> Tensor:
+        arguments = [call.constant(position) for position in range(len(call.inputs))]
+        common_shape(*arguments)
+        if isinstance(function, np.ufunc) and len(arguments) != function.nin:
+            raise ValueError(f"it takes {function.nin} inputs")
+        return np.asarray(function(*arguments))
+
+    return fold
+
+
+def _reduce_product(call: Call) -> Tensor:
+    axes = call.setting("axes", 1)
+    return np.asarray(call.constant(0).prod(tuple(axes) if axes else None, keepdims=call.get("keepdims", 1) > 0))
+
+
+OPERATORS: dict[str, Operator] = {
+    "Constant": _constant,
+    "ConstantOfShape": _constant_of_shape,
+    "Shape": _shape,
+    "Size": lambda call: np.array(call.tensor().size),
+    "Range": _range,
+    "Cast": _cast,
+    "CastLike": _cast_like,
+    "ReduceProd": _reduce_product,
+    "Mod": lambda call: _folding(np.fmod if call.get("fmod") else np.mod)(call),
+    "And": _folding(np.logical_and),
+    "Ceil": _folding(np.ceil),
+    "Equal": _folding(np.equal),
+    "Floor": _folding(np.floor),
+    "Greater": _folding(np.greater),
+    "Less": _folding(np.less),
+    "Not": _folding(np.logical_not),
+    "Or": _folding(np.logical_or),
+    "Pow": _folding(np.power),
+    "Reciprocal": _folding(np.reciprocal),
+    "Sqrt": _folding(np.sqrt),
+    "Where": _folding(np.where),
+}

@@ -1,0 +1,159 @@
+"""ONNX -> graph IR, by running the operators on symbolic tensors for one row."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from emlopt.graph.limits import MAX_HELD_NUMBERS, MAX_OPERATORS, RefusalError, checked_shape, require_at_most
+from emlopt.graph.nodes import Graph
+from emlopt.graph.operators import OPERATORS
+from emlopt.graph.operators.call import Call
+from emlopt.graph.operators.constants import is_float, widened
+from emlopt.graph.tape import Tape
+from emlopt.graph.tensor import Constant, Symbolic, Tensor, held_numbers, joined
+from emlopt.solvers.errors import InputError, UnsupportedError
+
+_DEFAULT_DOMAINS = ("", "ai.onnx")
+# What NumPy and onnx raise on shapes, types and attributes that make no sense.
+_MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+
+
+@dataclass(frozen=True)
+class InputTensor:
+    name: str
+    # For one row, so a batch axis has size 1.
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The graph takes the inputs and gives the outputs one after the other, each flat in C order."""
+
+    graph: Graph
+    inputs: tuple[InputTensor, ...]
+    outputs: tuple[str, ...]
+
+
+def read_onnx(model: onnx.ModelProto, name: str) -> Reading:
+    """`name` is how messages start, such as "The file 'net.onnx'"."""
+    with np.errstate(all="ignore"), _blaming(name):
+        return _read(model, name)
+
+
+def _read(model: onnx.ModelProto, name: str) -> Reading:
+    graph = model.graph
+    require_at_most(len(graph.node), MAX_OPERATORS, "operators")
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    inputs = tuple(_input_tensor(value) for value in graph.input if value.name not in stored)
+    outputs = tuple(value.name for value in graph.output)
+    nodes = _in_order(graph, {*stored, *(tensor.name for tensor in inputs)}, outputs)
+    if unknown := sorted({_full_name(node) for node in nodes} - OPERATORS.keys()):
+        raise UnsupportedError(
+            f"{name} uses {', '.join(unknown)}, which emlopt does not take. "
+            "Build the model from the operators in docs/models.md."
+        )
+
+    (size,) = checked_shape([sum(math.prod(tensor.shape) for tensor in inputs)])
+    tape, whole, start = Tape(size), Symbolic.of_node(0, (size,)), 0
+    values: dict[str, Tensor] = {}
+    for tensor in inputs:
+        values[tensor.name] = whole.taken(start + np.arange(math.prod(tensor.shape)).reshape(tensor.shape))
+        start += math.prod(tensor.shape)
+
+    def value_of(key: str) -> Tensor:
+        if key not in values:
+            values[key] = _array(stored[key])
+        return values[key]
+
+    opset = max((entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAINS), default=20)
+    held = 0
+    for node in nodes:
+        with _blaming(f"{name} has an operator {node.op_type} ({node.name or node.output[0]}) that"):
+            attributes = {attribute.name: _attribute(attribute) for attribute in node.attribute}
+            arguments = [value_of(key) if key else None for key in node.input]
+            result = OPERATORS[node.op_type](Call(arguments, attributes, len(node.output), opset, tape))
+            results = [result] if isinstance(result, Symbolic | np.ndarray) else result
+            values.update(zip(node.output, results, strict=False))
+            held += sum(map(held_numbers, results))
+            require_at_most(held, MAX_HELD_NUMBERS, "numbers in all")
+    output = joined([value_of(key) for key in outputs])
+    if not size or not output.size:
+        raise ValueError("it has no inputs or no outputs")
+    return Reading(tape.finish(output), inputs, outputs)
+
+
+@contextmanager
+def _blaming(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except RefusalError as refusal:
+        raise UnsupportedError(f"{subject} {refusal}") from None
+    except _MALFORMED as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        raise InputError(f"{subject} is malformed: {cause}. Export the model again.") from error
+
+
+def _full_name(node: onnx.NodeProto) -> str:
+    standard = node.domain in (*_DEFAULT_DOMAINS, "ai.onnx.ml")
+    return str(node.op_type) if standard else f"{node.domain}.{node.op_type}"
+
+
+def _in_order(graph: onnx.GraphProto, given: set[str], outputs: tuple[str, ...]) -> list[onnx.NodeProto]:
+    """The nodes that the outputs need, each after those that it needs."""
+    nodes, maker = list(graph.node), {}
+    for index, node in enumerate(nodes):
+        for key in filter(None, node.output):
+            if key in maker or key in given:
+                raise ValueError(f"the tensor {key!r} is defined twice")
+            maker[key] = index
+    needs: nx.DiGraph[int] = nx.DiGraph()
+    needs.add_node(len(nodes))
+    pending = [(len(nodes), key) for key in outputs]
+    for user, key in pending:
+        if key in maker:
+            if maker[key] not in needs:
+                pending += [(maker[key], needed) for needed in nodes[maker[key]].input if needed]
+            needs.add_edge(maker[key], user)
+        elif key not in given:
+            raise ValueError(f"nothing defines the tensor {key!r}")
+    try:
+        return [nodes[index] for index in list(nx.lexicographical_topological_sort(needs))[:-1]]
+    except nx.NetworkXUnfeasible:
+        raise ValueError("its operators form a cycle") from None
+
+
+def _input_tensor(value: onnx.ValueInfoProto) -> InputTensor:
+    kind = value.type.tensor_type
+    sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in kind.shape.dim]
+    if not kind.HasField("shape") or None in sizes[1:]:
+        raise RefusalError(
+            f"has an input {value.name!r} of unknown shape. Export it with every axis fixed but the batch axis."
+        )
+    dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type)
+    if not is_float(dtype) and dtype.kind not in "biu":
+        raise RefusalError(f"has an input {value.name!r} that is not numeric. Export it with numbers as inputs.")
+    return InputTensor(value.name, checked_shape(size or 1 for size in sizes), dtype)
+
+
+def _array(tensor: onnx.TensorProto) -> Constant:
+    checked_shape(tensor.dims)
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        raise ValueError(f"the external data of {tensor.name!r} is not loaded")
+    return widened(numpy_helper.to_array(tensor))
+
+
+def _attribute(attribute: onnx.AttributeProto) -> Any:
+    value = helper.get_attribute_value(attribute)
+    if isinstance(value, onnx.TensorProto):
+        return _array(value)
+    if attribute.type == onnx.AttributeProto.STRINGS:
+        return [item.decode() for item in value]
+    return value.decode() if isinstance(value, bytes) else value
