@@ -47,9 +47,7 @@ def _flat(value: Any) -> Iterator[Entry]:
         yield from value.values() if value.is_indexed() else [value]
     elif isinstance(value, np.ndarray):
         yield from _flat(value.tolist())
-    elif isinstance(value, IndexedComponent_slice | Iterable) and not isinstance(
-        value, Mapping | set | frozenset
-    ):
+    elif isinstance(value, IndexedComponent_slice | Iterable) and not isinstance(value, Mapping | set | frozenset):
         for item in value:
             yield from _flat(item)
     else:
@@ -69,9 +67,7 @@ def read_rows(inputs: Any) -> tuple[list[Row], bool]:
     if is_table(inputs):
         names = [str(name) for name in inputs.columns]
         if len(set(names)) < len(names):
-            raise InputError(
-                f"The table of inputs repeats a column name: {names}. Keep one column of each name."
-            )
+            raise InputError(f"The table of inputs repeats a column name: {names}. Keep one column of each name.")
         lines = zip(*(column.tolist() for _, column in inputs.items()), strict=True)
         rows, many = [_row(dict(zip(names, line, strict=True))) for line in lines], True
     else:
@@ -103,9 +99,7 @@ def in_model_order(row: Row, trained: TrainedModel, where: str, from_table: bool
 
 def _by_name(row: dict[str, list[Entry]], trained: TrainedModel, where: str, from_table: bool) -> list[Entry]:
     widths = dict(trained.input_names or ())
-    nameless = not widths or (
-        len(widths) == 1 and row.keys() != widths.keys() and trained.graph.input_size > 1
-    )
+    nameless = not widths or (len(widths) == 1 and row.keys() != widths.keys() and trained.graph.input_size > 1)
     if from_table and (nameless or (len(widths) == 1 == len(row))):
         return [entry for group in row.values() for entry in group]
     if nameless:
@@ -114,9 +108,7 @@ def _by_name(row: dict[str, list[Entry]], trained: TrainedModel, where: str, fro
             "Give a list in the order of the training data."
         )
     for name in row.keys() - widths.keys():
-        raise InputError(
-            f"{trained.name} has no input {name!r}, which {where} names. {suggestion(name, list(widths))}"
-        )
+        raise InputError(f"{trained.name} has no input {name!r}, which {where} names. {suggestion(name, list(widths))}")
     for name, width in widths.items():
         if name not in row:
             raise InputError(f"{trained.name} needs the input {name!r}, which {where} lacks. Add it.")

@@ -61,9 +61,7 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
             for batch, positions in parts[id(predictor)]:
                 box = Interval(program.lower[batch.inputs], program.upper[batch.inputs])
                 variables = _pin_inputs(sheet, predictor, host, batch, positions, box)
-                variables += [
-                    variable for row in positions for variable in predictor.declaration.outputs[row]
-                ]
+                variables += [variable for row in positions for variable in predictor.declaration.outputs[row]]
                 sheet.write(_encode(batch, box, relu, collapse), positions, variables)
     # Nothing above touches the model, so an error there leaves it as it was.
     for predictor, sheet in zip(predictors, sheets, strict=True):

@@ -58,9 +58,7 @@ def _evaluating(what: Any) -> Iterator[None]:
         yield
     except (ValueError, TypeError, ArithmeticError) as error:
         cause = " ".join(str(error).split())
-        raise InputError(
-            f"{what} cannot be evaluated: {cause} Give each Param and fixed Var a number."
-        ) from None
+        raise InputError(f"{what} cannot be evaluated: {cause} Give each Param and fixed Var a number.") from None
 
 
 class Host:
@@ -144,9 +142,7 @@ class Host:
             )
         if not finite:
             raise InputError(f"{owner} holds a NaN or an infinite number. Check its Params and fixed Vars.")
-        linear = {
-            self.column(v): float(c) for v, c in zip(parts.linear_vars, parts.linear_coefs, strict=True)
-        }
+        linear = {self.column(v): float(c) for v, c in zip(parts.linear_vars, parts.linear_coefs, strict=True)}
         form: Form = {}
         for pair, coefficient in zip(parts.quadratic_vars, parts.quadratic_coefs, strict=True):
             left, right = sorted(map(self.column, pair))
@@ -162,9 +158,7 @@ class Host:
         what = _InputOf(entry, owner)
         constant, linear, form = self._terms(entry, what)
         if form:
-            raise UnsupportedError(
-                f"{what} is not linear. Give it a Var of its own, tied to it by a constraint."
-            )
+            raise UnsupportedError(f"{what} is not linear. Give it a Var of its own, tied to it by a constraint.")
         return constant, {column: c for column, c in linear.items() if c}
 
     def column(self, variable: VarData) -> int:
@@ -218,9 +212,7 @@ class Host:
         coefficients = np.array([c for linear, _, _ in self._rows for c in linear.values()], dtype=float)
         matrix = csr_array((coefficients, columns, starts), (len(self._rows), size))
         matrix.eliminate_zeros()
-        row_lower, row_upper = (
-            np.array([sides for _, *sides in self._rows], dtype=float).reshape(-1, 2).T.copy()
-        )
+        row_lower, row_upper = np.array([sides for _, *sides in self._rows], dtype=float).reshape(-1, 2).T.copy()
         whole = integer > 0
         lower[whole], upper[whole] = np.ceil(lower[whole] - 1e-9), np.floor(upper[whole] + 1e-9)
         linear = Program(
@@ -251,7 +243,5 @@ def _users(model: BlockData, kind: type) -> Iterator[Any]:
     """The active components of a kind, without those that emlopt wrote."""
     for component in model.component_data_objects(kind, active=True):
         block = component.parent_block()
-        if not isinstance(block, Encoding) and not (
-            isinstance(block, Predictor) and component is block.placeholder
-        ):
+        if not isinstance(block, Encoding) and not (isinstance(block, Predictor) and component is block.placeholder):
             yield component

@@ -79,9 +79,7 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
             self._make_outputs()
         # Other solvers skip components that they do not know, but all refuse a function that they do not know.
         self.unencoded = Var()
-        call = UnaryFunctionExpression(
-            (self.unencoded,), PLACEHOLDER_FUNCTION, _ZeroUnlessFixed(self.unencoded)
-        )
+        call = UnaryFunctionExpression((self.unencoded,), PLACEHOLDER_FUNCTION, _ZeroUnlessFixed(self.unencoded))
         self.placeholder = Constraint(expr=call == 0)
 
     def _declare_pending(self, model: object, inputs: Any, outputs: Any, input_shape: Any) -> None:

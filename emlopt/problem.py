@@ -53,15 +53,11 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
             offset, entries = _read_inputs(host, predictor, position)
             decisions: dict[int, int] = {}
             pattern = tuple(
-                (i, decisions.setdefault(column, len(decisions)))
-                for i, terms in entries.items()
-                for column in terms
+                (i, decisions.setdefault(column, len(decisions))) for i, terms in entries.items() for column in terms
             )
             coefficients = [coefficient for terms in entries.values() for coefficient in terms.values()]
             outputs = [_output_column(host, variable, claimed, decisions) for variable in variables]
-            groups[key, pattern].append(
-                _Row((predictor, position), offset, coefficients, list(decisions), outputs)
-            )
+            groups[key, pattern].append(_Row((predictor, position), offset, coefficients, list(decisions), outputs))
 
     batches, origins = [], []
     for (key, pattern), rows in groups.items():
@@ -84,9 +80,7 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
 def _refreshed(predictor: Predictor) -> TrainedModel:
     declared = predictor.declaration.trained
     trained = declared.refreshed()
-    shapes = [
-        (model.graph.input_size, model.graph.output_size, model.input_names) for model in (declared, trained)
-    ]
+    shapes = [(model.graph.input_size, model.graph.output_size, model.input_names) for model in (declared, trained)]
     if shapes[0] != shapes[1]:
         raise InputError(
             f"{trained.name} has other inputs or outputs than when {predictor.name} was declared. Declare it again."
@@ -94,9 +88,7 @@ def _refreshed(predictor: Predictor) -> TrainedModel:
     return trained
 
 
-def _read_inputs(
-    host: Host, predictor: Predictor, position: int
-) -> tuple[list[float], dict[int, dict[int, float]]]:
+def _read_inputs(host: Host, predictor: Predictor, position: int) -> tuple[list[float], dict[int, dict[int, float]]]:
     """The constant of each input, and the terms of those that have any."""
     declared = predictor.declaration.inputs[position]
     offset, entries = [], {}

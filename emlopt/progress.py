@@ -35,9 +35,7 @@ class ProgressLine:
         if self._done.wait(QUIET_SECONDS):
             return
         while True:
-            best, bound = (
-                f"{self._sign * v:.6g}" if math.isfinite(v) else "-" for v in (self._best, self._bound)
-            )
+            best, bound = (f"{self._sign * v:.6g}" if math.isfinite(v) else "-" for v in (self._best, self._bound))
             seconds = time.perf_counter() - self._started
             _draw(f"emlopt: {seconds:.0f} s, best {best}, bound {bound} (Ctrl-C keeps the best)")
             if self._done.wait(0.25):

@@ -40,8 +40,8 @@ def require_bounded_inputs(problem: Problem, program: Program) -> None:
         for row, decision in np.argwhere(_is_open(program)[batch.inputs] & batch.nonlinear):
             column = batch.inputs[row, decision]
             raise InputError(
-                f"{problem.host.label(column)}, an input of {origin.rows[row][0].name}, {_lack(program, column)}, and the "
-                "encoding needs one. Bound the Var, or add constraints that limit it."
+                f"{problem.host.label(column)}, an input of {origin.rows[row][0].name}, {_lack(program, column)}, "
+                "and the encoding needs one. Bound the Var, or add constraints that limit it."
             )
 
 
@@ -62,10 +62,6 @@ def _is_open(program: Program) -> Bools:
 
 def _lack(program: Program, column: int) -> str:
     side, bound = (
-        ("lower", program.lower[column])
-        if program.lower[column] < -LARGEST_BOUND
-        else ("upper", program.upper[column])
+        ("lower", program.lower[column]) if program.lower[column] < -LARGEST_BOUND else ("upper", program.upper[column])
     )
-    return f"is unbounded: it has no {side} bound" + (
-        f" within {LARGEST_BOUND:g}" if np.isfinite(bound) else ""
-    )
+    return f"is unbounded: it has no {side} bound" + (f" within {LARGEST_BOUND:g}" if np.isfinite(bound) else "")

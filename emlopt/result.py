@@ -36,9 +36,7 @@ class Result:
         if self.objective is not None:
             lines["objective"] = f"{self.objective:.8g}"
         if math.isfinite(self.bound):
-            lines["bound"] = f"{self.bound:.8g}" + (
-                f" (gap {self.gap:.3%})" if math.isfinite(self.gap) else ""
-            )
+            lines["bound"] = f"{self.bound:.8g}" + (f" (gap {self.gap:.3%})" if math.isfinite(self.gap) else "")
         if self.max_error is not None:
             lines["max error"] = f"{self.max_error:.1e} against the trained model's own prediction"
         return "\n".join(f"{name:<11}{text}" for name, text in lines.items())

@@ -44,9 +44,7 @@ class Sheet:
                     variables[-1].domain = Binary
         for names, linear, row_lower, row_upper in builder.row_groups:
             entries = zip(linear.matrix.data.tolist(), linear.matrix.indices.tolist(), strict=True)
-            terms = [
-                MonomialTermExpression((coefficient, variables[column])) for coefficient, column in entries
-            ]
+            terms = [MonomialTermExpression((coefficient, variables[column])) for coefficient, column in entries]
             starts = linear.matrix.indptr.tolist()
             sides = zip(self._keys(names, rows), row_lower.tolist(), row_upper.tolist(), strict=True)
             for i, ((stem, key), low, high) in enumerate(sides):
@@ -54,9 +52,7 @@ class Sheet:
                 self.constrain(stem, key, body == low if low == high else (finite(low), body, finite(high)))
         for names, members in builder.exclusive_groups:
             for (stem, key), line in zip(self._keys(names, rows), members.tolist(), strict=True):
-                ordered = self._member_of(
-                    stem, key, lambda index: SOSConstraint(index, rule=_no_members, sos=1)
-                )
+                ordered = self._member_of(stem, key, lambda index: SOSConstraint(index, rule=_no_members, sos=1))
                 ordered.add(key, [variables[column] for column in line])
 
     def _keys(self, names: Names | None, rows: Ints) -> list[tuple[str, Key]]:

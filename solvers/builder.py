@@ -27,9 +27,7 @@ class Names:
 def box_program(lower: Floats, upper: Floats) -> Program:
     """Continuous columns with these bounds, and nothing else."""
     size, no_rows = len(lower), np.empty(0)
-    return Program(
-        np.zeros(size), 0.0, lower, upper, np.zeros(size, bool), csr_array((0, size)), no_rows, no_rows
-    )
+    return Program(np.zeros(size), 0.0, lower, upper, np.zeros(size, bool), csr_array((0, size)), no_rows, no_rows)
 
 
 class Builder:
@@ -68,9 +66,7 @@ class Builder:
         count = len(start)
         return Linear.of(self.add_columns(np.zeros(count), np.ones(count), names, integer=True, start=start))
 
-    def add_rows(
-        self, rows: Linear, lower: Floats | float, upper: Floats | float, names: Names | None = None
-    ) -> None:
+    def add_rows(self, rows: Linear, lower: Floats | float, upper: Floats | float, names: Names | None = None) -> None:
         self.row_groups.append((names, rows, lower - rows.constant, upper - rows.constant))
 
     def at_most(self, left: Linear, right: Linear, names: Names | None = None) -> None:

@@ -19,9 +19,7 @@ def add_choice(builder: Builder, owner: Ints, distance: Floats, names: Names | N
     nearest = run_argmin(np.nan_to_num(distance), owner)[np.cumsum(first) - 1]
     start = np.where(np.isnan(distance[later]), np.nan, later <= nearest[later])
     reached = builder.add_binaries(start, names and names.called("reached")[later])
-    chosen = (
-        Linear.fixed(first.astype(float)) + reached.summed(later, count) - reached.summed(later - 1, count)
-    )
+    chosen = Linear.fixed(first.astype(float)) + reached.summed(later, count) - reached.summed(later - 1, count)
     inner = later[later - 1 != np.flatnonzero(first)[np.cumsum(first)[later] - 1]] - 1
     builder.add_rows(chosen[inner], 0.0, np.inf, names and names.called("in_order")[inner])
     return chosen

@@ -151,9 +151,7 @@ def _outcome(model: gp.Model) -> Outcome:
         return UNBOUNDED
     proven = model.Status == GRB.OPTIMAL
     if not proven and model.Status not in _STOPPED:
-        raise SolverError(
-            f"Gurobi ended with status {model.Status}. Check the model's scaling, or try another solver."
-        )
+        raise SolverError(f"Gurobi ended with status {model.Status}. Check the model's scaling, or try another solver.")
     x = np.array(model.getAttr("X")) if model.SolCount else None
     return search_outcome(x, _bound(model, proven=proven), proven=proven)
 

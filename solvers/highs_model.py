@@ -22,9 +22,7 @@ def require(status: HighsStatus, action: str) -> None:
 def set_options(highs: Highs, **options: float | str) -> None:
     for name, value in options.items():
         if highs.setOptionValue(name, value) != HighsStatus.kOk:
-            raise SolverError(
-                f"HiGHS refused the option {name}={value!r}. Check the value, or upgrade highspy."
-            )
+            raise SolverError(f"HiGHS refused the option {name}={value!r}. Check the value, or upgrade highspy.")
 
 
 def new_highs() -> Highs:

@@ -20,9 +20,7 @@ class Linear:
         """The columns themselves, flat."""
         count = columns.size
         shape = (count, int(columns.max(initial=0)) + 1)
-        return Linear(
-            csr_array((np.ones(count), columns.ravel(), np.arange(count + 1)), shape), np.zeros(count)
-        )
+        return Linear(csr_array((np.ones(count), columns.ravel(), np.arange(count + 1)), shape), np.zeros(count))
 
     @staticmethod
     def fixed(values: Floats) -> "Linear":
@@ -51,9 +49,7 @@ class Linear:
 
     def summed(self, targets: Ints, count: int) -> "Linear":
         """A vector of `count` entries, each the sum of the entries that have it as their target."""
-        return self.mapped(
-            csr_array((np.ones(len(self)), (targets, np.arange(len(self)))), (count, len(self)))
-        )
+        return self.mapped(csr_array((np.ones(len(self)), (targets, np.arange(len(self)))), (count, len(self))))
 
     def widened(self, width: int) -> csr_array:
         return csr_array((self.matrix.data, self.matrix.indices, self.matrix.indptr), (len(self), width))

@@ -69,9 +69,7 @@ def write_tangent(builder: Builder, link: Link, points: Floats, names: Names | N
     jacobians = link.jacobians(points)
     row, output, column = np.nonzero(jacobians)
     moves = Linear.of(link.inputs[row, column]) - Linear.fixed(points[row, column])
-    change = (moves * jacobians[row, output, column]).summed(
-        row * link.outputs.shape[1] + output, link.outputs.size
-    )
+    change = (moves * jacobians[row, output, column]).summed(row * link.outputs.shape[1] + output, link.outputs.size)
     builder.equate(Linear.of(link.outputs), Linear.fixed(link.values(points)) + change, names)
 
 

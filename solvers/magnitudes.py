@@ -55,6 +55,5 @@ def _check_size(values: Floats, what: str, limit: float) -> None:
         raise InputError(f"The model's {what} is {largest} in one place. Replace it with a number.")
     if largest >= limit:
         raise UnsupportedError(
-            f"The model's largest {what} is {largest:g}, and solvers take only sizes below {limit:g}. "
-            + _RESCALE
+            f"The model's largest {what} is {largest:g}, and solvers take only sizes below {limit:g}. " + _RESCALE
         )

@@ -47,9 +47,7 @@ def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, F
         lower[:, whole], upper[:, whole] = np.minimum(low, high), high
         # A finite bound travels one row a sweep, however long the chain of rows is.
         spreading = np.isinf(lower).sum() + np.isinf(upper).sum() < np.isinf([old_lower, old_upper]).sum()
-        if not spreading and (
-            sweep >= MOST_SWEEPS or not has_shrunk(lower, upper, old_lower, old_upper).any()
-        ):
+        if not spreading and (sweep >= MOST_SWEEPS or not has_shrunk(lower, upper, old_lower, old_upper).any()):
             break
     return lower, upper
 
@@ -66,17 +64,13 @@ def _sweep_rows(program: Program, lower: Floats, upper: Floats) -> None:
     def least_of_others(terms: Floats) -> Floats:
         infinite = np.isinf(terms)
         finite = np.where(infinite, 0.0, terms)
-        total, size, unbounded = (
-            (row_sums @ part.T).T[:, row] for part in (finite, abs(finite), infinite * 1.0)
-        )
+        total, size, unbounded = ((row_sums @ part.T).T[:, row] for part in (finite, abs(finite), infinite * 1.0))
         rounding = 1e-15 * size * (np.diff(matrix.indptr) > 1)[row]
         return np.where(unbounded > infinite, -np.inf, total - finite - rounding)
 
     cap = (program.row_upper[row] - least_of_others(least)) / coefficient
     floor = (program.row_lower[row] + least_of_others(-most)) / coefficient
-    intersect(
-        lower, upper, (slice(None), column), np.where(positive, floor, cap), np.where(positive, cap, floor)
-    )
+    intersect(lower, upper, (slice(None), column), np.where(positive, floor, cap), np.where(positive, cap, floor))
 
 
 def _sweep_products(products: Ints, lower: Floats, upper: Floats) -> None:

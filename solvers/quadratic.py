@@ -50,9 +50,7 @@ def _as_squares(builder: Builder, form: Form, sign: int) -> Form:
     squared = {left for left, right in form if left == right}
     if sign == 0 or not any(left != right and {left, right} <= squared for left, right in form):
         return form
-    part_of = {
-        column: i for i, part in enumerate(nx.connected_components(nx.Graph(list(form)))) for column in part
-    }
+    part_of = {column: i for i, part in enumerate(nx.connected_components(nx.Graph(list(form)))) for column in part}
     parts: dict[int, Form] = defaultdict(dict)
     for factors, coefficient in form.items():
         parts[part_of[factors[0]]][factors] = coefficient

@@ -76,7 +76,5 @@ def point_and_step(program: Program, steps: Program) -> Program:
         row_lower=np.r_[steps.row_lower, program.row_lower, np.zeros(4 * count)],
         row_upper=np.r_[steps.row_upper, program.row_upper, np.full(4 * count, np.inf)],
         products=program.products + program.size,
-        ordered_sets=tuple(
-            OrderedSet(old.level, new) for old, new in zip(program.ordered_sets, covers, strict=True)
-        ),
+        ordered_sets=tuple(OrderedSet(old.level, new) for old, new in zip(program.ordered_sets, covers, strict=True)),
     )

@@ -57,10 +57,7 @@ def refine_until_proven(
         if outcome.x is not None:
             proof.offer(outcome.x)
         # A bound above a known solution can only come from numerical trouble.
-        if (
-            proof.best is None
-            or outcome.bound <= proof.objective + proof.allowance(proof.objective) + proof.resolution
-        ):
+        if proof.best is None or outcome.bound <= proof.objective + proof.allowance(proof.objective) + proof.resolution:
             proof.raise_bound(outcome.bound)
         if outcome.interrupted:
             raise KeyboardInterrupt
@@ -115,18 +112,13 @@ def _has_ray(relaxation: Program, proof: Proof) -> bool:
     return has_ray(steps)
 
 
-def _settle_unbounded(
-    program: Program, enclosures: Sequence[Enclosure], backend: Backend, proof: Proof
-) -> None:
+def _settle_unbounded(program: Program, enclosures: Sequence[Enclosure], backend: Backend, proof: Proof) -> None:
     """With a ray, the program is unbounded if it has any true solution, and infeasible if not."""
     repairer = proof.repairer
     stated, narrowed, aimless = (
-        replace(original, cost=np.zeros(original.size))
-        for original in (repairer.stated, repairer.narrowed, program)
+        replace(original, cost=np.zeros(original.size)) for original in (repairer.stated, repairer.narrowed, program)
     )
-    feasibility = Proof(
-        Repairer(stated, narrowed, repairer.links[:-1]), replace(proof.limits, on_progress=None)
-    )
+    feasibility = Proof(Repairer(stated, narrowed, repairer.links[:-1]), replace(proof.limits, on_progress=None))
     refine_until_proven(aimless, enclosures, backend, feasibility)
     proof.unbounded = feasibility.best is not None
     if feasibility.status is Status.infeasible:

@@ -74,9 +74,7 @@ class Repairer:
             np.maximum(stated.lower - x, x - stated.upper) / column_slack,
         ]
         for link in self.links:
-            excesses.append(
-                np.abs(link.values(x[link.inputs]) - x[link.outputs]) / column_slack[link.outputs]
-            )
+            excesses.append(np.abs(link.values(x[link.inputs]) - x[link.outputs]) / column_slack[link.outputs])
         for ordered in stated.ordered_sets:
             idle = self._idle_members(x, ordered.columns, ordered.level)
             excesses.append(np.abs(x[idle]) / column_slack[idle])
@@ -98,9 +96,7 @@ class Repairer:
             # A tangent may leave the range of the function that it touches.
             lower[link.outputs] = np.maximum(self.stated.lower, lower - self._width)[link.outputs]
             upper[link.outputs] = np.minimum(self.stated.upper, upper + self._width)[link.outputs]
-        builder = Builder(
-            replace(narrowed, lower=lower, upper=upper, products=narrowed.products[:0], ordered_sets=())
-        )
+        builder = Builder(replace(narrowed, lower=lower, upper=upper, products=narrowed.products[:0], ordered_sets=()))
         for link in self.links:
             write_tangent(builder, link, x[link.inputs])
         curved = np.unique(np.concatenate([link.curved_inputs.ravel() for link in self.links]))

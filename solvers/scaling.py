@@ -57,9 +57,7 @@ def scale(program: Program, tight: Bools) -> Scaled:
     product, left, right = program.products.T
     unit[product] = unit[left] * unit[right]
     fixed = program.lower == program.upper
-    movable = (
-        np.isfinite(width) & ((width < 1) | tight) & ((program.lower > width) | (program.upper < -width))
-    )
+    movable = np.isfinite(width) & ((width < 1) | tight) & ((program.lower > width) | (program.upper < -width))
     for columns in (program.products, *(ordered.columns for ordered in program.ordered_sets)):
         movable[columns] = False
     shift = np.where(movable, np.where(program.integer, np.floor(program.lower), program.lower), 0.0)
@@ -99,6 +97,4 @@ def solve_scaled(backend: Backend, program: Program, tight: Bools, settings: Set
             on_progress=report and (lambda best, bound: report(best * unit, bound * unit)),
         ),
     )
-    return replace(
-        outcome, x=None if outcome.x is None else scaled.restore(outcome.x), bound=outcome.bound * unit
-    )
+    return replace(outcome, x=None if outcome.x is None else scaled.restore(outcome.x), bound=outcome.bound * unit)

@@ -96,8 +96,7 @@ def _add_linear_part(model: Model, program: Program) -> list[Variable]:
     matrix = canonical(program.matrix)
     terms = [Term(column) for column in columns]
     entries = [
-        (terms[column], value)
-        for column, value in zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True)
+        (terms[column], value) for column, value in zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True)
     ]
     sides = np.clip([program.row_lower, program.row_upper], -INFINITE, INFINITE).T.tolist()
     for (begin, end), (lower, upper) in zip(pairwise(matrix.indptr.tolist()), sides, strict=True):

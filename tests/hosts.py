@@ -1,5 +1,7 @@
 """Small networks and host models that several test files share."""
 
+from itertools import pairwise
+
 import numpy as np
 import pyomo.environ as pyo
 from sklearn.neural_network import MLPRegressor
@@ -13,7 +15,7 @@ def random_mlp(sizes, seed=0, activation="relu"):
     """A fitted-looking MLPRegressor with random weights."""
     rng = np.random.default_rng(seed)
     net = MLPRegressor(hidden_layer_sizes=sizes[1:-1], activation=activation)
-    net.coefs_ = [rng.normal(size=(a, b)) * (2 / a) ** 0.5 for a, b in zip(sizes, sizes[1:], strict=False)]
+    net.coefs_ = [rng.normal(size=(a, b)) * (2 / a) ** 0.5 for a, b in pairwise(sizes)]
     net.intercepts_ = [rng.normal(size=b) * 0.5 for b in sizes[1:]]
     net.n_layers_, net.n_outputs_, net.n_features_in_ = len(sizes), sizes[-1], sizes[0]
     net.out_activation_ = "identity"

@@ -43,9 +43,7 @@ def knapsack(size, constraints, integer=True, offset=0.0):
     rng = np.random.default_rng(0)
     weights = rng.integers(1, 100, (constraints, size))
     rows = [(-INF, line, line.sum() / 2) for line in weights]
-    return make_program(
-        -weights.mean(axis=0) - 10 * rng.random(size), rows=rows, integer=integer, offset=offset
-    )
+    return make_program(-weights.mean(axis=0) - 10 * rng.random(size), rows=rows, integer=integer, offset=offset)
 
 
 def is_feasible(program, x, slack=1e-5):
@@ -68,9 +66,7 @@ def least_over(program, points):
 def vertices(program):
     """Every point where as many independent bounds and rows are tight as there are columns."""
     normals = np.vstack([np.eye(program.size), program.matrix.toarray()])
-    sides = np.column_stack(
-        [np.r_[program.lower, program.row_lower], np.r_[program.upper, program.row_upper]]
-    )
+    sides = np.column_stack([np.r_[program.lower, program.row_lower], np.r_[program.upper, program.row_upper]])
     for tight in map(list, itertools.combinations(range(len(normals)), program.size)):
         if abs(np.linalg.det(normals[tight])) > 1e-9:
             for levels in itertools.product(*sides[tight]):

@@ -312,9 +312,7 @@ class TestSettings:
     @on_all
     def test_the_thread_count_may_change_between_solves(self, backend):
         for threads in (None, 2, 1, 3, None):
-            assert_solves(
-                backend, make_program([-2, -3], rows=[(0, [2, 2], 3)], integer=True), -3, threads=threads
-            )
+            assert_solves(backend, make_program([-2, -3], rows=[(0, [2, 2], 3)], integer=True), -3, threads=threads)
 
 
 INTERRUPTED_SOLVE = """
@@ -370,9 +368,7 @@ class TestFailures:
         with pytest.raises(MissingExtraError, match=f"`{name}` extra.*pip install {package}"):
             get_backend(name)
 
-    @pytest.mark.parametrize(
-        "program", [make_program(np.ones(2001)), make_program(np.ones(201), products=[(0, 1, 2)])]
-    )
+    @pytest.mark.parametrize("program", [make_program(np.ones(2001)), make_program(np.ones(201), products=[(0, 1, 2)])])
     def test_the_size_limited_licence_of_gurobi_points_to_highs(self, program):
         try:
             get_backend("gurobi").solve(program, Settings())

@@ -38,9 +38,7 @@ def run(capsys, tmp_path, monkeypatch):
 
 
 def run_in_new_process(*arguments, before="", after="pass", stdout=subprocess.PIPE):
-    script = (
-        f"import sys\n{before}\nfrom emlopt.models.cli import main\ntry: sys.exit(main())\nfinally: {after}"
-    )
+    script = f"import sys\n{before}\nfrom emlopt.models.cli import main\ntry: sys.exit(main())\nfinally: {after}"
     return subprocess.run(
         [sys.executable, "-c", script, *arguments],
         stdout=stdout,

@@ -41,9 +41,7 @@ def test_every_answer_in_a_series_of_changes_matches_enumeration(rng):
 
         columns = rng.permutation(3)[:2]
         cost, lower, upper = program.cost.copy(), program.lower.copy(), program.upper.copy()
-        cost[columns], lower[columns], upper[columns] = rng.integers(
-            [[-5], [-2], [0]], [[6], [2], [4]], (3, 2)
-        )
+        cost[columns], lower[columns], upper[columns] = rng.integers([[-5], [-2], [0]], [[6], [2], [4]], (3, 2))
         lp.set_costs(columns, cost[columns])
         lp.set_bounds(columns, lower[columns], upper[columns])
         program = replace(program, cost=cost, lower=lower, upper=upper)

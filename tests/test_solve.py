@@ -40,9 +40,7 @@ def test_price_times_sales_matches_a_fine_grid(solver, seed):
     assert "optimal" in str(result)
 
 
-@pytest.mark.parametrize(
-    ("solver", "relu"), [*((s, "bigm") for s in SOLVERS), ("gurobi", "sos1"), ("scip", "sos1")]
-)
+@pytest.mark.parametrize(("solver", "relu"), [*((s, "bigm") for s in SOLVERS), ("gurobi", "sos1"), ("scip", "sos1")])
 @pytest.mark.parametrize("sense", [pyo.minimize, pyo.maximize])
 @pytest.mark.parametrize("inputs", [2, 9])
 def test_side_constraints_match_the_textbook_encoding(solver, relu, sense, inputs):

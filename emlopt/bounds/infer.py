@@ -28,15 +28,9 @@ def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
     linear = with_linear_links(program, batches)
     curved = [batch for batch in batches if batch.nonlinear.any()]
     lower, upper = _settle(linear, curved, program.lower[None], program.upper[None])
-    wanted = np.unique(
-        np.concatenate([program.products[:, 1:].ravel(), *(b.curved_inputs.ravel() for b in curved)])
-    )
+    wanted = np.unique(np.concatenate([program.products[:, 1:].ravel(), *(b.curved_inputs.ravel() for b in curved)]))
     wanted = wanted[np.isin(wanted, linear.matrix.indices)]
-    cheap = (
-        len(wanted) <= MOST_TIGHTENED
-        and linear.matrix.nnz <= 100 * MOST_TIGHTENED
-        and linear.matrix.shape[0] > 1
-    )
+    cheap = len(wanted) <= MOST_TIGHTENED and linear.matrix.nnz <= 100 * MOST_TIGHTENED and linear.matrix.shape[0] > 1
     # In a chain, each LP may bound only the inputs of the next link.
     while len(columns := wanted if cheap else wanted[np.isinf(upper - lower)[0, wanted]]):
         open_sides = np.isinf([lower, upper]).sum()

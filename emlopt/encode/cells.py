@@ -39,9 +39,7 @@ class Cells:
 
     @staticmethod
     def joined(parts: list["Cells"]) -> "Cells":
-        return Cells(
-            *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Cells))
-        )
+        return Cells(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Cells)))
 
     def distance(self, points: Floats) -> Floats:
         """How far each cell is from its row's line of `points`; zero or less for a cell that holds it."""
@@ -55,9 +53,7 @@ def write_cells(builder: Builder, cells: Cells, columns: Ints, names: Names | No
     dimension, width = cells.lower.shape[1], columns.shape[1]
     chosen = add_choice(builder, cells.row, cells.distance(builder.start[columns[:, :dimension]]), names)
     cell, side = np.nonzero(cells.upper > cells.lower)
-    along = add_share(
-        builder, chosen[cell], names and Names("along", np.column_stack([names.indices[cell], side]))
-    )
+    along = add_share(builder, chosen[cell], names and Names("along", np.column_stack([names.indices[cell], side])))
 
     def total(shares: Linear, rows: Ints, amounts: Floats) -> Linear:
         share, column = np.nonzero(amounts)

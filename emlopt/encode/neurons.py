@@ -63,9 +63,7 @@ class GraphWriter:
         rows = len(self.batch)
         total = Linear.fixed(np.tile(node.bias, rows))
         for parent, weight in zip(node.parents, node.weights, strict=True):
-            each_row = csr_array(
-                weight if rows == 1 else kron(eye_array(rows), csr_array(weight), format="csr")
-            )
+            each_row = csr_array(weight if rows == 1 else kron(eye_array(rows), csr_array(weight), format="csr"))
             total += self.values[parent].mapped(each_row)
         return total
 

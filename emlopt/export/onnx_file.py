@@ -74,9 +74,7 @@ class FileSource:
         except ValueError:
             offset = length = -1
         if min(offset, length) < 0 or offset + length > size:
-            raise InputError(
-                f"{what} does not hold all of the tensor {tensor.name!r}. Export the model again."
-            )
+            raise InputError(f"{what} does not hold all of the tensor {tensor.name!r}. Export the model again.")
         self._check_size(loaded + length)
         tensor.raw_data = _read(path, offset, length, what)
         tensor.ClearField("data_location")
@@ -107,9 +105,7 @@ def _status(path: Path, what: str) -> os.stat_result:
         status = path.stat()
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
-        raise _MissingFileError(
-            f"{what} cannot be found ({reason}). Put it there, or correct the path."
-        ) from None
+        raise _MissingFileError(f"{what} cannot be found ({reason}). Put it there, or correct the path.") from None
     # Reading a pipe or a device might never end.
     if not stat.S_ISREG(status.st_mode):
         raise InputError(f"{what} is not a regular file. Give the path of a file.")

@@ -61,9 +61,7 @@ def stored_tensors(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorPro
 
 def export_proto(model: onnx.ModelProto, name: str) -> Export:
     if not model.graph.output:
-        raise InputError(
-            f"{name} has no graph with outputs: it is empty, cut short or not ONNX. Export it again."
-        )
+        raise InputError(f"{name} has no graph with outputs: it is empty, cut short or not ONNX. Export it again.")
     for tensor_name, tensor in stored_tensors(model):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             raise InputError(
@@ -103,11 +101,7 @@ class ProgramSource:
     def fingerprint(self, quick: bool) -> int | None:
         if self._program is None:
             return None
-        return (
-            len(self._program.model.graph)
-            if quick
-            else zlib.crc32(self._program.model_proto.SerializeToString())
-        )
+        return len(self._program.model.graph) if quick else zlib.crc32(self._program.model_proto.SerializeToString())
 
     def export(self) -> Export:
         return export_proto(self._program.model_proto, self.name)

@@ -99,9 +99,7 @@ def rounding_unit(model: onnx.ModelProto) -> float:
 def disturbed_graphs(model: onnx.ModelProto, name: str, unit: float) -> tuple[Graph, ...]:
     """Rounded arithmetic is exact arithmetic on weights that are off by a few units."""
     random = np.random.default_rng(0)
-    settings = {
-        tensor for node in model.graph.node if node.op_type in _TAKE_SETTINGS for tensor in node.input
-    }
+    settings = {tensor for node in model.graph.node if node.op_type in _TAKE_SETTINGS for tensor in node.input}
     graphs = []
     for _ in range(_SAMPLES):
         copy = onnx.ModelProto()

@@ -40,9 +40,7 @@ class TorchSource:
         if any(torch.nn.parameter.is_lazy(t) or t.is_meta for t in (*module.parameters(), *module.buffers())):
             raise InputError(f"{self.name} has weights with no values yet. Train it, or load its weights.")
         with evaluating(module):
-            shapes, unique = find_shapes(
-                module, self.name, self._request.input_count, self._request.input_shape
-            )
+            shapes, unique = find_shapes(module, self.name, self._request.input_count, self._request.input_shape)
             model = self._trace(shapes)
         names = argument_names(module)
         named = unique and len(names) == len(shapes) > 1
@@ -91,9 +89,7 @@ class TorchSource:
         return model
 
 
-def _export_legacy(
-    module: torch.nn.Module, arguments: tuple[torch.Tensor, ...], names: list[str]
-) -> onnx.ModelProto:
+def _export_legacy(module: torch.nn.Module, arguments: tuple[torch.Tensor, ...], names: list[str]) -> onnx.ModelProto:
     """A hundred times faster than the newer exporter, but deprecated."""
     file: Any = io.BytesIO()
     torch.onnx.export(

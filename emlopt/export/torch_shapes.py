@@ -108,9 +108,7 @@ def _misfit(module: torch.nn.Module, name: str, count: int, error: Exception | N
                 f"{name} takes {next(iter(fits))[0][-1]} inputs, but {count} were given. "
                 "Give one entry for each input; for many rows, give a list of lists."
             )
-    cause = (
-        f"fails on {count} inputs ({brief(error)})" if error else f"has too many ways to take {count} inputs"
-    )
+    cause = f"fails on {count} inputs ({brief(error)})" if error else f"has too many ways to take {count} inputs"
     return (
         f"{name} {cause}. Check the number of inputs, and give `input_shape` "
         "if `forward` takes several arguments or anything but a flat vector."

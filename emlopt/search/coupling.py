@@ -76,9 +76,7 @@ def _without_definitions(program: Program, block: Ints) -> tuple[Program, Linear
     size, outside = program.size, block < 0
     loose, owned = (csr_array(program.matrix @ diags_array(mask * 1.0)) for mask in (outside, ~outside))
     lowest, highest = _block_span(owned, block)
-    rows = np.flatnonzero(
-        (program.row_lower == program.row_upper) & (np.diff(loose.indptr) == 1) & (lowest == highest)
-    )
+    rows = np.flatnonzero((program.row_lower == program.row_upper) & (np.diff(loose.indptr) == 1) & (lowest == highest))
     defined, first = np.unique(loose.indices[loose.indptr[rows]].astype(np.int64), return_index=True)
     identity, rows = Linear.of(np.arange(size)), rows[first]
     if not len(rows):
@@ -86,9 +84,7 @@ def _without_definitions(program: Program, block: Ints) -> tuple[Program, Linear
     definitions = Linear(owned[rows], -program.row_lower[rows]) * (-1 / loose.data[loose.indptr[rows]])
     original = identity * ~np.isin(np.arange(size), defined) + definitions.summed(defined, size)
     others = np.delete(np.arange(len(program.row_lower)), rows)
-    kept = original.mapped(
-        csr_array(vstack([program.matrix[others], eye_array(size, format="csr")[defined]]))
-    )
+    kept = original.mapped(csr_array(vstack([program.matrix[others], eye_array(size, format="csr")[defined]])))
     substituted = replace(
         program,
         cost=program.cost @ original.matrix,
@@ -100,9 +96,7 @@ def _without_definitions(program: Program, block: Ints) -> tuple[Program, Linear
     return substituted, original
 
 
-def _local_limits(
-    program: Program, own: Ints, rows: Ints, owner: Floats, position: Ints
-) -> tuple[Floats, Floats]:
+def _local_limits(program: Program, own: Ints, rows: Ints, owner: Floats, position: Ints) -> tuple[Floats, Floats]:
     """The bounds and the `rows` of each block, as `weights @ columns <= limits`."""
     count, width = own.shape
     order = np.argsort(owner, kind="stable")

@@ -92,9 +92,7 @@ class Cover:
         parts = _with_products(_restricted(self.cells[parent], lower[filled], upper[filled]), self.factors)
         kept = np.delete(np.arange(len(self.cells)), chosen)
         source = np.append(kept, len(self.cells) + np.arange(len(parts)))
-        self.cells = Cells.joined([self.cells, parts])[
-            source[np.argsort(np.append(kept, parent), kind="stable")]
-        ]
+        self.cells = Cells.joined([self.cells, parts])[source[np.argsort(np.append(kept, parent), kind="stable")]]
 
     def clip(self, weights: Floats, limits: Floats) -> bool:
         """Shrink the cells to where `weights @ columns <= limits` can hold, with lines for each row.
@@ -108,10 +106,7 @@ class Cover:
             weight, limit = weights[cells.row, line], limits[cells.row, line]
             slope = np.einsum("ck,ckd->cd", weight, cells.slope)
             swing = np.abs(slope).sum(axis=1)
-            blur = (
-                np.einsum("ck,ck->c", np.abs(weight), cells.radius + 1e-12 * np.abs(cells.center))
-                + 1e-12 * swing
-            )
+            blur = np.einsum("ck,ck->c", np.abs(weight), cells.radius + 1e-12 * np.abs(cells.center)) + 1e-12 * swing
             room = limit - np.einsum("ck,ck->c", weight, cells.center) + swing + blur
             with np.errstate(divide="ignore", invalid="ignore"):
                 reach = half * (room[:, None] / np.abs(slope) - 1)
@@ -135,12 +130,8 @@ class Cover:
             return False
         relaxed = x[self.columns]
         points = relaxed[:, : self.dimension]
-        untrue = (np.abs(self.values(self.locate(points), points) - relaxed) > PRECISION * self.width).any(
-            axis=1
-        )
-        touching = self.cells.distance(points) <= 1e-7 * self.width[self.cells.row, : self.dimension].max(
-            axis=1
-        )
+        untrue = (np.abs(self.values(self.locate(points), points) - relaxed) > PRECISION * self.width).any(axis=1)
+        touching = self.cells.distance(points) <= 1e-7 * self.width[self.cells.row, : self.dimension].max(axis=1)
         chosen = self.splittable(np.flatnonzero(untrue[self.cells.row] & touching))
         self.split(chosen)
         return len(chosen) > 0
@@ -176,9 +167,7 @@ def _with_products(cells: Cells, factors: Ints) -> Cells:
 
 def build_covers(program: Program, batches: list[Batch]) -> tuple[list[Cover], Bools]:
     """Covers for the batches, and which of the program's products they take over."""
-    product_of = {
-        (min(a, b), max(a, b)): number for number, (_, a, b) in enumerate(program.products.tolist())
-    }
+    product_of = {(min(a, b), max(a, b)): number for number, (_, a, b) in enumerate(program.products.tolist())}
     taken = np.zeros(len(program.products), dtype=bool)
     width = ranges(program)
     width = np.where(np.isfinite(width) & (width > 0), width, 1.0)
@@ -187,10 +176,7 @@ def build_covers(program: Program, batches: list[Batch]) -> tuple[list[Cover], B
         columns = np.hstack([batch.inputs, batch.outputs])
         pairs = [(a, b) for b in range(columns.shape[1]) for a in range(b + 1)] if product_of else []
         numbers = np.array(
-            [
-                [product_of.get((min(c[a], c[b]), max(c[a], c[b])), -1) for a, b in pairs]
-                for c in columns.tolist()
-            ],
+            [[product_of.get((min(c[a], c[b]), max(c[a], c[b])), -1) for a, b in pairs] for c in columns.tolist()],
             dtype=np.int64,
         )
         taken[numbers[numbers >= 0]] = True
@@ -204,9 +190,7 @@ def build_covers(program: Program, batches: list[Batch]) -> tuple[list[Cover], B
                 program.integer[inputs],
             )
             key = batch.dimension, columns.shape[1], tuple(pairs[j] for j in np.flatnonzero(pattern))
-            alike[key].append(
-                (np.hstack([columns[rows], program.products[numbers[rows][:, pattern], 0]]), cells)
-            )
+            alike[key].append((np.hstack([columns[rows], program.products[numbers[rows][:, pattern], 0]]), cells))
 
     covers = []
     for (dimension, _, factor_pairs), parts in alike.items():
@@ -215,9 +199,7 @@ def build_covers(program: Program, batches: list[Batch]) -> tuple[list[Cover], B
             np.array(factor_pairs, dtype=np.int64).reshape(-1, 2),
         )
         firsts = np.cumsum([0, *(len(c) for c, _ in parts[:-1])])
-        cells = Cells.joined(
-            [replace(c, row=c.row + first) for (_, c), first in zip(parts, firsts, strict=True)]
-        )
+        cells = Cells.joined([replace(c, row=c.row + first) for (_, c), first in zip(parts, firsts, strict=True)])
         more = [(0, 0), (0, len(factors))]
         padded = replace(
             cells,

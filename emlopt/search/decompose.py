@@ -94,13 +94,11 @@ class BranchAndPrice:
                 gains = mix.thresholds - np.bincount(master.bundle, (costs * x)[master.owned], master.bundles)
                 helpful = gains > max(0.1 * target / master.bundles, 1e-9 * master.cost_unit)
                 stalled = (
-                    not helpful.any()
-                    and not any(split for _, split in picks)
-                    and precision * self.blocks <= target
+                    not helpful.any() and not any(split for _, split in picks) and precision * self.blocks <= target
                 )
-                if mix.objective - bound <= target or stalled:
-                    if not (mix.breaks_rows and master.raise_penalty()):
-                        break
+                converged = mix.objective - bound <= target or stalled
+                if converged and not (mix.breaks_rows and master.raise_penalty()):
+                    break
                 distance = mix.objective - max(bound, lagrangian) if bound > -math.inf else 0.0
                 precision = max(target / 2, min(precision * self.blocks / 2, distance / 20)) / self.blocks
             if helpful.any():
@@ -120,16 +118,11 @@ class BranchAndPrice:
             if limit.cover == index:
                 own = slice(*np.searchsorted(cells.row, [limit.row, limit.row + 1]))
                 least[own][
-                    (cells.lower[own, limit.side] < limit.lower)
-                    | (cells.upper[own, limit.side] > limit.upper)
+                    (cells.lower[own, limit.side] < limit.lower) | (cells.upper[own, limit.side] > limit.upper)
                 ] = np.inf
         best = run_argmin(least, cells.row)
-        values = x[columns] = cover.values(
-            best, np.where(slopes[best] > 0, cells.lower[best], cells.upper[best])
-        )
-        promising = cover.splittable(
-            np.flatnonzero(least < ((weights * values).sum(axis=1) - precision)[cells.row])
-        )
+        values = x[columns] = cover.values(best, np.where(slopes[best] > 0, cells.lower[best], cells.upper[best]))
+        promising = cover.splittable(np.flatnonzero(least < ((weights * values).sum(axis=1) - precision)[cells.row]))
         if len(promising):
             cover.split(promising)
         return float(least[best].sum()), len(promising) > 0
@@ -140,17 +133,13 @@ class BranchAndPrice:
             return []
         program, proof = self.coupling.program, self.proof
         x = self.master.mixed(mix)
-        importance = np.abs(program.cost) + (np.abs(mix.prices) + 1e-2 * self.master.cost_unit) @ abs(
-            program.matrix
-        )
+        importance = np.abs(program.cost) + (np.abs(mix.prices) + 1e-2 * self.master.cost_unit) @ abs(program.matrix)
         errors = []
         for cover, columns in zip(self.covers, self.coupling.columns, strict=True):
             points = x[columns[:, : cover.dimension]]
             points = np.where(cover.integer, np.round(points), points)
             chosen = cover.locate(points)
-            truth = cover.values(
-                chosen, np.clip(points, cover.cells.lower[chosen], cover.cells.upper[chosen])
-            )
+            truth = cover.values(chosen, np.clip(points, cover.cells.lower[chosen], cover.cells.upper[chosen]))
             errors.append((np.abs(truth - x[columns]) * importance[columns]).sum(axis=1))
         allowance = proof.allowance(mix.objective)
         true_enough = sum(error.sum() for error in errors) <= 0.1 * allowance
@@ -209,7 +198,5 @@ def _least_costs(cover: Cover, weights: Floats) -> tuple[Floats, Floats]:
     cells = cover.cells
     weights = weights.take(cells.row, axis=0)
     slopes = np.einsum("ck,ckd->cd", weights, cells.slope)
-    least = np.einsum("ck,ck->c", weights, cells.center) - np.einsum(
-        "ck,ck->c", np.abs(weights), cells.radius
-    )
+    least = np.einsum("ck,ck->c", weights, cells.center) - np.einsum("ck,ck->c", np.abs(weights), cells.radius)
     return least - np.abs(slopes).sum(axis=1), slopes

@@ -34,9 +34,7 @@ def descend(program: Program, batches: list[Batch], proof: Proof) -> None:
         momentum += 0.4 * (slope - momentum)
         size += max(0.1, 1 / (step + 1)) * (slope**2 - size)
         stride = 0.3 * 0.01 ** (step / STEPS)
-        x = np.clip(
-            x - stride * (upper - lower) * momentum / np.sqrt(size + 1e-300), program.lower, program.upper
-        )
+        x = np.clip(x - stride * (upper - lower) * momentum / np.sqrt(size + 1e-300), program.lower, program.upper)
     for index in np.argsort(best_merit)[:OFFERS]:
         proof.offer(best[index])
 
@@ -52,9 +50,7 @@ class _Landscape:
         anchor = np.clip(0.0, program.lower, program.upper)
         self.lower = np.where(np.isfinite(program.lower), program.lower, anchor - reach)
         self.upper = np.where(np.isfinite(program.upper), program.upper, anchor + reach)
-        self.computed = np.concatenate(
-            [program.products[:, 0], *(batch.outputs.ravel() for batch in batches)]
-        )
+        self.computed = np.concatenate([program.products[:, 0], *(batch.outputs.ravel() for batch in batches)])
         span = np.where(self.upper > self.lower, self.upper - self.lower, 1.0)
         self.unit = np.append(np.maximum(row_maxima(program.matrix, span), 1e-300), span[self.computed])
         self.low = np.append(program.row_lower, program.lower[self.computed]) / self.unit
@@ -84,8 +80,6 @@ class _Landscape:
             np.add.at(slope, (slice(None), factor), slope[:, product] * x[:, other])
         for batch, rows, values in reversed(passes):
             inward = gradient(batch.graph, values, slope[:, batch.outputs].reshape(len(rows), -1))
-            np.add.at(
-                slope, (slice(None), batch.inputs.ravel()), rows.pull_back(inward[:, None]).reshape(count, -1)
-            )
+            np.add.at(slope, (slice(None), batch.inputs.ravel()), rows.pull_back(inward[:, None]).reshape(count, -1))
         slope[:, self.computed] = 0.0
         return x @ self.cost + 3 * np.abs(excess).sum(axis=1), slope

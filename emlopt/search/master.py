@@ -74,9 +74,7 @@ class Master:
         costs, tie = np.zeros(count), entries.row > 0
         costs[entries.col[~tie]] = entries.data[~tie] / self.cost_unit
         where = np.append(entries.row[tie] - 1, rows + chosen), np.append(entries.col[tie], np.arange(count))
-        matrix = csc_array(
-            (np.append(entries.data[tie], np.ones(count)), where), (rows + self.bundles, count)
-        )
+        matrix = csc_array((np.append(entries.data[tie], np.ones(count)), where), (rows + self.bundles, count))
         self.lp.add_columns(costs, np.zeros(count), np.full(count, np.inf), matrix)
         self.source = np.vstack([self.source, np.column_stack([np.full(count, len(self.proposals)), chosen])])
         self.proposals.append(values)
@@ -105,9 +103,7 @@ class Master:
         prices, thresholds = np.split(duals, [len(program.row_lower)])
         prices[np.isinf(np.where(prices > 0, program.row_lower, program.row_upper))] = 0.0
         shares = np.zeros((len(self.proposals), self.bundles))
-        shares[self.source[:, 0], self.source[:, 1]] = np.maximum(
-            solution.x[len(self.loose) + len(self.slacks) :], 0.0
-        )
+        shares[self.source[:, 0], self.source[:, 1]] = np.maximum(solution.x[len(self.loose) + len(self.slacks) :], 0.0)
         objective = solution.objective * self.cost_unit + program.offset
         breaks_rows = bool((solution.x[self.slacks] > 1e-7).any())
         return Mix(
@@ -129,9 +125,7 @@ class Master:
             np.abs(costs[loose]) <= 1e-9 * (self.cost_unit + np.abs(prices).max(initial=0.0))
         )
         sides = np.where(prices > 0, program.row_lower, program.row_upper)
-        return costs, float(
-            program.offset + times(prices, sides).sum() + times(costs[loose], ends)[~negligible].sum()
-        )
+        return costs, float(program.offset + times(prices, sides).sum() + times(costs[loose], ends)[~negligible].sum())
 
     def mixed(self, mix: Mix) -> Floats:
         x = np.zeros(self.program.size)
@@ -143,7 +137,5 @@ class Master:
     def span(self, mix: Mix, columns: Ints) -> tuple[Floats, Floats]:
         """The least and the most that the mixed points give to these columns of one block."""
         at = np.searchsorted(self.owned, columns)
-        values = np.array(
-            [self.proposals[i][at] for i in np.flatnonzero(mix.shares[:, self.bundle[at[0]]] > 1e-12)]
-        )
+        values = np.array([self.proposals[i][at] for i in np.flatnonzero(mix.shares[:, self.bundle[at[0]]] > 1e-12)])
         return values.min(axis=0), values.max(axis=0)

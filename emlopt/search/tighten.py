@@ -56,9 +56,7 @@ def _by_lp(row: Batch, box: Interval, deep: set[int], deadline: float) -> list[I
         program = builder.build()
         scaled = scale(program, np.ones(program.size, dtype=bool))
         width = (high - low)[unstable]
-        objectives = csr_array(
-            arguments.widened(program.size).multiply(scaled.unit).multiply(1 / width[:, None])
-        )
+        objectives = csr_array(arguments.widened(program.size).multiply(scaled.unit).multiply(1 / width[:, None]))
         minima = WarmLp(scaled.program).minima(
             csr_array(vstack([objectives, -objectives])), deadline - time.perf_counter()
         )

@@ -73,9 +73,7 @@ def _train(sales: Sales, rng: np.random.Generator) -> MLPRegressor:
     )
     # L-BFGS stalls at the kinks of a ReLU loss and warns. The held-out error is what judges the fit.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        network.fit(
-            (sales.price[:, None] - price_mean) / price_scale, (sales.units - units_mean) / units_scale
-        )
+        network.fit((sales.price[:, None] - price_mean) / price_scale, (sales.units - units_mean) / units_scale)
     # The scaling is linear, so the outer layers can absorb it, and the network takes real prices.
     network.coefs_[0] /= price_scale
     network.intercepts_[0] -= price_mean * network.coefs_[0][0]

@@ -45,9 +45,8 @@ def matrix_product(left: Tensor, right: Tensor) -> Tensor:
         raise RefusalError(_NOT_AFFINE)
     if left.shape[-1] != right.shape[max(-2, -right.ndim)]:
         raise ValueError(f"the shapes {left.shape} and {right.shape} do not fit")
-    if isinstance(left, Symbolic) and not isinstance(right, Symbolic) and right.ndim == 2:
-        if left.size == len(right):
-            return left.mapped(right.T, (*left.shape[:-1], right.shape[1]))
+    if isinstance(left, Symbolic) and not isinstance(right, Symbolic) and right.shape[:-1] == (left.size,):
+        return left.mapped(right.T, (*left.shape[:-1], right.shape[1]))
 
     def aligned(first: Constant, second: Constant) -> tuple[Constant, Constant]:
         if second.ndim == 1:
