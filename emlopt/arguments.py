@@ -44,7 +44,7 @@ def _flat(value: Any) -> Iterator[Entry]:
     if isinstance(value, NumericValue | Real | str | bytes):
         yield value
     elif isinstance(value, IndexedComponent):
-        yield from value.values() if value.is_indexed() else [value]
+        yield from _members(value) if value.is_indexed() else [value]
     elif isinstance(value, np.ndarray):
         yield from _flat(value.tolist())
     elif isinstance(value, IndexedComponent_slice | Iterable) and not isinstance(value, Mapping | set | frozenset):
@@ -52,6 +52,15 @@ def _flat(value: Any) -> Iterator[Entry]:
             yield from _flat(item)
     else:
         yield value
+
+
+def _members(component: Any) -> list[Entry]:
+    if component.index_set().isordered() or not component.index_set().isfinite() or len(component) < 2:
+        return list(component.values())
+    raise InputError(
+        f"{component.name} is indexed by a set or a dict, which Pyomo keeps in no fixed order. "
+        "Index it by a list, or give its members as a list."
+    )
 
 
 def _row(value: Any) -> Row:

@@ -102,4 +102,4 @@ def _gather_sums(terms: Floats, targets: Ints, count: int) -> Floats:
         sums[..., targets] = terms
         return sums
     scatter = csr_array((np.ones(len(targets)), (np.arange(len(targets)), targets)), (len(targets), count))
-    return (terms.reshape(-1, len(targets)) @ scatter).reshape(*terms.shape[:-1], count)
+    return np.reshape(terms.reshape(-1, len(targets)) @ scatter, (*terms.shape[:-1], count))

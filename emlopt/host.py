@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,10 @@ DISJUNCT_REMEDY = "Declare the Predictor outside the disjunct, and put the const
 
 class Encoding(ScalarBlock):  # type: ignore[misc]
     """What `formulate` wrote for a Predictor. Reading the host skips it."""
+
+
+class _ConditionalPredictorError(UnsupportedError):
+    """A transformation has copied a Predictor's placeholder out of a disjunct."""
 
 
 def active_predictors(model: Any) -> list[Predictor]:
@@ -105,8 +109,12 @@ class Host:
     def read_understood(self, model: BlockData) -> None:
         """Take in the constraints that can be, for the bounds that they imply."""
         for constraint in _users(model, Constraint):
-            with suppress(EmloptError):
+            try:
                 self._read_constraint(constraint)
+            except _ConditionalPredictorError:
+                raise
+            except EmloptError:
+                continue
 
     def _read_constraint(self, constraint: Any) -> None:
         with _evaluating(constraint):
@@ -135,7 +143,7 @@ class Host:
         if parts.nonlinear_expr is not None:
             term = str(parts.nonlinear_expr)
             if PLACEHOLDER_FUNCTION in term:
-                raise UnsupportedError(f"{owner} comes from a Predictor inside a disjunct. {DISJUNCT_REMEDY}")
+                raise _ConditionalPredictorError(f"{owner} comes from a Predictor inside a disjunct. {DISJUNCT_REMEDY}")
             raise UnsupportedError(
                 f"{owner} has the nonlinear term {term[:120]}, which no back-end takes. Keep to linear and "
                 "quadratic terms: a longer product can be split with a new Var for each partial product."

@@ -64,7 +64,9 @@ class Sheet:
         """The component called `stem`, made if it is new, with `key` added to its index."""
         component = self.block.component(stem)
         if component is None:
-            component = make(Set())
+            index = Set()
+            index.construct()
+            component = make(index)
             self.block.add_component(stem, component)
         component.index_set().add(key)
         return component

@@ -66,7 +66,7 @@ def solve(
     with ExitStack() as stack:
         line = stack.enter_context(ProgressLine(sign)) if sys.stderr.isatty() and not log else None
         deadline = started + (math.inf if time_limit is None else time_limit)
-        proof = _prove(problem, backend, relu, Limits(gap, deadline, threads, log, line and line.update))
+        proof = _prove(problem, backend, relu, Limits(gap, deadline, threads, log, line.update if line else None))
 
     max_error = None
     solution = None if proof.unbounded else proof.best

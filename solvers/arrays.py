@@ -12,7 +12,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 def run_starts(sorted_keys: Ints) -> Bools:
     """True at the first entry of each run of equal keys."""
-    return np.diff(sorted_keys, prepend=-1) != 0
+    return np.diff(sorted_keys, prepend=-1).astype(bool)
 
 
 def ranks(sorted_keys: Ints) -> Ints:

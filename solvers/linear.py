@@ -39,7 +39,7 @@ class Linear:
     def __sub__(self, other: "Linear") -> "Linear":
         return self + other * -1.0
 
-    def __mul__(self, factors: Floats | float) -> "Linear":
+    def __mul__(self, factors: Floats | Bools | float) -> "Linear":
         matrix = self.matrix
         data = matrix.data * np.repeat(np.broadcast_to(factors, len(self)), np.diff(matrix.indptr))
         return Linear(csr_array((data, matrix.indices, matrix.indptr), matrix.shape), self.constant * factors)

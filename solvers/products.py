@@ -14,8 +14,9 @@ from emlopt.solvers.program import Program
 from emlopt.solvers.refine import Enclosure
 from emlopt.solvers.scaling import ranges
 
-# Given, line by line, a column, an interval for it and a second column: the bounds of the second column.
-Probe: TypeAlias = Callable[[Ints, Floats, Floats, Ints], tuple[Floats, Floats]]
+# Given, line by line, a column, an interval for it and a second column: (lines, 3, 2) lower and upper bounds of the
+# second column. The first pair holds throughout; the others are the two ends of bounds that are linear in between.
+Probe: TypeAlias = Callable[[Ints, Floats, Floats, Ints], Floats]
 
 # An integer factor with at most this many values gets one piece for each.
 SMALL_DOMAIN = 16
@@ -72,7 +73,8 @@ class Tangents:
         self.squares, self.width = squares, ranges(program)
         self.lower, self.upper = program.lower[squares[:, 1]], program.upper[squares[:, 1]]
         self.reach = 10.0
-        self.owner, self.points = np.empty(0, dtype=np.int64), np.empty(0)
+        self.owner: Ints = np.empty(0, dtype=np.int64)
+        self.points: Floats = np.empty(0)
         self._spread()
 
     def _spread(self) -> None:
@@ -85,14 +87,14 @@ class Tangents:
         count = len(self.owner)
         added = np.column_stack([np.repeat(owners, points.shape[1]), points.ravel()])
         merged = np.unique(np.vstack([np.column_stack([self.owner, self.points]), added]), axis=0)
-        self.owner, self.points = merged[:, 0].astype(np.int64), merged[:, 1]
+        self.owner, self.points = merged[:, 0].astype(np.int64), merged[:, 1].astype(np.float64)
         return len(self.owner) > count
 
     def write(self, builder: Builder) -> None:
         square, root, _ = self.squares[self.owner].T
         builder.add_rows(Linear.of(square) - Linear.of(root) * (2 * self.points), -(self.points**2), np.inf)
 
-    def refine(self, x: Floats | None) -> bool:
+    def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:
             self.reach *= 100
             self._spread()
@@ -116,7 +118,8 @@ class Partitions:
         w = sum a0 b0 z + b0 (a1 - a0) u + a0 (b1 - b0) v + (a1 - a0) (b1 - b0) q
         max(0, u + v - z) <= q <= min(u, v)
 
-    A piece that is a single point is exact, so binary and small integer factors need no refinement.
+    Where `b` has a bound that slopes with `a`, each piece gets that too: its error then falls with the square of its
+    length. A piece that is a single point is exact, so binary and small integer factors need no refinement.
     """
 
     def __init__(self, program: Program, products: Ints, probe: Probe) -> None:
@@ -149,6 +152,7 @@ class Partitions:
     def write(self, builder: Builder) -> None:
         at = builder.start[self.owner]
         chosen = add_choice(builder, self.owner, np.maximum(self.lower - at, at - self.upper))
+        self._chosen = chosen
         wide = np.flatnonzero(self.upper > self.lower)
         along = add_share(builder, chosen[wide]).summed(wide, len(chosen))
         columns, position = np.unique(self.owner, return_inverse=True)
@@ -160,11 +164,17 @@ class Partitions:
         number = np.repeat(np.arange(count), np.searchsorted(self.owner, left, side="right") - first)
         piece = first[number] + ranks(number)
         low, rise = self.lower[piece], (self.upper - self.lower)[piece]
-        other_low, other_high = self.probe(left[number], low, self.upper[piece], right[number])
+        flat_bounds, at_start, at_end = self.probe(left[number], low, self.upper[piece], right[number]).swapaxes(0, 1)
+        other_low, other_high = flat_bounds.T
         other_rise = other_high - other_low
         z, u = chosen[piece], along[piece]
         v = add_share(builder, z)
-        builder.equate(Linear.of(right), (z * other_low + v * other_rise).summed(number, count))
+        other = z * other_low + v * other_rise
+        builder.equate(Linear.of(right), other.summed(number, count))
+        for start, end, sign in zip(at_start.T, at_end.T, (-1.0, 1.0), strict=True):
+            sloped = np.flatnonzero(np.abs(end - start) > 1e-9 * other_rise)
+            excess = (other - z * start - u * (end - start))[sloped]
+            builder.add_rows(excess * sign, -np.inf, 0.0)
         bent = np.flatnonzero(rise > 0)
         q = add_share(builder, u[bent])
         builder.at_most(q, v[bent])
@@ -173,17 +183,20 @@ class Partitions:
         bend = (q * (rise * other_rise)[bent]).summed(number[bent], count)
         builder.equate(Linear.of(product), flat.summed(number, count) + bend)
 
-    def refine(self, x: Floats | None) -> bool:
+    def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:
             return False
         at, length = x[self.owner], self.upper - self.lower
-        blur = 1e-9 * self.width[self.owner]
+        blur, count = 1e-9 * self.width[self.owner], len(self.owner)
+        if fractional:
+            used = (self._chosen.value(x) > 1e-6) & (length > 10 * blur)
+            self._cut(used, self.lower[used, None] + length[used, None] * [0.25, 0.5, 0.75])
+            return len(self.owner) > count
         chosen = np.isin(self.owner, self.products[_untrue(self.products, x, self.width), 1])
         chosen &= (self.lower - blur <= at) & (at <= self.upper + blur) & (length > 10 * blur)
         # A cut at the solution makes it exact there; those beside it close in from both sides.
         cuts = at[chosen, None] + length[chosen, None] * [-0.125, 0.0, 0.125]
         near_end = np.minimum(at - self.lower, self.upper - at)[chosen] < 0.01 * length[chosen]
         cuts[near_end, 1] = cuts[near_end, 0]
-        count = len(self.owner)
         self._cut(chosen, cuts)
         return len(self.owner) > count

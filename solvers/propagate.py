@@ -3,18 +3,21 @@
 Bounds never cross: an empty box shrinks to a point, and finding it infeasible is left to the solver.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.solvers.arrays import Bools, Floats, Ints, times
+from emlopt.solvers.arrays import Bools, Floats, Ints, run_argmin, times
 from emlopt.solvers.program import Program
 
 MOST_SWEEPS = 12
+LINE_SWEEPS = 3
 # Past this, a bound is of no use to a solver, and feedback between rows could grow it without end.
 HUGE = 1e18
 
 
-def intersect(lower: Floats, upper: Floats, at: tuple[Ints | slice, ...], low: Floats, high: Floats) -> None:
+def intersect(lower: Floats, upper: Floats, at: tuple[Any, ...], low: Floats, high: Floats) -> None:
     """Narrow `lower[at]` and `upper[at]` in place. A position may be named several times."""
     ceiling = upper[at]
     np.maximum.at(lower, at, np.where(np.abs(low) < HUGE, np.minimum(low, ceiling), -np.inf))
@@ -41,7 +44,7 @@ def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, F
     whole = np.flatnonzero(program.integer)
     for sweep in range(program.size + MOST_SWEEPS):
         old_lower, old_upper = lower.copy(), upper.copy()
-        _sweep_rows(program, lower, upper)
+        intersect(lower, upper, (slice(None), program.matrix.indices), *_implied_by_rows(program, lower, upper))
         _sweep_products(program.products, lower, upper)
         low, high = np.ceil(lower[:, whole] - 1e-6), np.floor(upper[:, whole] + 1e-6)
         lower[:, whole], upper[:, whole] = np.minimum(low, high), high
@@ -52,7 +55,26 @@ def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, F
     return lower, upper
 
 
-def _sweep_rows(program: Program, lower: Floats, upper: Floats) -> None:
+def propagate_lines(program: Program, lower: Floats, upper: Floats) -> None:
+    """Improve in place bounds (2, boxes, columns) that are straight lines, given by their two ends.
+
+    Both ends of a line must come from the same row, so the row that is best on average gives both.
+    """
+    column = program.matrix.indices
+    order = np.argsort(column, kind="stable")
+    boxes, size = lower.shape[1:]
+    keys = (np.arange(boxes)[:, None] * size + column[order]).ravel()
+    for _ in range(LINE_SWEEPS if len(keys) else 0):
+        low, high = _implied_by_rows(program, lower.reshape(-1, size), upper.reshape(-1, size))
+        for known, implied, sign in ((lower.reshape(2, -1), low, -1), (upper.reshape(2, -1), high, 1)):
+            candidates = implied[:, order].reshape(2, -1)
+            best = run_argmin(sign * candidates.sum(axis=0), keys)
+            best = best[sign * candidates[:, best].sum(axis=0) < sign * known[:, keys[best]].sum(axis=0)]
+            known[:, keys[best]] = candidates[:, best]
+
+
+def _implied_by_rows(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """For each box and each entry of the matrix, the bounds that its row puts on its column."""
     matrix = program.matrix
     column, coefficient = matrix.indices.astype(np.int64), matrix.data
     row = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
@@ -70,7 +92,7 @@ def _sweep_rows(program: Program, lower: Floats, upper: Floats) -> None:
 
     cap = (program.row_upper[row] - least_of_others(least)) / coefficient
     floor = (program.row_lower[row] + least_of_others(-most)) / coefficient
-    intersect(lower, upper, (slice(None), column), np.where(positive, floor, cap), np.where(positive, cap, floor))
+    return np.where(positive, floor, cap), np.where(positive, cap, floor)
 
 
 def _sweep_products(products: Ints, lower: Floats, upper: Floats) -> None:

@@ -7,15 +7,21 @@ from typing import Protocol
 
 import numpy as np
 
-from emlopt.solvers.arrays import Floats
+from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.backend import Backend, Outcome, Settings, Status
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.errors import SolverError
+from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.rays import directions, has_ray
 from emlopt.solvers.repair import Repairer
-from emlopt.solvers.scaling import solve_scaled
+from emlopt.solvers.scaling import scale, solve_scaled
+
+# Refinement by LP ends when this many rounds have gained little.
+PATIENCE = 3
+# Within this gap, the solver's heuristics are not worth their time.
+NEARLY_OPTIMAL = 0.02
 
 
 class Enclosure(Protocol):
@@ -27,8 +33,11 @@ class Enclosure(Protocol):
 
     def write(self, builder: Builder) -> None: ...
 
-    def refine(self, x: Floats | None) -> bool:
-        """Tighten where `x` is untrue, or far out if the relaxation was unbounded. False if nothing changed."""
+    def refine(self, x: Floats | None, fractional: bool = False) -> bool:
+        """Tighten where `x` is untrue, or far out if the relaxation was unbounded. False if nothing changed.
+
+        A `fractional` x solves only the LP relaxation of the rows last written.
+        """
 
 
 def relax(program: Program, enclosures: Sequence[Enclosure], start: Floats | None = None) -> Builder:
@@ -50,15 +59,16 @@ def refine_until_proven(
     exact = all(enclosure.exact for enclosure in enclosures)
     final_gap = proof.limits.gap * (0.9 if exact else 0.5)
     strict = False
+    if not exact and not len(program.products):
+        _refine_fractionally(program, enclosures, proof)
+        trust_start = trust_start or proof.gap < NEARLY_OPTIMAL
     while not proof.finished:
         builder = relax(program, enclosures, proof.best)
         relaxation = builder.build()
         outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, trust_start)
         if outcome.x is not None:
             proof.offer(outcome.x)
-        # A bound above a known solution can only come from numerical trouble.
-        if proof.best is None or outcome.bound <= proof.objective + proof.allowance(proof.objective) + proof.resolution:
-            proof.raise_bound(outcome.bound)
+        _raise_plausible_bound(proof, outcome.bound)
         if outcome.interrupted:
             raise KeyboardInterrupt
         if proof.finished:
@@ -79,6 +89,37 @@ def refine_until_proven(
         strict = True
 
 
+def _refine_fractionally(program: Program, enclosures: Sequence[Enclosure], proof: Proof) -> None:
+    """Refine by LP while the bound gains. That costs far less than a MILP, and often proves as much."""
+    bounds = [-math.inf] * PATIENCE
+    while not proof.finished:
+        relaxation = relax(program, enclosures).build()
+        scaled = scale(relaxation, _tight_columns(relaxation, proof))
+        solution = WarmLp(scaled.program).solve(proof.limits.seconds_left)
+        if solution.status is not Status.optimal:
+            return
+        x = scaled.restore(solution.x)
+        proof.offer(x)
+        bounds.append(solution.objective * scaled.cost_unit)
+        _raise_plausible_bound(proof, bounds[-1])
+        gain, remaining = bounds[-1] - bounds[-1 - PATIENCE], proof.objective - bounds[-1]
+        if gain <= max(0.1 * proof.allowance(bounds[-1]), 0.02 * remaining if proof.best is not None else 0.0):
+            return
+        if proof.finished or not [enclosure for enclosure in enclosures if enclosure.refine(x, fractional=True)]:
+            return
+
+
+def _raise_plausible_bound(proof: Proof, bound: float) -> None:
+    # A bound above a known solution can only come from numerical trouble.
+    if proof.best is None or bound <= proof.objective + proof.allowance(proof.objective) + proof.resolution:
+        proof.raise_bound(bound)
+
+
+def _tight_columns(relaxation: Program, proof: Proof) -> Bools:
+    linked = proof.repairer.linked
+    return np.pad(linked, (0, relaxation.size - len(linked)), constant_values=True)
+
+
 def _solve(
     relaxation: Program,
     start: Floats,
@@ -88,7 +129,7 @@ def _solve(
     strict: bool,
     trust_start: bool,
 ) -> Outcome:
-    limits, linked = proof.limits, proof.repairer.linked
+    limits = proof.limits
     settings = Settings(
         seconds=limits.seconds_left,
         gap=gap / 10 if strict else gap,
@@ -100,8 +141,7 @@ def _solve(
         log=limits.log,
         on_progress=proof.report if limits.on_progress else None,
     )
-    tight = np.pad(linked, (0, relaxation.size - len(linked)), constant_values=True)
-    return solve_scaled(backend, relaxation, tight, settings)
+    return solve_scaled(backend, relaxation, _tight_columns(relaxation, proof), settings)
 
 
 def _has_ray(relaxation: Program, proof: Proof) -> bool:

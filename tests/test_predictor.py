@@ -214,3 +214,10 @@ def test_the_size_limited_licence_points_to_highs():
         assert 'solver="highs"' in str(error)
     else:
         pytest.skip("Gurobi has a full licence here")
+
+
+def test_a_variable_with_no_order_is_refused():
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var({"price": 1, "advertising": 2}, bounds=(0, 1))
+    with pytest.raises(emlopt.InputError, match="x is indexed by a set or a dict"):
+        emlopt.Predictor(random_mlp([2, 3, 1]), m.x)

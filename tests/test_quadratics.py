@@ -85,7 +85,7 @@ def avocado(data_dir, regressor):
     m = pyo.ConcreteModel()
     m.price = pyo.Var(FREIGHT, bounds=(0, 2))
     m.shipped = pyo.Var(FREIGHT, bounds=lambda _, r: (sold.min()[r], sold.max()[r]))
-    m.sold, m.demand = pyo.Var(FREIGHT, domain=pyo.NonNegativeReals), pyo.Var(FREIGHT)
+    m.sold, m.demand = pyo.Var(FREIGHT, domain=pyo.NonNegativeReals), pyo.Var(list(FREIGHT))
     rows = [[m.price[r], 1.5, 1, *(int(r == other) for other in FREIGHT)] for r in FREIGHT]
     m.market = emlopt.Predictor(regressor, rows, m.demand)
     m.supply = pyo.Constraint(expr=sum(m.shipped.values()) == 30)

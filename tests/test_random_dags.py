@@ -71,7 +71,8 @@ dags = st.builds(Dag, st.integers(0, 10**6), scales, scales, scales)
 
 @given(dags)
 def test_every_bound_holds(dag):
-    (batch,) = compile_problem(Host(), [dag.model().net]).batches
+    m = dag.model()
+    (batch,) = compile_problem(Host(), [m.net]).batches
     bounds = tight_bounds(batch, dag.lower[None], dag.upper[None], np.inf)
     for bound, value in zip(bounds, node_values(batch.graph, dag.sample(2000)), strict=True):
         rounding = 1e-12 * np.abs(value).max(initial=0)

@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, vstack
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csr_array, vstack
 
 from emlopt.batch import Batch
 from emlopt.bounds.linear import Interval, output_bounds
-from emlopt.solvers.arrays import Bools, Floats, Ints, chunks, ranks
+from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.links import linked_columns, with_linear_links
 from emlopt.solvers.lp import WarmLp
@@ -19,15 +18,13 @@ from emlopt.solvers.scaling import scale
 MOST_ROUNDS = 4
 # Bounds by LP are worth their time for this many columns that already have finite ones.
 MOST_TIGHTENED = 32
-# Rows with more entries tie everything together, and say little about any one column.
-SHORT_ROW = 6
 
 
 def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
     """The program with implied bounds on the columns that take part in anything nonlinear."""
     linear = with_linear_links(program, batches)
     curved = [batch for batch in batches if batch.nonlinear.any()]
-    lower, upper = _settle(linear, curved, program.lower[None], program.upper[None])
+    lower, upper = settle(linear, curved, program.lower[None], program.upper[None])
     wanted = np.unique(np.concatenate([program.products[:, 1:].ravel(), *(b.curved_inputs.ravel() for b in curved)]))
     wanted = wanted[np.isin(wanted, linear.matrix.indices)]
     cheap = len(wanted) <= MOST_TIGHTENED and linear.matrix.nnz <= 100 * MOST_TIGHTENED and linear.matrix.shape[0] > 1
@@ -36,7 +33,7 @@ def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
         open_sides = np.isinf([lower, upper]).sum()
         if not _tighten_by_lp(linear, columns, lower, upper, seconds):
             break
-        lower, upper = _settle(linear, curved, lower, upper)
+        lower, upper = settle(linear, curved, lower, upper)
         if np.isinf([lower, upper]).sum() == open_sides:
             break
         cheap = False
@@ -48,7 +45,7 @@ def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
     )
 
 
-def _settle(program: Program, batches: list[Batch], lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+def settle(program: Program, batches: list[Batch], lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     """Alternate between the host's rows and the graphs, for a batch of boxes, while that gains something."""
     seen_lower, seen_upper = np.full_like(lower, -np.inf), np.full_like(upper, np.inf)
     for round_number in range(program.size + MOST_ROUNDS):
@@ -86,59 +83,3 @@ def _tighten_by_lp(program: Program, columns: Ints, lower: Floats, upper: Floats
         slack_low, slack_high = (1e-7 * (scaled.unit[columns] + np.abs(end)) for end in (low, high))
         intersect(lower, upper, (slice(None), columns), (low - slack_low)[None], (high + slack_high)[None])
     return bool(has_shrunk(lower, upper, old_lower, old_upper).any())
-
-
-class Prober:
-    """Bounds on one column while another is held to an interval, for many such questions at once.
-
-    Without its long rows the program falls into parts, and one box can ask a question of every part.
-    """
-
-    def __init__(self, program: Program, batches: list[Batch]) -> None:
-        linear = with_linear_links(program, batches)
-        short = np.diff(linear.matrix.indptr) <= SHORT_ROW
-        self.program = replace(
-            linear,
-            matrix=linear.matrix[short],
-            row_lower=linear.row_lower[short],
-            row_upper=linear.row_upper[short],
-        )
-        self.batches = [batch for batch in batches if batch.nonlinear.any()]
-        matrix = self.program.matrix
-        firsts = [matrix.indices[np.repeat(matrix.indptr[:-1], np.diff(matrix.indptr))]]
-        others = [matrix.indices]
-        for members in (
-            program.products,
-            *(np.hstack([batch.inputs, batch.outputs]) for batch in self.batches),
-        ):
-            firsts.append(np.repeat(members[:, 0], members.shape[1]))
-            others.append(members.ravel())
-        edges = np.concatenate(firsts), np.concatenate(others)
-        neighbours = coo_array((np.ones(len(edges[0])), edges), (program.size, program.size))
-        self.part = connected_components(neighbours, directed=False)[1].astype(np.int64)
-        self._answers: dict[tuple[float, ...], tuple[float, float]] = {}
-
-    def __call__(self, held: Ints, low: Floats, high: Floats, asked: Ints) -> tuple[Floats, Floats]:
-        questions = list(map(tuple, np.column_stack([held, low, high, asked]).tolist()))
-        new = np.array([question not in self._answers for question in questions])
-        if new.any():
-            answers = zip(*self._answer(held[new], low[new], high[new], asked[new]), strict=True)
-            self._answers.update(zip((questions[i] for i in np.flatnonzero(new)), answers, strict=True))
-        least, most = np.array([self._answers[question] for question in questions]).T
-        return least, most
-
-    def _answer(self, held: Ints, low: Floats, high: Floats, asked: Ints) -> tuple[Floats, Floats]:
-        program = self.program
-        conditions, condition = np.unique(
-            np.column_stack([self.part[held], held, low, high]), axis=0, return_inverse=True
-        )
-        box = ranks(conditions[:, 0].astype(np.int64))[condition]
-        least, most = np.empty(len(held)), np.empty(len(held))
-        for boxes in chunks(box.max() + 1, 2_000_000 // (program.size + program.matrix.nnz)):
-            here = (boxes.start <= box) & (box < boxes.stop)
-            line = box[here] - boxes.start
-            lower, upper = (np.tile(end, (line.max() + 1, 1)) for end in (program.lower, program.upper))
-            lower[line, held[here]], upper[line, held[here]] = low[here], high[here]
-            lower, upper = _settle(program, self.batches, lower, upper)
-            least[here], most[here] = lower[line, asked[here]], upper[line, asked[here]]
-        return least, most

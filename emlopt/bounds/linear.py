@@ -44,6 +44,13 @@ def output_bounds(batch: Batch, box: Interval) -> Interval:
     return Interval(lower, upper)
 
 
+def output_planes(batch: Batch, box: Interval) -> tuple[Floats, Floats]:
+    """Slopes and constants of a plane below each output, and then of one below each negated output."""
+    identity = np.eye(batch.graph.output_size)
+    lines = {len(batch.graph.nodes) - 1: np.vstack([identity, -identity])}
+    return linear_floor(batch, node_bounds(batch, box), lines)
+
+
 def next_bounds(batch: Batch, box: Interval, bounds: list[Interval]) -> Interval:
     """The bounds of the first node that `bounds` does not cover yet."""
     index = len(bounds)
@@ -53,7 +60,7 @@ def next_bounds(batch: Batch, box: Interval, bounds: list[Interval]) -> Interval
             middle = batch.graph_inputs(box.middle)
             radius = np.zeros_like(middle)
             spans = np.abs(batch.coefficients) * box.radius[:, batch.term_decision]
-            np.add.at(radius, (slice(None), batch.term_position), spans)
+            np.add.at(radius.T, batch.term_position, spans.T)
             return Interval(middle - radius, middle + radius)
         case Affine():
             return _affine_bounds(batch, box, bounds, node)

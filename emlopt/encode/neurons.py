@@ -103,5 +103,5 @@ class Neurons:
     def write(self, builder: Builder) -> None:
         GraphWriter(builder, self.batch, self.relu).write_all(self.bounds)
 
-    def refine(self, x: Floats | None) -> bool:
+    def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         return False

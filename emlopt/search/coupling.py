@@ -68,7 +68,7 @@ def _with_private_columns(program: Program, covers: list[Cover]) -> tuple[Progra
 def _block_span(matrix: csr_array, block: Ints) -> tuple[Floats, Floats]:
     """The lowest and the highest block among each row's columns."""
     pattern, top = csr_array(matrix != 0) * 1.0, block.max() + 1.0
-    return top - row_maxima(pattern, top - block), row_maxima(pattern, block + 1.0) - 1
+    return top - row_maxima(pattern, top - block), row_maxima(pattern, block.astype(float) + 1) - 1
 
 
 def _without_definitions(program: Program, block: Ints) -> tuple[Program, Linear]:

@@ -56,7 +56,7 @@ class Cover:
         """Those of the chosen cells that splitting would make more exact."""
         cells = self.cells[chosen]
         loose = (cells.radius > PRECISION**1.5 * self.width[cells.row]).any(axis=1)
-        return chosen[loose & (self._relative_sides(cells) > PRECISION).any(axis=1)]
+        return np.extract(loose & (self._relative_sides(cells) > PRECISION).any(axis=1), chosen)
 
     def split(self, chosen: Ints) -> None:
         """Cut each chosen cell into equal parts along its longest side."""
@@ -125,12 +125,12 @@ class Cover:
     def write(self, builder: Builder) -> None:
         write_cells(builder, self.cells, self.columns)
 
-    def refine(self, x: Floats | None) -> bool:
+    def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:
             return False
         relaxed = x[self.columns]
         points = relaxed[:, : self.dimension]
-        untrue = (np.abs(self.values(self.locate(points), points) - relaxed) > PRECISION * self.width).any(axis=1)
+        untrue = (np.abs(self.values(self.locate(points), points) - relaxed) / self.width).max(axis=1) > PRECISION
         touching = self.cells.distance(points) <= 1e-7 * self.width[self.cells.row, : self.dimension].max(axis=1)
         chosen = self.splittable(np.flatnonzero(untrue[self.cells.row] & touching))
         self.split(chosen)

@@ -77,9 +77,9 @@ class _Landscape:
         slope = self.cost + pull[:, : len(program.row_lower)] @ program.matrix
         slope[:, self.computed] += pull[:, len(program.row_lower) :]
         for factor, other in ((left, right), (right, left)):
-            np.add.at(slope, (slice(None), factor), slope[:, product] * x[:, other])
+            np.add.at(slope.T, factor, (slope[:, product] * x[:, other]).T)
         for batch, rows, values in reversed(passes):
             inward = gradient(batch.graph, values, slope[:, batch.outputs].reshape(len(rows), -1))
-            np.add.at(slope, (slice(None), batch.inputs.ravel()), rows.pull_back(inward[:, None]).reshape(count, -1))
+            np.add.at(slope.T, batch.inputs.ravel(), rows.pull_back(inward[:, None]).reshape(count, -1).T)
         slope[:, self.computed] = 0.0
         return x @ self.cost + 3 * np.abs(excess).sum(axis=1), slope

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from emlopt.batch import Batch
-from emlopt.bounds.infer import Prober
+from emlopt.bounds.probe import Prober
 from emlopt.encode.neurons import Neurons, ReluEncoding
 from emlopt.search.cover import build_covers
 from emlopt.search.decompose import decompose
