@@ -23,3 +23,9 @@ def test_oranges_finds_the_optimum_of_its_network_and_plots_it(tmp_path, monkeyp
     assert price * script["true_demand"](price) > 0.98 * (grid * script["true_demand"](grid)).max()
     assert f"best price {price:.2f}" in " ".join(capsys.readouterr().out.split())
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_model_in_the_readme_runs_as_it_stands(capsys):
+    text = (Path(__file__).parent.parent / "README.md").read_text()
+    exec(text.split("```python\n")[1].split("```")[0], {})
+    assert "optimal" in capsys.readouterr().out
