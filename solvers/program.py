@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.arrays import Bools, Floats, Ints, times
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,10 @@ class Program:
 
     def objective(self, x: Floats) -> float:
         return float(self.cost @ x + self.offset)
+
+    def least_on_bounds(self) -> float:
+        """A bound on the objective that ignores the rows."""
+        return float(times(self.cost, np.where(self.cost > 0, self.lower, self.upper)).sum() + self.offset)
 
     def pressure(self) -> tuple[Bools, Bools]:
         """Which columns could gain by being too low, and which by being too high.

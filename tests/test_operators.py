@@ -28,7 +28,9 @@ CASES = {
     "ReduceMean in opset 13": single("ReduceMean", "x", axes=[1], opset=13, **CUBE),
     "BatchNormalization": single("BatchNormalization", "x", *BATCH_NORM, epsilon=0.01, **CUBE),
     "Scaler": single("Scaler", "x", offset=normal(size=4), scale=normal(size=4), **ML),
-    "LinearRegressor": single("LinearRegressor", "x", coefficients=normal(size=8), intercepts=[1.0, 2.0], targets=2, **ML),
+    "LinearRegressor": single(
+        "LinearRegressor", "x", coefficients=normal(size=8), intercepts=[1.0, 2.0], targets=2, **ML
+    ),
     "Relu": single("Relu", "x", **CUBE),
     "Dropout": single("Dropout", "x", 0.5),
     "Reshape": single("Reshape", "x", [0, -1], **CUBE),

@@ -18,9 +18,9 @@ from benchmarks.training import Floats, train_network
 
 def many_inputs() -> dict[str, Case]:
     return {
-        "many-inputs-10": _case(_diabetes, report=1.0, tuning=1.0),
-        "many-inputs-64a": _case(partial(_digits, 0), report=0.1, tuning=0.1),
-        "many-inputs-64b": _case(partial(_digits, 1), report=0.1, tuning=0.1),
+        "many-inputs-10": _case(_diabetes, report=0.2, tuning=0.2),
+        "many-inputs-64a": _case(partial(_digits, 0), report=0.0763, tuning=0.0763),
+        "many-inputs-64b": _case(partial(_digits, 1), report=0.0954, tuning=0.0954),
     }
 
 

@@ -9,6 +9,7 @@ import time
 from typing import Any
 
 import pyomo.environ as pyo
+from highspy import Highs
 from omlt import OmltBlock
 from omlt.neuralnet import NetworkDefinition, ReluBigMFormulation
 from omlt.neuralnet.layer import DenseLayer, InputLayer
@@ -27,6 +28,8 @@ logging.getLogger("pyomo.core").setLevel(logging.ERROR)
 def solve(trained: Any, host: Host, budget: Budget, solver: str) -> Claim:
     deadline = time.perf_counter() + budget.seconds
     _attach(trained, host)
+    # HiGHS fails a run that asks for other threads than an earlier one in the process.
+    Highs.resetGlobalScheduler(True)
     results = SolverFactory(INTERFACES[solver]).solve(
         host.model,
         time_limit=max(deadline - time.perf_counter(), 0),

@@ -42,7 +42,11 @@ def check_export(model: onnx.ModelProto, graph: Graph, native: Native) -> tuple[
     batched = None
     with suppress(InputError):
         batched = native(points)
-        if misfit(batched, points, rounding).max() <= _COMFORTABLE:
+        # A model that branches on its whole input may take another branch for one row than for the batch.
+        lone = points[[points.sum(axis=1).argmin()]]
+        if not misfit(native(lone), lone, rounding).max() <= 1:
+            batched = None
+        elif misfit(batched, points, rounding).max() <= _COMFORTABLE:
             return native, rounding
 
     by_row = replace(native, takes_batches=False)

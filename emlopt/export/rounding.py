@@ -71,7 +71,7 @@ class Rounding:
         return spread
 
     def _own_error(self, node: Affine, values: list[Floats]) -> Floats:
-        terms = np.tile(np.abs(node.bias), (len(values[0]), 1))
+        terms: Floats = np.tile(np.abs(node.bias), (len(values[0]), 1))
         for parent, weight in zip(node.parents, node.weights, strict=True):
             terms += np.abs(values[parent]) @ abs(weight).T
         return self.unit * terms

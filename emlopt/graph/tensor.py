@@ -149,11 +149,11 @@ def dense(matrix: Matrix) -> Floats:
 def _row_sizes(matrix: Matrix) -> Ints:
     if isinstance(matrix, np.ndarray):
         return np.full(*matrix.shape)
-    return np.diff(matrix.indptr).astype(np.int64)
+    return np.asarray(np.diff(matrix.indptr), dtype=np.int64)
 
 
 def _product_size(left: Matrix, right: Matrix) -> int:
-    full = left.shape[0] * right.shape[1]
+    full = int(left.shape[0] * right.shape[1])
     if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
         return full
     return min(full, int(_row_sizes(right)[left.indices].sum()))

@@ -29,6 +29,7 @@ def is_collapsible(batch: Batch) -> bool:
 def optimise(batches: list[Batch], backend: Backend, relu: ReluEncoding, proof: Proof) -> None:
     """Work on `proof` until it is finished, or until no method can add to it."""
     narrowed = proof.repairer.narrowed
+    proof.raise_bound(narrowed.least_on_bounds())
     covers, covered = build_covers(narrowed, [batch for batch in batches if is_collapsible(batch)])
     program = replace(with_linear_links(narrowed, batches), products=narrowed.products[~covered])
     enclosures: list[Enclosure] = []
