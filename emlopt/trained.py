@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from weakref import WeakValueDictionary
@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from emlopt.export.agreement import check_export, misfit, probe_points
 from emlopt.export.native import Native
 from emlopt.export.rounding import Rounding
-from emlopt.export.source import InputShape, Request, Source, source_of
+from emlopt.export.source import Export, InputShape, Request, Source, source_of
 from emlopt.graph.nodes import Graph
 from emlopt.graph.reader import read_onnx
 
@@ -21,6 +21,7 @@ class TrainedModel:
 
     Attributes:
         name: For the start of a message, such as "The MLPRegressor".
+        scored: The graph with further outputs: a score for each class, of which the highest is predicted.
         input_names: The name and width of each part of the flat input, if the model names them.
         predict: Points -> outputs, one line each, by the model's own code.
         rounding: Points -> how far from the graph the model's own precision can put each output.
@@ -28,12 +29,26 @@ class TrainedModel:
 
     name: str
     graph: Graph
+    scored: Graph
     input_names: tuple[tuple[str, int], ...] | None
     predict: Native
     rounding: Rounding
+    export: Export
     _source: Source
     _quick_fingerprint: int | None
     _fingerprint: int | None
+    _variants: dict[tuple[int, ...], "TrainedModel"] = field(default_factory=dict)
+
+    @property
+    def width(self) -> int:
+        """How many inputs the user gives. The graph's further inputs are the categories' zeros and ones."""
+        return self.graph.input_size - sum(len(category.labels) for category in self.export.categories)
+
+    def without(self, missing: tuple[int, ...]) -> "TrainedModel":
+        """The model with a missing value at each of these inputs."""
+        if missing and missing not in self._variants:
+            self._variants[missing] = _import(self._source, self.export, missing)
+        return self._variants.get(missing, self)
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -43,11 +58,11 @@ class TrainedModel:
         fingerprint = self._source.fingerprint(quick=False)
         if fingerprint is None or (fingerprint == self._fingerprint and self._still_agrees()):
             return self
-        return _import(self._source)
+        return _import(self._source, self._source.export())
 
     def _still_agrees(self) -> bool:
         """A model can also depend on what no fingerprint sees, such as a global variable or a hook."""
-        points = probe_points(self.predict, self.graph.input_size)
+        points = probe_points(self.predict, self.graph)
         return bool(misfit(self.predict(points), points, self.rounding).max() <= 1)
 
 
@@ -65,18 +80,22 @@ def load_model(model: object, input_count: int, input_shape: InputShape = None) 
     key = (identity, input_count, repr(input_shape))
     trained = _imported.get(key)
     if trained is None or trained._source.fingerprint(quick=True) != trained._quick_fingerprint:
-        trained = _imported[key] = _import(source_of(Request(model, input_count, input_shape)))
+        source = source_of(Request(model, input_count, input_shape))
+        trained = _imported[key] = _import(source, source.export())
     return trained
 
 
-def _import(source: Source) -> TrainedModel:
-    export = source.export()
-    reading = read_onnx(export.model, source.name)
-    graph = reading.graph
-    native = Native(source.name, export.run, reading.inputs, reading.outputs, graph.output_size, True)
+def _import(source: Source, export: Export, missing: tuple[int, ...] = ()) -> TrainedModel:
+    reading = read_onnx(export.model, source.name, missing)
+    graph, categories = reading.graph, export.categories
+    native = Native(
+        source.name, export.run, reading.inputs, reading.outputs, graph.output_size, True, categories, missing
+    )
     native, rounding = check_export(export.model, graph, native)
     names = export.input_names
     if names is None:
         names = tuple((tensor.name, math.prod(tensor.shape)) for tensor in reading.inputs)
     fingerprints = source.fingerprint(quick=True), source.fingerprint(quick=False)
-    return TrainedModel(source.name, graph, names or None, native, rounding, source, *fingerprints)
+    return TrainedModel(
+        source.name, graph, reading.scored, names or None, native, rounding, export, source, *fingerprints
+    )

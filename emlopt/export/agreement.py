@@ -9,7 +9,9 @@ import onnx
 from emlopt.export.native import Native
 from emlopt.export.rounding import Rounding, disturbed_graphs, rounding_unit
 from emlopt.graph.evaluate import evaluate
-from emlopt.graph.nodes import Graph
+from emlopt.graph.forest import LEAF
+from emlopt.graph.nodes import Graph, Trees
+from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError, UnsupportedError
 
@@ -17,12 +19,33 @@ from emlopt.solvers.errors import InputError, UnsupportedError
 _SCALES = np.repeat([0.0, 1e-4, 1e-2, 1.0, 10.0, 1e2, 1e4, 1e6], [1, 3, 4, 12, 6, 6, 4, 4])
 # Probes must agree with room to spare, so that rounding does not fail a solution later.
 _COMFORTABLE = 0.25
+_THRESHOLD_PROBES = 40
 
 
-def probe_points(native: Native, width: int) -> Floats:
-    points = np.random.default_rng(0).standard_normal((len(_SCALES), width)) * _SCALES[:, None]
+def probe_points(native: Native, graph: Graph) -> Floats:
+    random = np.random.default_rng(0)
+    points = random.standard_normal((len(_SCALES), graph.input_size)) * _SCALES[:, None]
     points[::3] = np.abs(points[::3])
+    if graph.has(Trees):
+        points = np.vstack([points, _beside_thresholds(graph, random)])
     return native.representable(points)
+
+
+def _beside_thresholds(graph: Graph, random: np.random.Generator) -> Floats:
+    """Points whose inputs are each on a threshold of a tree, or the next float past it."""
+    points = random.standard_normal((_THRESHOLD_PROBES, graph.input_size))
+    for node in graph.nodes:
+        if not isinstance(node, Trees):
+            continue
+        forest, (source, sign) = node.forest, plain_features(graph, node)
+        splits = np.flatnonzero((forest.feature != LEAF) & (np.abs(forest.threshold) < 1e30))
+        splits = splits[sign[forest.feature[splits]] != 0]
+        for point in points if len(splits) else ():
+            chosen = random.choice(splits, 4 * len(source))
+            past = np.nextafter(forest.threshold[chosen], np.inf)
+            values = np.where(random.random(len(chosen)) < 0.5, forest.threshold[chosen], past)
+            point[source[forest.feature[chosen]]] = values * sign[forest.feature[chosen]]
+    return points
 
 
 def misfit(predicted: Floats, points: Floats, rounding: Rounding) -> Floats:
@@ -31,13 +54,13 @@ def misfit(predicted: Floats, points: Floats, rounding: Rounding) -> Floats:
         error = np.abs(predicted - evaluate(rounding.graph, points))
         share = error / (rounding(points) + np.finfo(np.float64).tiny)
     # At the large scales the model's own precision may overflow.
-    overflowed = ~np.isfinite(predicted) & (np.abs(points).max(axis=1, keepdims=True) > 10)
+    overflowed = ~(np.abs(predicted) < 1e30) & (np.abs(points).max(axis=1, keepdims=True) > 0)
     return np.where(overflowed, 0.0, np.nan_to_num(share, nan=np.inf))
 
 
 def check_export(model: onnx.ModelProto, graph: Graph, native: Native) -> tuple[Native, Rounding]:
     """How to run the model and how far it may round, such that it agrees with the graph."""
-    points = probe_points(native, graph.input_size)
+    points = probe_points(native, graph)
     rounding = Rounding(graph, rounding_unit(model))
     batched = None
     with suppress(InputError):
@@ -52,7 +75,7 @@ def check_export(model: onnx.ModelProto, graph: Graph, native: Native) -> tuple[
     by_row = replace(native, takes_batches=False)
     predicted = by_row(points)
     if misfit(predicted, points, rounding).max() > _COMFORTABLE:
-        rounding = replace(rounding, disturbed=disturbed_graphs(model, native.name, rounding.unit))
+        rounding = replace(rounding, disturbed=disturbed_graphs(model, native.name, rounding.unit, native.missing))
     if batched is not None and misfit(batched, points, rounding).max() <= 1:
         return native, rounding
     for row, output in np.argwhere(misfit(predicted, points, rounding) > 1):

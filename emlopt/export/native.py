@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from emlopt.export.source import Runner, Tensors, brief
+from emlopt.export.source import Category, Runner, Tensors, brief
 from emlopt.graph.reader import InputTensor
 from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.errors import InputError
@@ -20,15 +21,19 @@ class Native:
     output_size: int
     # False for a model that has a fixed batch axis or none, or that mixes the rows of a batch.
     takes_batches: bool
+    categories: tuple[Category, ...]
+    # The inputs that are missing values, whatever a point holds there.
+    missing: tuple[int, ...]
 
     def __call__(self, points: Floats) -> Floats:
+        points = np.where(np.isin(np.arange(points.shape[1]), self.missing), np.nan, points)
         predicted = np.empty((len(points), self.output_size))
         for rows in chunks(len(points), len(points) if self.takes_batches else 1):
             count = len(points[rows])
             try:
                 with np.errstate(all="ignore"):
                     results = self.run(self._tensors(points[rows]), self.outputs)
-                flat = np.hstack([np.reshape(result, (count, -1)) for result in results])
+                flat = np.hstack([np.reshape(_unzipped(result), (count, -1)) for result in results])
                 predicted[rows] = flat.reshape(count, self.output_size)
             except Exception as error:
                 raise InputError(
@@ -42,6 +47,13 @@ class Native:
         with np.errstate(all="ignore"):
             tensors = self._tensors(points).values()
         held = np.hstack([tensor.reshape(len(points), -1) for tensor in tensors], dtype=np.float64)
+        start = held.shape[1] - sum(len(category.labels) for category in self.categories)
+        random = np.random.default_rng(0)
+        for category in self.categories:
+            count = len(category.labels)
+            chosen = random.permutation(max(count, len(held)))[: len(held)] % count
+            held[:, start : start + count] = chosen[:, None] == np.arange(count)
+            held[:, category.column], start = np.take(category.numbers, chosen), start + count
         return np.where(np.isfinite(held), held, 0.0)
 
     def _tensors(self, points: Floats) -> Tensors:
@@ -52,3 +64,8 @@ class Native:
             shape = tensor.shape if len(points) == 1 else (len(points), *tensor.shape[1:])
             tensors[tensor.name], start = values.astype(tensor.dtype).reshape(shape), stop
         return tensors
+
+
+def _unzipped(result: Any) -> Any:
+    """ONNX classifiers may give each row as a dict by label."""
+    return [list(row.values()) for row in result] if isinstance(result, list) else result

@@ -8,8 +8,11 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from emlopt.export.onnx_model import stored_tensors
+from emlopt.graph.curves import Curve, values_and_slopes
 from emlopt.graph.evaluate import evaluate, node_values
-from emlopt.graph.nodes import Affine, Graph, Input, Relu
+from emlopt.graph.forest import extremes
+from emlopt.graph.nodes import Affine, Graph, Input, Product, Relu, Smooth, Trees
+from emlopt.graph.operators import COMPARING
 from emlopt.graph.reader import read_onnx
 from emlopt.solvers.arrays import Floats, chunks
 
@@ -51,17 +54,30 @@ class Rounding:
         random = np.random.default_rng(0)
         values = node_values(self.graph, points)
         errors: list[Floats] = []
-        for node in self.graph.nodes:
+        for node, value in zip(self.graph.nodes, values, strict=True):
+            noise = self.unit * random.standard_normal((_SAMPLES, 1, node.size))
             match node:
                 case Input():
                     error = np.zeros((_SAMPLES, *points.shape))
                 case Affine():
-                    error = random.standard_normal((_SAMPLES, 1, node.size)) * self._own_error(node, values)
+                    error = noise * _terms(node, values)
                     for parent, weight in zip(node.parents, node.weights, strict=True):
                         error += (errors[parent].reshape(-1, weight.shape[1]) @ weight.T).reshape(error.shape)
                 case Relu():
                     before, error = values[node.parents[0]], errors[node.parents[0]]
                     error = error * (before > -_MARGIN * np.abs(error).max(axis=0))
+                case Smooth():
+                    before, error = values[node.parents[0]], errors[node.parents[0]]
+                    moved = values_and_slopes(node.curve, before + error)[0] - value
+                    # Libraries approximate these functions to an absolute precision.
+                    error = moved + noise * (np.abs(value) + (node.curve != Curve.exp))
+                case Product():
+                    left, right = node.parents
+                    error = errors[left] * values[right] + errors[right] * values[left] + noise * value
+                case Trees():
+                    endless = np.full((1, self.graph.nodes[node.parents[0]].size), np.inf)
+                    sizes = node.forest._replace(weight=np.abs(node.forest.weight))
+                    error = noise * (extremes(sizes, node.size, -endless, endless)[1] + np.abs(value))
                 case _:
                     assert_never(node)
             errors.append(error)
@@ -70,11 +86,12 @@ class Rounding:
             spread += _root_mean_square(np.array([evaluate(g, points) - values[-1] for g in self.disturbed]))
         return spread
 
-    def _own_error(self, node: Affine, values: list[Floats]) -> Floats:
-        terms: Floats = np.tile(np.abs(node.bias), (len(values[0]), 1))
-        for parent, weight in zip(node.parents, node.weights, strict=True):
-            terms += np.abs(values[parent]) @ abs(weight).T
-        return self.unit * terms
+
+def _terms(node: Affine, values: list[Floats]) -> Floats:
+    terms: Floats = np.tile(np.abs(node.bias), (len(values[0]), 1))
+    for parent, weight in zip(node.parents, node.weights, strict=True):
+        terms += np.abs(values[parent]) @ abs(weight).T
+    return terms
 
 
 def _root_mean_square(samples: Floats) -> Floats:
@@ -96,12 +113,13 @@ def rounding_unit(model: onnx.ModelProto) -> float:
     return max((_UNITS[kind] for kind in types if kind in _UNITS), default=_UNITS[TensorProto.FLOAT])
 
 
-def disturbed_graphs(model: onnx.ModelProto, name: str, unit: float) -> tuple[Graph, ...]:
+def disturbed_graphs(model: onnx.ModelProto, name: str, unit: float, missing: tuple[int, ...]) -> tuple[Graph, ...]:
     """Rounded arithmetic is exact arithmetic on weights that are off by a few units."""
     random = np.random.default_rng(0)
     settings = {tensor for node in model.graph.node if node.op_type in _TAKE_SETTINGS for tensor in node.input}
     graphs = []
-    for _ in range(_SAMPLES):
+    # A disturbed input of a comparison could take its other side, which would excuse any error.
+    for _ in range(0 if any(node.op_type in COMPARING for node in model.graph.node) else _SAMPLES):
         copy = onnx.ModelProto()
         copy.CopyFrom(model)
         for tensor_name, tensor in stored_tensors(copy):
@@ -109,5 +127,5 @@ def disturbed_graphs(model: onnx.ModelProto, name: str, unit: float) -> tuple[Gr
                 weights = numpy_helper.to_array(tensor)
                 moved = weights * (1 + 2 * unit * random.standard_normal(weights.shape))
                 tensor.CopyFrom(numpy_helper.from_array(np.asarray(moved, weights.dtype), tensor.name))
-        graphs.append(read_onnx(copy, name).graph)
+        graphs.append(read_onnx(copy, name, missing).graph)
     return tuple(graphs)

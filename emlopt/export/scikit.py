@@ -1,23 +1,22 @@
 """scikit-learn estimators. The stock converter rounds or refuses too many, so the nodes are written here."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from emlopt.export.fingerprint import fingerprint
 from emlopt.export.scikit_regressors import LINEAR_REGRESSORS, write_linear, write_perceptron
-from emlopt.export.source import Export, Request, Tensors, brief, package_of
-from emlopt.export.writer import GraphWriter
+from emlopt.export.source import Export, Request, brief, package_of
+from emlopt.export.table import Table
+from emlopt.export.tabular import export_table
 from emlopt.solvers.errors import InputError, UnsupportedError
 
 # By the name of the class, so that only the user's own estimators are ever imported.
-WRITERS: dict[str, Callable[[GraphWriter, Any, str], str]] = {
+WRITERS: dict[str, Callable[[Any, Table], Table]] = {
     "MLPRegressor": write_perceptron,
     **dict.fromkeys(LINEAR_REGRESSORS, write_linear),
 }
@@ -26,12 +25,12 @@ _PREDICTING_METHODS = frozenset(
 )
 
 
-def write_estimator(writer: GraphWriter, estimator: Any, tensor: str) -> str:
-    """Appends the estimator's nodes, and returns the name of its output."""
-    return _writer_for(estimator)(writer, estimator, tensor)
+def write_estimator(estimator: Any, table: Table) -> Table:
+    """Appends the estimator's nodes, and returns its output."""
+    return _writer_for(estimator)(estimator, table)
 
 
-def _writer_for(estimator: Any) -> Callable[[GraphWriter, Any, str], str]:
+def _writer_for(estimator: Any) -> Callable[[Any, Table], Table]:
     name, lineage = type(estimator).__name__, type(estimator).__mro__
     stock = next(kind for kind in lineage if package_of(kind) == "sklearn")
     if stock.__name__ not in WRITERS:
@@ -61,22 +60,16 @@ class ScikitSource:
         return fingerprint(self._estimator, _contents, quick)
 
     def export(self) -> Export:
-        estimator, writer = self._estimator, GraphWriter()
+        estimator = self._estimator
         # An estimator whose coefficients were set by hand does not know its width.
-        tensor = writer.input(getattr(estimator, "n_features_in_", self._input_count))
+        width = getattr(estimator, "n_features_in_", self._input_count)
+        names = getattr(estimator, "feature_names_in_", ())
         try:
-            output = write_estimator(writer, estimator, tensor)
+            return export_table(partial(write_estimator, estimator), estimator.predict, width, list(names))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{self.name} has missing or malformed fitted attributes ({brief(error)}). Fit it again."
             ) from error
-        names = tuple((str(name), 1) for name in getattr(estimator, "feature_names_in_", ()))
-        return Export(writer.finish(output), self._predict, names)
-
-    def _predict(self, inputs: Tensors, outputs: Sequence[str]) -> list[NDArray[Any]]:
-        # An estimator fitted on named columns warns about a bare array.
-        with warnings.catch_warnings(action="ignore"):
-            return [np.asarray(self._estimator.predict(*inputs.values()))]
 
 
 def _contents(value: object) -> object:

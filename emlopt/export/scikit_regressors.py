@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from emlopt.export.writer import GraphWriter
+from emlopt.export.table import Table
 
 _ACTIVATIONS = {"identity": "Identity", "relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "exp": "Exp"}
 
@@ -38,13 +38,15 @@ LINEAR_REGRESSORS = (
 )
 
 
-def write_linear(writer: GraphWriter, estimator: Any, tensor: str) -> str:
+def write_linear(estimator: Any, table: Table) -> Table:
     weight = np.atleast_2d(estimator.coef_.toarray() if issparse(estimator.coef_) else estimator.coef_)
-    return writer.dense(tensor, weight.T, np.broadcast_to(estimator.intercept_, len(weight)))
+    bias = np.broadcast_to(estimator.intercept_, len(weight))
+    return table.computed(table.writer.dense(table.tensor, weight.T, bias), len(weight))
 
 
-def write_perceptron(writer: GraphWriter, estimator: Any, tensor: str) -> str:
+def write_perceptron(estimator: Any, table: Table) -> Table:
+    writer, tensor = table.writer, table.tensor
     activations = [estimator.activation] * (len(estimator.coefs_) - 1) + [estimator.out_activation_]
     for weight, bias, activation in zip(estimator.coefs_, estimator.intercepts_, activations, strict=True):
         tensor = writer.node(_ACTIVATIONS[activation], writer.dense(tensor, weight, bias))
-    return tensor
+    return table.computed(tensor, len(estimator.intercepts_[-1]))

@@ -1,11 +1,13 @@
 """What every framework provides, and which one an object belongs to."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from numbers import Real
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
 
@@ -21,12 +23,42 @@ class Runner(Protocol):
     def __call__(self, inputs: Tensors, outputs: Sequence[str]) -> Sequence[NDArray[Any]]: ...
 
 
+def as_label(value: Any) -> Hashable:
+    """A label as a plain Python value, with None for every spelling of a missing one."""
+    if type(value).__name__ in ("NAType", "NaTType") or value != value:
+        return None
+    label: Hashable = value.item() if isinstance(value, np.generic) else value
+    return label
+
+
+@dataclass(frozen=True)
+class Category:
+    """A column that takes one of some labels, among which None is a missing value. It has a 0/1 input for each."""
+
+    column: int
+    labels: tuple[Hashable, ...]
+    as_pandas: bool = False
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(label is None or isinstance(label, Real) for label in self.labels)
+
+    @property
+    def numbers(self) -> list[float]:
+        """What the column's own input holds for each label."""
+        return [float(label) if isinstance(label, Real) else 0.0 for label in self.labels]
+
+
 @dataclass(frozen=True)
 class Export:
     model: onnx.ModelProto
     run: Runner
     # Names and widths, where they are not those of the ONNX inputs. Empty if the inputs have no names.
     input_names: tuple[tuple[str, int], ...] | None = None
+    # Their 0/1 inputs follow the inputs that the user gives, in this order.
+    categories: tuple[Category, ...] = ()
+    # A classifier's label for each output.
+    classes: tuple[Hashable, ...] | None = None
 
 
 class Source(Protocol):
@@ -55,6 +87,8 @@ class Request:
 _SOURCES = {
     "torch.Module": ("torch_module", "TorchSource"),
     "torch.ONNXProgram": ("onnx_model", "ProgramSource"),
+    "lightgbm.Booster": ("lightgbm_model", "BoosterSource"),
+    "xgboost.Booster": ("xgboost_model", "BoosterSource"),
     "sklearn.BaseEstimator": ("scikit", "ScikitSource"),
 }
 
@@ -83,7 +117,7 @@ def _source_entry(model: object) -> tuple[str, str]:
             return entry
     raise UnsupportedError(
         f"The model is of type {type(model).__name__}, which emlopt cannot import. Give a torch module, a fitted "
-        "scikit-learn estimator, an onnx.ModelProto, or the path of an ONNX file."
+        "scikit-learn, LightGBM or XGBoost model, an onnx.ModelProto, or the path of an ONNX file."
     )
 
 

@@ -16,7 +16,8 @@ class GraphWriter:
     """Tensors are known by name, and have one line for each row of the batch."""
 
     def __init__(self) -> None:
-        self._model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=[helper.make_opsetid("", OPSET)])
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", 3)]
+        self._model = onnx.ModelProto(ir_version=_IR_VERSION, opset_import=opsets)
         self._graph = self._model.graph
         self._graph.name = "emlopt"
 
@@ -31,8 +32,14 @@ class GraphWriter:
         return name
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """An attribute that is an array holds integers, or else bytes as objects."""
         name = f"{operator}_{len(self._graph.node)}"
+        lists = {key: attributes.pop(key) for key in list(attributes) if isinstance(attributes[key], np.ndarray)}
         self._graph.node.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        # onnx's own helper checks the type of every entry, which takes longer than all the rest.
+        for key, values in lists.items():
+            kind, field = ("STRINGS", "strings") if values.dtype == object else ("INTS", "ints")
+            getattr(self._graph.node[-1].attribute.add(name=key, type=kind), field).extend(values.tolist())
         return name
 
     def dense(self, tensor: str, weight: ArrayLike, bias: ArrayLike) -> str:

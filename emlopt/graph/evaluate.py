@@ -4,7 +4,9 @@ from typing import assert_never
 
 import numpy as np
 
-from emlopt.graph.nodes import Affine, Graph, Input, Relu
+from emlopt.graph.curves import values_and_slopes
+from emlopt.graph.forest import extremes
+from emlopt.graph.nodes import Affine, Graph, Input, Product, Relu, Smooth, Trees
 from emlopt.solvers.arrays import Floats
 
 
@@ -27,6 +29,13 @@ def node_values(graph: Graph, points: Floats) -> list[Floats]:
                 values.append(apply_affine(node, values))
             case Relu():
                 values.append(np.maximum(values[node.parents[0]], 0.0))
+            case Smooth():
+                values.append(values_and_slopes(node.curve, values[node.parents[0]])[0])
+            case Product():
+                values.append(values[node.parents[0]] * values[node.parents[1]])
+            case Trees():
+                features = values[node.parents[0]]
+                values.append(extremes(node.forest, node.size, features, features)[0])
             case _:
                 assert_never(node)
     return values
@@ -42,13 +51,18 @@ def gradient(graph: Graph, values: list[Floats], output_weights: Floats) -> Floa
     adjoints[-1] += output_weights
     for node, adjoint in zip(reversed(graph.nodes), reversed(adjoints), strict=True):
         match node:
-            case Input():
+            case Input() | Trees():
                 pass
             case Affine():
                 for parent, weight in zip(node.parents, node.weights, strict=True):
                     adjoints[parent] += adjoint @ weight
             case Relu():
                 adjoints[node.parents[0]] += adjoint * (values[node.parents[0]] > 0)
+            case Smooth():
+                adjoints[node.parents[0]] += adjoint * values_and_slopes(node.curve, values[node.parents[0]])[1]
+            case Product():
+                for factor, other in (node.parents, node.parents[::-1]):
+                    adjoints[factor] += adjoint * values[other]
             case _:
                 assert_never(node)
     return adjoints[0]

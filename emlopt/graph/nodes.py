@@ -1,11 +1,13 @@
 """The graph IR. Every node is a flat vector, and names its parents by their position in the graph."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import networkx as nx
 from scipy.sparse import csr_array
 
+from emlopt.graph.curves import Curve
+from emlopt.graph.forest import Forest
 from emlopt.solvers.arrays import Floats
 
 # Dense where most entries are nonzero, because batched products are then several times faster.
@@ -41,7 +43,33 @@ class Relu:
     size: int
 
 
-Node: TypeAlias = Input | Affine | Relu
+@dataclass(frozen=True, eq=False)
+class Smooth:
+    """`curve(parent)`."""
+
+    parents: tuple[int]
+    size: int
+    curve: Curve
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """The two parents, multiplied entry by entry."""
+
+    parents: tuple[int, int]
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Sums of leaves, with the parent's entries as the features."""
+
+    parents: tuple[int]
+    size: int
+    forest: Forest
+
+
+Node: TypeAlias = Input | Affine | Relu | Smooth | Product | Trees
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +90,16 @@ class Graph:
     @property
     def output_size(self) -> int:
         return self.nodes[-1].size
+
+    def has(self, *kinds: type[Node]) -> bool:
+        return any(isinstance(node, kinds) for node in self.nodes)
+
+    def ending_at(self, index: int) -> "Graph":
+        """The graph of the nodes that the `Affine` at `index` depends on."""
+        kept = sorted({0, index} | nx.ancestors(self.digraph(), index))
+        moved = {old: new for new, old in enumerate(kept)}
+        nodes: list[Any] = [self.nodes[index] for index in kept]
+        return Graph(tuple(replace(node, parents=tuple(moved[p] for p in node.parents)) for node in nodes))
 
     def affine(self, index: int) -> Affine:
         """The node at a position where the normal form promises an `Affine`."""

@@ -1,9 +1,9 @@
 """ONNX -> graph IR, by running the operators on symbolic tensors for one row."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import networkx as nx
@@ -13,11 +13,13 @@ from onnx import helper, numpy_helper
 
 from emlopt.graph.limits import MAX_HELD_NUMBERS, MAX_OPERATORS, RefusalError, checked_shape, require_at_most
 from emlopt.graph.nodes import Graph
-from emlopt.graph.operators import OPERATORS
+from emlopt.graph.operators import COMPARING, OPERATORS
 from emlopt.graph.operators.call import Call
 from emlopt.graph.operators.constants import is_float, widened
+from emlopt.graph.operators.movement import chosen
 from emlopt.graph.tape import Tape
-from emlopt.graph.tensor import Constant, Symbolic, Tensor, held_numbers, joined
+from emlopt.graph.tensor import Constant, Symbolic, Tensor, held_numbers, joined, symbolic, with_precision
+from emlopt.graph.trail import Trail
 from emlopt.solvers.errors import InputError, UnsupportedError
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
@@ -40,15 +42,17 @@ class Reading:
     graph: Graph
     inputs: tuple[InputTensor, ...]
     outputs: tuple[str, ...]
+    # The same graph with more outputs: a score for each class, of which the highest is the one predicted.
+    scored: Graph
 
 
-def read_onnx(model: onnx.ModelProto, name: str) -> Reading:
-    """`name` is how messages start, such as "The file 'net.onnx'"."""
+def read_onnx(model: onnx.ModelProto, name: str, missing: Sequence[int] = ()) -> Reading:
+    """`name` is how messages start, such as "The file 'net.onnx'". The inputs at `missing` are NaN."""
     with np.errstate(all="ignore"), _blaming(name):
-        return _read(model, name)
+        return _read(model, name, missing)
 
 
-def _read(model: onnx.ModelProto, name: str) -> Reading:
+def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
     graph = model.graph
     require_at_most(len(graph.node), MAX_OPERATORS, "operators")
     stored = {tensor.name: tensor for tensor in graph.initializer}
@@ -62,11 +66,8 @@ def _read(model: onnx.ModelProto, name: str) -> Reading:
         )
 
     (size,) = checked_shape([sum(math.prod(tensor.shape) for tensor in inputs)])
-    tape, whole, start = Tape(size), Symbolic.of_node(0, (size,)), 0
-    values: dict[str, Tensor] = {}
-    for tensor in inputs:
-        values[tensor.name] = whole.taken(start + np.arange(math.prod(tensor.shape)).reshape(tensor.shape))
-        start += math.prod(tensor.shape)
+    tape = Tape(size)
+    values = _input_values(inputs, size, missing, any(node.op_type in COMPARING for node in nodes))
 
     def value_of(key: str) -> Tensor:
         if key not in values:
@@ -87,7 +88,25 @@ def _read(model: onnx.ModelProto, name: str) -> Reading:
     output = joined([value_of(key) for key in outputs])
     if not size or not output.size:
         raise ValueError("it has no inputs or no outputs")
-    return Reading(tape.finish(output), inputs, outputs)
+    scores = symbolic(value_of(outputs[0])).scores if len(outputs) == 1 else None
+    # One score is the lead of the second class over the first.
+    scored: list[Tensor] = [output, np.zeros(int(output.size == 1)), scores or output]
+    return Reading(tape.finish(output), inputs, outputs, tape.finish(joined(scored)))
+
+
+def _input_values(inputs: Sequence[InputTensor], size: int, missing: Sequence[int], exact: bool) -> dict[str, Tensor]:
+    whole, gaps = Symbolic.of_node(0, (size,)), np.isin(np.arange(size), missing)
+    if exact:
+        whole = replace(whole, trail=Trail.starting_at(np.arange(size)))
+    if gaps.any():
+        whole = symbolic(chosen(gaps, np.array(np.nan), whole))
+    values: dict[str, Tensor] = {}
+    start = 0
+    for tensor in inputs:
+        value = whole.taken(start + np.arange(math.prod(tensor.shape)).reshape(tensor.shape))
+        values[tensor.name] = with_precision(value, tensor.dtype == np.float32) if exact else value
+        start += value.size
+    return values
 
 
 @contextmanager

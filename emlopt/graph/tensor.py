@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, eye_array, vstack
 
 from emlopt.graph.limits import MAX_HELD_NUMBERS, checked_shape, require_at_most
 from emlopt.graph.nodes import Matrix
+from emlopt.graph.trail import ADD, DIVIDE, MULTIPLY, Trail
 from emlopt.solvers.arrays import Floats, Ints
 
 Constant: TypeAlias = NDArray[Any]
@@ -23,7 +24,11 @@ class Symbolic:
 
     shape: tuple[int, ...]
     weights: dict[int, Matrix]
+    # NaN in an entry that is a missing value.
     bias: Floats
+    trail: Trail | None = None
+    # If the entries are probabilities of classes: their log-odds.
+    scores: "Symbolic | None" = None
 
     @staticmethod
     def of_node(index: int, shape: tuple[int, ...]) -> "Symbolic":
@@ -50,7 +55,7 @@ class Symbolic:
             return replace(self, shape=positions.shape)
         _require_room(sum(int(_row_sizes(weight)[flat].sum()) for weight in self.weights.values()))
         weights = {node: weight[flat] for node, weight in self.weights.items()}
-        return Symbolic(positions.shape, weights, self.bias[flat])
+        return Symbolic(positions.shape, weights, self.bias[flat], self.trail and self.trail.taken(flat))
 
     def mapped(self, matrix: Matrix, shape: tuple[int, ...]) -> "Symbolic":
         _require_room(sum(_product_size(matrix, weight) for weight in self.weights.values()))
@@ -90,10 +95,13 @@ def add(left: Tensor, right: Tensor) -> Tensor:
     if not isinstance(left, Symbolic) and not isinstance(right, Symbolic):
         return np.asarray(left + right)
     left, right = broadcast(left, shape), broadcast(right, shape)
+    if not left.weights:
+        left, right = right, left
+    trail = left.trail.then(ADD, right.bias) if left.trail and not right.weights else None
     weights = dict(left.weights)
     for node, weight in right.weights.items():
         weights[node] = compact(weights[node] + weight) if node in weights else weight
-    return Symbolic(shape, weights, left.bias + right.bias)
+    return Symbolic(shape, weights, left.bias + right.bias, trail)
 
 
 def scale(tensor: Tensor, factors: Constant | float) -> Tensor:
@@ -102,7 +110,18 @@ def scale(tensor: Tensor, factors: Constant | float) -> Tensor:
         return np.asarray(tensor * factors)
     tensor, flat = broadcast(tensor, shape), np.broadcast_to(factors, shape).ravel()
     weights = {node: compact(weight * flat[:, None]) for node, weight in tensor.weights.items()}
-    return Symbolic(shape, weights, tensor.bias * flat)
+    return Symbolic(shape, weights, tensor.bias * flat, tensor.trail and tensor.trail.then(MULTIPLY, flat))
+
+
+def divide(tensor: Symbolic, divisors: Constant) -> Symbolic:
+    tensor = broadcast(tensor, common_shape(tensor, divisors))
+    trail = tensor.trail and tensor.trail.then(DIVIDE, np.broadcast_to(divisors, tensor.shape).ravel())
+    return replace(symbolic(scale(tensor, 1 / divisors)), trail=trail)
+
+
+def with_precision(tensor: Symbolic, narrow: bool) -> Symbolic:
+    """The same values, known to be rounded to float32 from here on if `narrow`."""
+    return replace(tensor, trail=(tensor.trail or Trail.unknown(tensor.size)).cast(narrow))
 
 
 def subtract(left: Tensor, right: Tensor) -> Tensor:
@@ -125,7 +144,10 @@ def joined(tensors: Sequence[Tensor]) -> Symbolic:
         else:
             sparse = [csr_array(s) if b is None else csr_array(b) for b, s in zip(blocks, sizes, strict=True)]
             weights[node] = compact(vstack(sparse, format="csr"))
-    return Symbolic(shape, weights, np.concatenate([part.bias for part in parts]))
+    trail = None
+    if any(part.trail for part in parts):
+        trail = Trail.joined([part.trail or Trail.unknown(part.size) for part in parts])
+    return Symbolic(shape, weights, np.concatenate([part.bias for part in parts]), trail)
 
 
 def held_numbers(tensor: Tensor) -> int:

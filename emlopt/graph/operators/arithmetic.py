@@ -8,7 +8,7 @@ import numpy as np
 from emlopt.graph.limits import RefusalError, checked_shape
 from emlopt.graph.operators.call import Call, Operator
 from emlopt.graph.operators.movement import moved
-from emlopt.graph.tensor import Constant, Symbolic, Tensor, add, common_shape, scale, subtract, symbolic
+from emlopt.graph.tensor import Constant, Symbolic, Tensor, add, common_shape, divide, scale, subtract, symbolic
 
 _NOT_AFFINE = "multiplies or divides by a value that depends on the inputs. Write the model without that."
 
@@ -20,21 +20,12 @@ def _operands(call: Call) -> tuple[Tensor, Tensor]:
     return left, right
 
 
-def _multiply(call: Call) -> Tensor:
-    left, right = _operands(call)
-    if not isinstance(right, Symbolic):
-        return scale(left, right)
-    if not isinstance(left, Symbolic):
-        return scale(right, left)
-    raise RefusalError(_NOT_AFFINE)
-
-
 def _divide(call: Call) -> Tensor:
     left, right = _operands(call)
     if isinstance(right, Symbolic):
         raise RefusalError(_NOT_AFFINE)
     if isinstance(left, Symbolic):
-        return scale(left, 1 / right)
+        return divide(left, right)
     common_shape(left, right)
     return np.asarray(left / right).astype(left.dtype)
 
@@ -115,7 +106,7 @@ def _linear_regressor(call: Call) -> Tensor:
 OPERATORS: dict[str, Operator] = {
     "Add": lambda call: add(*_operands(call)),
     "Sub": lambda call: subtract(*_operands(call)),
-    "Mul": _multiply,
+    "Mul": lambda call: call.tape.product(*_operands(call)),
     "Div": _divide,
     "Neg": lambda call: scale(call.tensor(), -1),
     "Sum": lambda call: reduce(add, call.tensors),

@@ -9,7 +9,7 @@ from onnx import helper
 
 from emlopt.graph.limits import RefusalError, checked_shape
 from emlopt.graph.operators.call import Call, Operator
-from emlopt.graph.tensor import Constant, Symbolic, Tensor, common_shape
+from emlopt.graph.tensor import Constant, Symbolic, Tensor, common_shape, symbolic, with_precision
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -47,7 +47,7 @@ def _converted(tensor: Tensor, dtype: np.dtype[Any]) -> Tensor:
         return widened(tensor.astype(dtype))
     if not is_float(dtype):
         raise RefusalError(f"rounds a value that depends on the inputs to {dtype}. Keep it a float.")
-    return tensor
+    return with_precision(tensor, dtype == np.float32)
 
 
 def _cast(call: Call) -> Tensor:
@@ -55,8 +55,10 @@ def _cast(call: Call) -> Tensor:
 
 
 def _cast_like(call: Call) -> Tensor:
-    like = call.tensor(1)
-    return _converted(call.tensor(), np.dtype(np.float64) if isinstance(like, Symbolic) else like.dtype)
+    tensor, like = call.tensors
+    if isinstance(like, Symbolic):
+        return tensor if isinstance(tensor, Symbolic) else tensor.astype(np.float64)
+    return _converted(tensor, like.dtype)
 
 
 def _folding(function: Callable[..., Any]) -> Operator:
@@ -96,5 +98,5 @@ OPERATORS: dict[str, Operator] = {
     "Pow": _folding(np.power),
     "Reciprocal": _folding(np.reciprocal),
     "Sqrt": _folding(np.sqrt),
-    "Where": _folding(np.where),
+    "IsNaN": lambda call: np.isnan(symbolic(call.tensor()).bias).reshape(call.tensor().shape),
 }

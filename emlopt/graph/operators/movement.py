@@ -101,6 +101,14 @@ def _pad(call: Call) -> Tensor:
     return moved(entries, lambda array: array[positions])
 
 
+def chosen(condition: Constant, if_true: Tensor, if_false: Tensor) -> Tensor:
+    """As `numpy.where`."""
+    common_shape(condition, if_true, if_false)
+    first, second = (np.arange(tensor.size).reshape(tensor.shape) for tensor in (if_true, if_false))
+    entries = concatenated([moved(if_true, np.ravel), moved(if_false, np.ravel)], 0)
+    return moved(entries, lambda array: array[np.where(condition, first, second + if_true.size)])
+
+
 def _dropout(call: Call) -> Tensor:
     if call.has(2) and call.constant(2).any() and (not call.has(1) or call.constant(1).any()):
         raise RefusalError("is in training mode, so the model is random. Export it after calling `eval()`.")
@@ -122,5 +130,6 @@ OPERATORS: dict[str, Operator] = {
     "Tile": _moving(_tile),
     "Split": _split,
     "Pad": _pad,
+    "Where": lambda call: chosen(call.constant(0), call.tensor(1), call.tensor(2)),
     "Concat": lambda call: concatenated(call.tensors, call.attributes["axis"]),
 }

@@ -1,0 +1,62 @@
+"""Exporting and running a model that predicts from a table: scikit-learn, LightGBM and XGBoost."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emlopt.export.source import Category, Export, Tensors, as_label
+from emlopt.export.table import Table, TableWriter
+
+
+def export_table(
+    write: Callable[[Table], Table],
+    predict: Callable[[Any], Any],
+    width: int,
+    names: Sequence[str] = (),
+    classes: Sequence[Any] | None = None,
+) -> Export:
+    """`write` adds the model's nodes. `predict` is its own code, for an array or a DataFrame, and can be pickled."""
+    writer = TableWriter(width)
+    model = writer.finish(write(writer.table).tensor)
+    categories = tuple(writer.categories.values())
+    labels = None if classes is None else tuple(map(as_label, classes))
+    runner = _TableRunner(predict, tuple(names), categories)
+    return Export(model, runner, tuple((str(name), 1) for name in names), categories, labels)
+
+
+@dataclass(frozen=True)
+class _TableRunner:
+    predict: Callable[[Any], Any]
+    names: tuple[str, ...]
+    categories: tuple[Category, ...]
+
+    def __call__(self, inputs: Tensors, outputs: Sequence[str]) -> list[NDArray[Any]]:
+        with warnings.catch_warnings(action="ignore"):
+            predicted = self.predict(self._table(*inputs.values()))
+        # A classifier with several outputs gives a list of arrays.
+        return [np.asarray(part) for part in (predicted if isinstance(predicted, list) else [predicted])]
+
+    def _table(self, numbers: NDArray[Any], *one_hots: NDArray[Any]) -> Any:
+        chosen = {
+            category: [np.nan if (label := category.labels[i]) is None else label for i in one_hot.argmax(axis=1)]
+            for category, one_hot in zip(self.categories, one_hots, strict=True)
+        }
+        if not self.names and not any(category.as_pandas for category in chosen):
+            table = numbers.astype(float if all(category.is_numeric for category in chosen) else object)
+            for category, labels in chosen.items():
+                table[:, category.column] = labels
+            return table
+        import pandas as pd
+
+        columns: dict[Any, Any] = dict(enumerate(numbers.T))
+        for category, labels in chosen.items():
+            if category.as_pandas:
+                known = [label for label in category.labels if label is not None]
+                columns[category.column] = pd.Categorical(labels, categories=known)
+            else:
+                columns[category.column] = pd.Series(labels, dtype=None if category.is_numeric else object)
+        return pd.DataFrame(columns).set_axis(self.names or range(len(columns)), axis=1)
