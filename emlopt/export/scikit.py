@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -32,6 +33,8 @@ def write_estimator(estimator: Any, table: Table) -> Table:
 
 def _writer_for(estimator: Any) -> Callable[[Any, Table], Table]:
     name, lineage = type(estimator).__name__, type(estimator).__mro__
+    if module := _booster_module(type(estimator)):
+        return module.write_estimator  # type: ignore[no-any-return]
     stock = next(kind for kind in lineage if package_of(kind) == "sklearn")
     if stock.__name__ not in WRITERS:
         raise UnsupportedError(
@@ -64,8 +67,10 @@ class ScikitSource:
         # An estimator whose coefficients were set by hand does not know its width.
         width = getattr(estimator, "n_features_in_", self._input_count)
         names = getattr(estimator, "feature_names_in_", ())
+        classes = getattr(estimator, "classes_", None)
+        predict = estimator.predict if classes is None else estimator.predict_proba
         try:
-            return export_table(partial(write_estimator, estimator), estimator.predict, width, list(names))
+            return export_table(partial(write_estimator, estimator), predict, width, list(names), classes)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{self.name} has missing or malformed fitted attributes ({brief(error)}). Fit it again."
@@ -73,4 +78,11 @@ class ScikitSource:
 
 
 def _contents(value: object) -> object:
+    if module := _booster_module(type(value)):
+        return module.contents(value)
     return vars(value) if isinstance(value, BaseEstimator) else None
+
+
+def _booster_module(kind: type) -> Any:
+    package = next((name for name in map(package_of, kind.__mro__) if name in ("lightgbm", "xgboost")), None)
+    return package and import_module(f"emlopt.export.{package}_model")
