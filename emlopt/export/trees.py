@@ -1,6 +1,6 @@
 """Writing any library's trees as one ONNX node, in float64."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +24,30 @@ class Tree:
     targets: Sequence[int]
     # For each node that splits on a category: the values of its column that go left. A missing one follows the flag.
     members: Mapping[int, Collection[Hashable]] = field(default_factory=dict)
+    # The nodes at which a value in the `blank` range of `write_trees` counts as missing.
+    blank_is_missing: Bools | bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class _Splits:
+    """Of all trees, one after the other. A split is moved to an added 0/1 column by editing it in place."""
+
+    feature: Ints
+    # In float64, so that a value goes left if it is at most this, after any cast.
+    threshold: Floats
+    missing_left: Bools
+    inner: Bools
+    members: Mapping[int, Collection[Hashable]]
+    blank_is_missing: Bools
+
+    def distinct(self, nodes: Ints) -> tuple[Ints, Ints]:
+        """One of the nodes for each different split among them, and which of those each node is."""
+        keys = 2 * self.feature[nodes] + self.missing_left[nodes] + 1j * self.threshold[nodes].clip(-1e308, 1e308)
+        _, first, which = np.unique(keys + 0.5 * self.blank_is_missing[nodes], return_index=True, return_inverse=True)
+        return nodes[first], which
+
+    def move(self, nodes: Ints, columns: Ints | int) -> None:
+        self.feature[nodes], self.threshold[nodes], self.blank_is_missing[nodes] = columns, 0.5, False
 
 
 def write_trees(
@@ -34,6 +58,7 @@ def write_trees(
     strict: bool = False,
     float32: bool = False,
     levels: Mapping[int, Lookup] | None = None,
+    blank: tuple[float, float] | None = None,
 ) -> Table:
     """The sums of the trees' leaves.
 
@@ -41,6 +66,7 @@ def write_trees(
         strict: A value goes left if it is below the threshold, not if it is at most that.
         float32: The library casts its input to float32 before it compares.
         levels: `table.levels` of each column that a node of `members` splits on.
+        blank: The least and greatest value that stand for a missing one. No threshold may part them.
     """
     writer, sizes = table.writer, [len(tree.left) for tree in trees]
     starts = np.cumsum([0, *sizes])
@@ -48,65 +74,121 @@ def write_trees(
     node_ids = np.arange(starts[-1]) - starts[tree_ids]
     feature, threshold, left, right, missing_left = (
         np.concatenate([getattr(tree, name) for tree in trees]).astype(kind)
-        for name, kind in (("feature", int), ("threshold", float), ("left", int), ("right", int), ("missing_left", int))
+        for name, kind in (
+            ("feature", int),
+            ("threshold", float),
+            ("left", int),
+            ("right", int),
+            ("missing_left", bool),
+        )
     )
-    members = {
-        start + node: own for tree, start in zip(trees, starts, strict=False) for node, own in tree.members.items()
-    }
-    tensor = _with_categorical_splits(table, feature, threshold, missing_left, left >= 0, members, levels or {}).tensor
-    if float32:
-        tensor = writer.node("Cast", tensor, to=1)
+    inner, blanked, members = left >= 0, np.zeros(len(left), bool), {}
+    for tree, start in zip(trees, starts.tolist(), strict=False):
+        blanked[start : start + len(tree.left)] = blank is not None and tree.blank_is_missing
+        members.update({start + node: own for node, own in tree.members.items()})
+    if strict:
+        threshold = np.nextafter(threshold, -np.inf)
+    splits = _Splits(
+        np.where(inner, feature, 0), np.where(inner, threshold, 0.0), missing_left, inner, members, blanked
+    )
+    table = _with_categorical_splits(table, splits, levels or {}, float32, blank or (np.nan, np.nan))
+    if blank is not None:
+        table = _with_blank_splits(table, splits, float32, *blank)
 
-    entries = []
-    for number, tree in enumerate(trees):
-        leaf, k = np.nonzero(np.where((tree.left < 0)[:, None], tree.values, 0.0))
-        entries.append((np.full(len(leaf), number), leaf, np.asarray(tree.targets)[k], tree.values[leaf, k]))
-    leaf_trees, leaves, targets, weights = map(np.concatenate, zip(*entries, strict=True))
-    modes = np.array([b"BRANCH_LT" if strict else b"BRANCH_LEQ", b"LEAF"], dtype=object)[(left < 0).astype(int)]
+    leaves, targets, weights = _leaf_entries(trees, ~inner, tree_ids)
     sums = writer.node(
         "TreeEnsembleRegressor",
-        tensor,
+        writer.node("Cast", table.tensor, to=1) if float32 else table.tensor,
         domain="ai.onnx.ml",
         n_targets=outputs,
         nodes_treeids=tree_ids,
         nodes_nodeids=node_ids,
-        nodes_featureids=np.where(left < 0, 0, feature),
-        nodes_modes=modes,
-        nodes_values_as_tensor=numpy_helper.from_array(np.where(left < 0, 0.0, threshold)),
-        nodes_truenodeids=np.maximum(left, 0),
-        nodes_falsenodeids=np.where(left < 0, 0, right),
-        nodes_missing_value_tracks_true=missing_left,
-        target_treeids=leaf_trees,
-        target_nodeids=leaves,
+        nodes_featureids=splits.feature,
+        nodes_modes=np.array([b"LEAF", b"BRANCH_LEQ"], dtype=object)[inner.astype(int)],
+        nodes_values_as_tensor=numpy_helper.from_array(splits.threshold),
+        nodes_truenodeids=np.where(inner, left, 0),
+        nodes_falsenodeids=np.where(inner, right, 0),
+        nodes_missing_value_tracks_true=missing_left.astype(int),
+        target_treeids=tree_ids[leaves],
+        target_nodeids=node_ids[leaves],
         target_ids=targets,
-        target_weights_as_tensor=numpy_helper.from_array(weights.astype(np.float64)),
+        target_weights_as_tensor=numpy_helper.from_array(weights),
     )
     return table.computed(sums, outputs)
 
 
+def _leaf_entries(trees: Sequence[Tree], is_leaf: Bools, tree_ids: Ints) -> tuple[Ints, Ints, Floats]:
+    """The node, target and weight of all that a leaf adds."""
+    counts = np.array([len(tree.targets) for tree in trees])
+    values = np.concatenate([tree.values.ravel() for tree in trees]).astype(np.float64)
+    widths = counts[tree_ids]
+    (kept,) = np.nonzero(np.repeat(is_leaf, widths) & (values != 0))
+    nodes = np.repeat(np.arange(len(widths)), widths)[kept]
+    places = (np.cumsum(counts) - counts)[tree_ids[nodes]] + kept - (np.cumsum(widths) - widths)[nodes]
+    return nodes, np.array([target for tree in trees for target in tree.targets])[places], values[kept]
+
+
 def _with_categorical_splits(
-    table: Table,
-    feature: Ints,
-    threshold: Floats,
-    missing_left: Ints,
-    inner: Bools,
-    members: Mapping[int, Collection[Hashable]],
-    levels: Mapping[int, Lookup],
+    table: Table, splits: _Splits, levels: Mapping[int, Lookup], float32: bool, blank: tuple[float, float]
 ) -> Table:
-    """Add a 0/1 column for each way in which a split parts a category's labels, and point the splits at those."""
+    """Add a 0/1 column for each way in which a split parts a category's labels, and move the splits to those.
+
+    That includes a split on a number that is looked up: its tensor cannot show a missing value, and a threshold
+    may lie closer to a value than any solver can tell.
+    """
+    lookups = {i: origin for i, origin in enumerate(table.origins) if isinstance(origin, Lookup)}
+    by_threshold = splits.inner & np.isin(splits.feature, list(lookups))
+    by_threshold[list(splits.members)] = False
+    nodes = np.flatnonzero(by_threshold)
+    examples, which = splits.distinct(nodes)
     partings: dict[Lookup, dict[tuple[bool, ...], list[int]]] = {}
-    # A number that is looked up may be a missing one, which its tensor cannot show.
-    gappy = {i: o for i, o in enumerate(table.origins) if isinstance(o, Lookup) and None in o.values}
-    for node in {*members, *np.flatnonzero(inner & np.isin(feature, list(gappy))).tolist()}:
-        lookup = levels[feature[node]] if node in members else gappy[feature[node]]
-        own = members.get(node)
-        if own is None:
-            own = {value for value in lookup.values if isinstance(value, float | int) and value <= threshold[node]}
-        goes_right = tuple(not (missing_left[node] if value is None else value in own) for value in lookup.values)
-        partings.setdefault(lookup, {}).setdefault(goes_right, []).append(node)
+
+    def part(lookup: Lookup, node: int, goes_left: Iterable[bool], alike: list[int]) -> None:
+        low, high = blank if splits.blank_is_missing[node] else (np.nan, np.nan)
+        default = bool(splits.missing_left[node])
+        goes_right = tuple(
+            not (default if value is None or (isinstance(value, float | int) and low <= value <= high) else left)
+            for value, left in zip(lookup.values, goes_left, strict=True)
+        )
+        partings.setdefault(lookup, {}).setdefault(goes_right, []).extend(alike)
+
+    for node, own in splits.members.items():
+        lookup = levels[splits.feature[node]]
+        part(lookup, node, [value in own for value in lookup.values], [node])
+    for number, node in enumerate(examples.tolist()):
+        lookup = lookups[splits.feature[node]]
+        values = np.array(lookup.values, dtype=np.float32 if float32 else float).astype(float)
+        part(lookup, node, (values <= splits.threshold[node]).tolist(), nodes[which == number].tolist())
+
     parts, width = [table], table.width
     for lookup, nodes_of in partings.items():
         parts.append(table.looked_up(lookup, np.array(list(nodes_of)).T))
-        for nodes in nodes_of.values():
-            feature[nodes], threshold[nodes], width = width, 0.5, width + 1
+        for alike in nodes_of.values():
+            splits.move(np.array(alike), width)
+            width += 1
     return Table.beside(parts) if partings else table
+
+
+def _with_blank_splits(table: Table, splits: _Splits, float32: bool, low: float, high: float) -> Table:
+    """Add a 0/1 column, from a small tree, for each split that sends the blank range against its threshold.
+
+    To test for the range within the trees would double both subtrees of each such split.
+    """
+    nodes = np.flatnonzero(splits.inner & splits.blank_is_missing & ((high <= splits.threshold) != splits.missing_left))
+    if not len(nodes):
+        return table
+    examples, which = splits.distinct(nodes)
+    # Node 0 has the threshold. On the range's side of it, nodes 1 and 2 single the range out as leaf 4.
+    sides, trees = np.array([[1, 5, 4, -1, -1, -1], [3, 2, 5, -1, -1, -1]]), []
+    for number, node in enumerate(examples):
+        default = bool(splits.missing_left[node])
+        left, right = sides.copy()
+        if default:
+            left[0], right[0] = right[0], left[0]
+        thresholds = np.array([splits.threshold[node], np.nextafter(low, -np.inf), high, 0, 0, 0])
+        goes_right = np.array([[0, 0, 0, not default, not default, default]], dtype=float).T
+        trees.append(
+            Tree(np.full(6, splits.feature[node]), thresholds, left, right, np.full(6, default), goes_right, [number])
+        )
+    splits.move(nodes, table.width + which)
+    return Table.beside([table, write_trees(table, trees, len(trees), float32=float32)])
