@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class Native:
             try:
                 with np.errstate(all="ignore"):
                     results = self.run(self._tensors(points[rows]), self.outputs)
-                flat = np.hstack([np.reshape(_unzipped(result), (count, -1)) for result in results])
+                flat = np.hstack([np.reshape(result, (count, -1)) for result in results])
                 predicted[rows] = flat.reshape(count, self.output_size)
             except Exception as error:
                 raise InputError(
@@ -64,8 +63,3 @@ class Native:
             shape = tensor.shape if len(points) == 1 else (len(points), *tensor.shape[1:])
             tensors[tensor.name], start = values.astype(tensor.dtype).reshape(shape), stop
         return tensors
-
-
-def _unzipped(result: Any) -> Any:
-    """ONNX classifiers may give each row as a dict by label."""
-    return [list(row.values()) for row in result] if isinstance(result, list) else result

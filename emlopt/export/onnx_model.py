@@ -3,14 +3,16 @@
 import math
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 from emlopt.export.source import Export, Request, Tensors
+from emlopt.graph.operators.labels import class_labels, stated_labels
 from emlopt.solvers.errors import InputError
 
 _FATAL_ONLY = 4
@@ -20,15 +22,22 @@ _QUICK_WEIGHTS = 20_000
 class Runtime:
     """Runs a model as it was when this was made."""
 
-    def __init__(self, serialized: bytes) -> None:
-        self._serialized = serialized
+    def __init__(self, serialized: bytes, maps: Mapping[str, Sequence[Hashable]]) -> None:
+        """`maps` has the labels of each tensor that gives its rows as dicts."""
+        self._serialized, self._maps = serialized, maps
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runtime, (self._serialized,)
+        return Runtime, (self._serialized, self._maps)
 
     def __call__(self, inputs: Tensors, outputs: Sequence[str]) -> list[NDArray[Any]]:
         with warnings.catch_warnings(action="ignore"):
-            return list(self._session.run(list(outputs), inputs))
+            results = self._session.run(list(outputs), inputs)
+        return [
+            np.array([[row[label] for label in self._maps.get(name, row)] for row in result])
+            if isinstance(result, list)
+            else result
+            for name, result in zip(outputs, results, strict=True)
+        ]
 
     @cached_property
     def _session(self) -> Any:
@@ -68,7 +77,8 @@ def export_proto(model: onnx.ModelProto, name: str) -> Export:
                 f"{name} keeps the tensor {tensor_name!r} in external data that is not loaded. "
                 "Give the path of the ONNX file instead."
             )
-    return Export(model, Runtime(model.SerializeToString()))
+    maps = {name: stated_labels(node) for node in model.graph.node if node.op_type == "ZipMap" for name in node.output}
+    return Export(model, Runtime(model.SerializeToString(), maps), classes=class_labels(model.graph))
 
 
 class ProtoSource:

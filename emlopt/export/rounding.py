@@ -1,5 +1,6 @@
 """How far a model's own floating-point arithmetic can be from the float64 graph."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import assert_never
 
@@ -12,9 +13,9 @@ from emlopt.graph.curves import Curve, values_and_slopes
 from emlopt.graph.evaluate import evaluate, node_values
 from emlopt.graph.forest import extremes
 from emlopt.graph.nodes import Affine, Graph, Input, Product, Relu, Smooth, Trees
-from emlopt.graph.operators import COMPARING
 from emlopt.graph.reader import read_onnx
 from emlopt.solvers.arrays import Floats, chunks
+from emlopt.solvers.errors import EmloptError
 
 # The relative error of one operation. That of float64 also covers the graph's own folding and evaluation.
 _UNITS: dict[int, float] = {
@@ -26,6 +27,8 @@ _UNITS: dict[int, float] = {
 _SAMPLES = 8
 # In standard deviations of the simulated error.
 _MARGIN = 16
+# Past this, torch's softplus is its argument.
+_TORCH_SOFTPLUS_CUT = 20.0
 _CHUNK_ENTRIES = 2**16
 # A constant of these is a setting, not a weight.
 _TAKE_SETTINGS = frozenset({"Clip", "Dropout", "Pow", "Range", "Resize"})
@@ -70,7 +73,9 @@ class Rounding:
                     before, error = values[node.parents[0]], errors[node.parents[0]]
                     moved = values_and_slopes(node.curve, before + error)[0] - value
                     # Libraries approximate these functions to an absolute precision.
-                    error = moved + noise * (np.abs(value) + (node.curve != Curve.exp))
+                    error = moved + noise * (np.abs(value) + (node.curve not in (Curve.exp, Curve.square)))
+                    if node.curve == Curve.softplus:
+                        error += np.where(before > _TORCH_SOFTPLUS_CUT, np.exp(-np.abs(before)), 0.0)
                 case Product():
                     left, right = node.parents
                     error = errors[left] * values[right] + errors[right] * values[left] + noise * value
@@ -118,8 +123,7 @@ def disturbed_graphs(model: onnx.ModelProto, name: str, unit: float, missing: tu
     random = np.random.default_rng(0)
     settings = {tensor for node in model.graph.node if node.op_type in _TAKE_SETTINGS for tensor in node.input}
     graphs = []
-    # A disturbed input of a comparison could take its other side, which would excuse any error.
-    for _ in range(0 if any(node.op_type in COMPARING for node in model.graph.node) else _SAMPLES):
+    for _ in range(_SAMPLES):
         copy = onnx.ModelProto()
         copy.CopyFrom(model)
         for tensor_name, tensor in stored_tensors(copy):
@@ -127,5 +131,7 @@ def disturbed_graphs(model: onnx.ModelProto, name: str, unit: float, missing: tu
                 weights = numpy_helper.to_array(tensor)
                 moved = weights * (1 + 2 * unit * random.standard_normal(weights.shape))
                 tensor.CopyFrom(numpy_helper.from_array(np.asarray(moved, weights.dtype), tensor.name))
-        graphs.append(read_onnx(copy, name, missing).graph)
+        # A disturbed constant may have been a setting after all.
+        with suppress(EmloptError):
+            graphs.append(read_onnx(copy, name, missing).graph)
     return tuple(graphs)

@@ -11,12 +11,21 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from emlopt.graph.limits import MAX_HELD_NUMBERS, MAX_OPERATORS, RefusalError, checked_shape, require_at_most
+from emlopt.graph.limits import (
+    MAX_HELD_NUMBERS,
+    MAX_OPERATORS,
+    MAX_TREE_NODES,
+    RefusalError,
+    checked_shape,
+    require_at_most,
+)
 from emlopt.graph.nodes import Graph
 from emlopt.graph.operators import COMPARING, OPERATORS
 from emlopt.graph.operators.call import Call
 from emlopt.graph.operators.constants import is_float, widened
+from emlopt.graph.operators.labels import CLASSIFIERS, value_outputs
 from emlopt.graph.operators.movement import chosen
+from emlopt.graph.operators.patterns import binary_lead
 from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Constant, Symbolic, Tensor, held_numbers, joined, symbolic, with_precision
 from emlopt.graph.trail import Trail
@@ -52,18 +61,30 @@ def read_onnx(model: onnx.ModelProto, name: str, missing: Sequence[int] = ()) ->
         return _read(model, name, missing)
 
 
+def unsupported_operators(model: onnx.ModelProto, name: str = "The ONNX model") -> list[str]:
+    """The operators that the outputs need and emlopt does not know. `read_onnx` may still refuse a use of another."""
+    with _blaming(name):
+        return _unknown(_needed_nodes(model.graph))
+
+
+def input_tensors(model: onnx.ModelProto, name: str = "The ONNX model") -> tuple[InputTensor, ...]:
+    stored = {tensor.name for tensor in model.graph.initializer}
+    with _blaming(name):
+        return tuple(_input_tensor(value) for value in model.graph.input if value.name not in stored)
+
+
 def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
     graph = model.graph
-    require_at_most(len(graph.node), MAX_OPERATORS, "operators")
     stored = {tensor.name: tensor for tensor in graph.initializer}
-    inputs = tuple(_input_tensor(value) for value in graph.input if value.name not in stored)
-    outputs = tuple(value.name for value in graph.output)
-    nodes = _in_order(graph, {*stored, *(tensor.name for tensor in inputs)}, outputs)
-    if unknown := sorted({_full_name(node) for node in nodes} - OPERATORS.keys()):
+    inputs, outputs, nodes = input_tensors(model, name), value_outputs(graph), _needed_nodes(graph)
+    if unknown := _unknown(nodes):
         raise UnsupportedError(
             f"{name} uses {', '.join(unknown)}, which emlopt does not take. "
             "Build the model from the operators in docs/models.md."
         )
+    used = {*outputs, *(key for node in nodes for key in node.input if key)}
+    if any(node.op_type in CLASSIFIERS and node.output[0] in used for node in nodes):
+        raise RefusalError("gives or computes with a predicted label. Export the classifier with its probabilities.")
 
     (size,) = checked_shape([sum(math.prod(tensor.shape) for tensor in inputs)])
     tape = Tape(size)
@@ -71,16 +92,22 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
 
     def value_of(key: str) -> Tensor:
         if key not in values:
+            if key not in stored:
+                raise RefusalError(f"needs the extra output {key!r} of an operator. Write the model without it.")
             values[key] = _array(stored[key])
         return values[key]
 
     opset = max((entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAINS), default=20)
-    held = 0
+    held, users = 0, {key: {"output"} for key in outputs}
+    for node in nodes:
+        for key in node.input:
+            users.setdefault(key, set()).add(node.op_type)
     for node in nodes:
         with _blaming(f"{name} has an operator {node.op_type} ({node.name or node.output[0]}) that"):
             attributes = {attribute.name: _attribute(attribute) for attribute in node.attribute}
             arguments = [value_of(key) if key else None for key in node.input]
-            result = OPERATORS[node.op_type](Call(arguments, attributes, len(node.output), opset, tape))
+            operator = OPERATORS["Identity" if _only_feeds_one_hots(node, users) else node.op_type]
+            result = operator(Call(arguments, attributes, len(node.output), opset, tape))
             results = [result] if isinstance(result, Symbolic | np.ndarray) else result
             values.update(zip(node.output, results, strict=False))
             held += sum(map(held_numbers, results))
@@ -89,9 +116,17 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
     if not size or not output.size:
         raise ValueError("it has no inputs or no outputs")
     scores = symbolic(value_of(outputs[0])).scores if len(outputs) == 1 else None
+    if scores is None and len(outputs) == 1 and (lead := binary_lead(tape, output)):
+        scores = joined([np.zeros(1), lead])
     # One score is the lead of the second class over the first.
     scored: list[Tensor] = [output, np.zeros(int(output.size == 1)), scores or output]
     return Reading(tape.finish(output), inputs, outputs, tape.finish(joined(scored)))
+
+
+def _only_feeds_one_hots(node: onnx.NodeProto, users: dict[str, set[str]]) -> bool:
+    """OneHotEncoder cuts a float to a whole number itself, so a cast that does so for it can be skipped."""
+    to_whole = node.op_type == "Cast" and any(item.i == onnx.TensorProto.INT64 for item in node.attribute)
+    return to_whole and users.get(node.output[0]) == {"OneHotEncoder"}
 
 
 def _input_values(inputs: Sequence[InputTensor], size: int, missing: Sequence[int], exact: bool) -> dict[str, Tensor]:
@@ -104,6 +139,7 @@ def _input_values(inputs: Sequence[InputTensor], size: int, missing: Sequence[in
     start = 0
     for tensor in inputs:
         value = whole.taken(start + np.arange(math.prod(tensor.shape)).reshape(tensor.shape))
+        value = value if is_float(tensor.dtype) else replace(value, kind=tensor.dtype.kind)
         values[tensor.name] = with_precision(value, tensor.dtype == np.float32) if exact else value
         start += value.size
     return values
@@ -125,8 +161,14 @@ def _full_name(node: onnx.NodeProto) -> str:
     return str(node.op_type) if standard else f"{node.domain}.{node.op_type}"
 
 
-def _in_order(graph: onnx.GraphProto, given: set[str], outputs: tuple[str, ...]) -> list[onnx.NodeProto]:
+def _unknown(nodes: list[onnx.NodeProto]) -> list[str]:
+    return sorted({_full_name(node) for node in nodes} - OPERATORS.keys())
+
+
+def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The nodes that the outputs need, each after those that it needs."""
+    require_at_most(len(graph.node), MAX_OPERATORS, "operators")
+    given = {*(tensor.name for tensor in graph.initializer), *(value.name for value in graph.input)}
     nodes, maker = list(graph.node), {}
     for index, node in enumerate(nodes):
         for key in filter(None, node.output):
@@ -135,7 +177,7 @@ def _in_order(graph: onnx.GraphProto, given: set[str], outputs: tuple[str, ...])
             maker[key] = index
     needs: nx.DiGraph[int] = nx.DiGraph()
     needs.add_node(len(nodes))
-    pending = [(len(nodes), key) for key in outputs]
+    pending = [(len(nodes), key) for key in value_outputs(graph)]
     for user, key in pending:
         if key in maker:
             if maker[key] not in needs:
@@ -170,6 +212,10 @@ def _array(tensor: onnx.TensorProto) -> Constant:
 
 
 def _attribute(attribute: onnx.AttributeProto) -> Any:
+    if attribute.name.startswith("nodes_"):
+        require_at_most(
+            len(attribute.ints) + len(attribute.floats) + len(attribute.strings), MAX_TREE_NODES, "tree nodes"
+        )
     value = helper.get_attribute_value(attribute)
     if isinstance(value, onnx.TensorProto):
         return _array(value)

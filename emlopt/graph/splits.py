@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.graph.forest import LEAF, plant
-from emlopt.graph.limits import MAX_TREE_NODES, RefusalError, require_at_most
+from emlopt.graph.limits import MAX_NEURONS, MAX_TREE_NODES, RefusalError, require_at_most
 from emlopt.graph.nodes import Graph, Trees
 from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Symbolic, Tensor, joined, scale, subtract, symbolic
@@ -60,6 +60,7 @@ def tree_sums(tape: Tape, features: Tensor, splits: Splits) -> Symbolic:
 def at_most(tape: Tape, tensor: Symbolic, thresholds: Floats) -> Symbolic:
     """1 where an entry is at most its threshold, and else 0. A missing entry gives 0."""
     count = tensor.size
+    require_at_most(count, MAX_NEURONS, "neurons")
     stumps = np.arange(count)
     splits = Splits(
         roots=stumps,
@@ -75,9 +76,14 @@ def at_most(tape: Tape, tensor: Symbolic, thresholds: Floats) -> Symbolic:
 
 def equal_to(tape: Tape, tensor: Symbolic, values: Floats) -> Symbolic:
     """1 where an entry equals its value, and else 0."""
+    return between(tape, tensor, np.nextafter(values, -np.inf), values)
+
+
+def between(tape: Tape, tensor: Symbolic, above: Floats, last: Floats) -> Symbolic:
+    """1 where `above < entry <= last`, and else 0."""
     twice = tensor.taken(np.stack([tensor.positions] * 2))
-    below = at_most(tape, twice, np.append(values, np.nextafter(values, -np.inf)))
-    return symbolic(subtract(*(below.taken(half) for half in below.positions)))
+    below = at_most(tape, twice, np.append(last, above))
+    return symbolic(subtract(*(below.taken(np.asarray(half)) for half in below.positions)))
 
 
 def plain_features(graph: Graph, node: Trees) -> tuple[Ints, Floats]:

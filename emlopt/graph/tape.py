@@ -1,33 +1,62 @@
 """Collecting nodes as operators are read, and leaving them in the graph's normal form."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from emlopt.graph.curves import Curve, values_and_slopes
-from emlopt.graph.limits import MAX_NEURONS, RefusalError, require_at_most
+from emlopt.graph.limits import MAX_HELD_NUMBERS, MAX_NEURONS, MAX_OPERATORS, RefusalError, require_at_most
 from emlopt.graph.nodes import Affine, Graph, Input, Node, Product, Relu, Smooth
-from emlopt.graph.tensor import Symbolic, Tensor, broadcast, common_shape, scale, symbolic
+from emlopt.graph.tensor import Symbolic, Tensor, broadcast, common_shape, held_numbers, joined, scale, symbolic
+
+
+@dataclass(frozen=True, eq=False)
+class Erf:
+    """Not a node of the graph: it stands on the tape until a product makes a GELU of it."""
+
+    parents: tuple[int]
+    size: int
 
 
 class Tape:
     def __init__(self, input_size: int) -> None:
-        self._nodes: list[Node] = [Input(input_size)]
-        self.input_size, self._neurons = input_size, 0
+        self._nodes: list[Any] = [Input(input_size)]
+        self.input_size, self._neurons, self._held = input_size, 0, 0
 
-    def apply(self, make: Callable[[Any], Node], shape: tuple[int, ...], *arguments: Tensor) -> Symbolic:
+    def node(self, index: int) -> Node | Erf:
+        node: Node | Erf = self._nodes[index]
+        return node
+
+    def value(self, index: int) -> Symbolic:
+        """Of the `Affine` at this position."""
+        node: Affine = self._nodes[index]
+        return Symbolic((node.size,), dict(zip(node.parents, node.weights, strict=True)), node.bias)
+
+    def apply(self, make: Callable[[Any], Node | Erf], shape: tuple[int, ...], *arguments: Tensor) -> Symbolic:
         """The value of the node that `make` builds from the positions of its parents."""
         node = make(tuple(self._affine(symbolic(argument)) for argument in arguments))
         self._neurons += node.size
         require_at_most(self._neurons, MAX_NEURONS, "neurons")
+        require_at_most(len(self._nodes) // 2, MAX_OPERATORS, "layers")
         self._nodes.append(node)
         return Symbolic.of_node(len(self._nodes) - 1, shape)
 
     def relu(self, tensor: Tensor) -> Tensor:
-        if not isinstance(tensor, Symbolic) or not tensor.size:
-            return tensor if isinstance(tensor, Symbolic) else np.asarray(np.maximum(tensor, 0))
-        return self.apply(lambda parents: Relu(parents, tensor.size), tensor.shape, tensor)
+        if not isinstance(tensor, Symbolic):
+            return np.asarray(np.maximum(tensor, 0))
+        # An entry that is constant, or missing, needs no neuron.
+        varies = tensor.magnitudes(with_bias=False) != 0
+        live, settled = tensor.taken(np.flatnonzero(varies)), np.maximum(tensor.bias[~varies], 0.0)
+        if not live.size:
+            return symbolic(settled.reshape(tensor.shape))
+        result = self.apply(
+            lambda parents: Relu(parents, live.size), tensor.shape if varies.all() else live.shape, live
+        )
+        if varies.all():
+            return result
+        return joined([result, settled]).taken(np.argsort(np.argsort(~varies, kind="stable")).reshape(tensor.shape))
 
     def smooth(self, curve: Curve, tensor: Tensor) -> Tensor:
         if not isinstance(tensor, Symbolic) or not tensor.weights:
@@ -45,9 +74,14 @@ class Tape:
     def finish(self, output: Symbolic) -> Graph:
         """The graph of the nodes that `output` depends on."""
         last = self._affine(output)
-        return Graph(tuple(self._nodes)).ending_at(last)
+        graph = Graph(tuple(self._nodes)).ending_at(last)
+        if any(isinstance(node, Erf) for node in cast("tuple[object, ...]", graph.nodes)):
+            raise RefusalError("uses Erf outside a GELU, which emlopt does not take. Write the model without it.")
+        return graph
 
     def _affine(self, tensor: Symbolic) -> int:
+        self._held += held_numbers(tensor)
+        require_at_most(self._held, MAX_HELD_NUMBERS, "numbers in all")
         sizes = {node: np.abs(weight).sum() for node, weight in sorted(tensor.weights.items())}
         if not np.isfinite([*sizes.values(), np.abs(tensor.bias).sum()]).all():
             raise RefusalError("computes with a NaN or infinite weight. Train the model again.")

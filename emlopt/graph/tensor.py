@@ -29,6 +29,12 @@ class Symbolic:
     trail: Trail | None = None
     # If the entries are probabilities of classes: their log-odds.
     scores: "Symbolic | None" = None
+    # If they are a softmax: how many consecutive entries add up to one.
+    shares_of_one: int = 0
+    # As NumPy's `dtype.kind`: "b" for truth values, "i" for whole numbers.
+    kind: str = "f"
+    # If they are 1 where another tensor is above some flat thresholds, and else 0: those two.
+    exceeds: "tuple[Symbolic, Floats] | None" = None
 
     @staticmethod
     def of_node(index: int, shape: tuple[int, ...]) -> "Symbolic":
@@ -48,14 +54,23 @@ class Symbolic:
     def positions(self) -> Ints:
         return np.arange(self.size).reshape(self.shape)
 
+    def magnitudes(self, with_bias: bool = True) -> Floats:
+        """For each entry, the sum of the sizes of its weights."""
+        total: Floats = np.abs(self.bias) if with_bias else np.zeros(self.size)
+        for weight in self.weights.values():
+            total += abs(weight).sum(axis=1)
+        return total
+
     def taken(self, positions: Ints) -> "Symbolic":
         """The entries at these flat positions, in their shape."""
         flat = positions.ravel()
         if len(flat) == self.size and (flat == np.arange(self.size)).all():
             return replace(self, shape=positions.shape)
         _require_room(sum(int(_row_sizes(weight)[flat].sum()) for weight in self.weights.values()))
+        _require_room(len(flat) * max(len(self.weights), 2 * self.trail.steps.shape[1] if self.trail else 0))
         weights = {node: weight[flat] for node, weight in self.weights.items()}
-        return Symbolic(positions.shape, weights, self.bias[flat], self.trail and self.trail.taken(flat))
+        trail = self.trail and self.trail.taken(flat)
+        return Symbolic(positions.shape, weights, self.bias[flat], trail, kind=self.kind)
 
     def mapped(self, matrix: Matrix, shape: tuple[int, ...]) -> "Symbolic":
         _require_room(sum(_product_size(matrix, weight) for weight in self.weights.values()))
@@ -65,6 +80,8 @@ class Symbolic:
     def combined(self, positions: Ints, coefficients: Floats | float) -> "Symbolic":
         """The sum over the last axis of `coefficients` times the entries at `positions`."""
         shape = checked_shape(np.broadcast_shapes(positions.shape, np.shape(coefficients)))
+        if not self.size:
+            raise ValueError("it computes with an empty tensor")
         count, terms = int(np.prod(shape[:-1])), shape[-1]
         data, columns = (np.broadcast_to(part, shape).flatten() for part in (coefficients, positions))
         matrix = csr_array((data, columns, np.arange(count + 1) * terms), (count, self.size))
@@ -79,6 +96,10 @@ def symbolic(tensor: Tensor) -> Symbolic:
     if isinstance(tensor, Symbolic):
         return tensor
     return Symbolic(tensor.shape, {}, tensor.astype(np.float64).ravel())
+
+
+def missing_entries(tensor: Tensor) -> Constant:
+    return np.isnan(symbolic(tensor).bias).reshape(tensor.shape)
 
 
 def broadcast(tensor: Tensor, shape: tuple[int, ...]) -> Symbolic:
@@ -134,6 +155,7 @@ def joined(tensors: Sequence[Tensor]) -> Symbolic:
     shape = checked_shape([sum(part.size for part in parts)])
     _require_room(sum(map(held_numbers, parts)))
     widths = {node: weight.shape[1] for part in parts for node, weight in part.weights.items()}
+    _require_room(len(widths) * (shape[0] + 256 * len(parts)))
     weights: dict[int, Matrix] = {}
     for node, width in widths.items():
         blocks = [part.weights.get(node) for part in parts]
@@ -147,12 +169,15 @@ def joined(tensors: Sequence[Tensor]) -> Symbolic:
     trail = None
     if any(part.trail for part in parts):
         trail = Trail.joined([part.trail or Trail.unknown(part.size) for part in parts])
-    return Symbolic(shape, weights, np.concatenate([part.bias for part in parts]), trail)
+    # In this order each kind holds the one before.
+    kind = max((t.kind if isinstance(t, Symbolic) else t.dtype.kind for t in tensors), key="buif".find)
+    return Symbolic(shape, weights, np.concatenate([part.bias for part in parts]), trail, kind=kind)
 
 
 def held_numbers(tensor: Tensor) -> int:
     weights = tensor.weights.values() if isinstance(tensor, Symbolic) else ()
-    return tensor.size + sum(weight.size for weight in weights)
+    steps = tensor.trail.steps.size if isinstance(tensor, Symbolic) and tensor.trail else 0
+    return tensor.size + steps + sum(weight.size for weight in weights)
 
 
 def compact(matrix: Any) -> Matrix:

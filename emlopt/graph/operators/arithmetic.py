@@ -1,15 +1,19 @@
 """Sums, products with constants, and the layers that are made of them."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
-from emlopt.graph.limits import RefusalError, checked_shape
+from emlopt.graph.curves import Curve
+from emlopt.graph.limits import RefusalError, require_at_most
 from emlopt.graph.operators.call import Call, Operator
+from emlopt.graph.operators.constants import folded
 from emlopt.graph.operators.movement import moved
-from emlopt.graph.tensor import Constant, Symbolic, Tensor, add, common_shape, divide, scale, subtract, symbolic
+from emlopt.graph.operators.patterns import multiply
+from emlopt.graph.tensor import Constant, Symbolic, Tensor, add, broadcast, common_shape, divide, scale, subtract
 
+_HIGHEST_POWER, _MOST_FACTORS, _MOST_TERMS = 8, 64, 2**30
 _NOT_AFFINE = "multiplies or divides by a value that depends on the inputs. Write the model without that."
 
 
@@ -23,8 +27,15 @@ def _operands(call: Call) -> tuple[Tensor, Tensor]:
 def _divide(call: Call) -> Tensor:
     left, right = _operands(call)
     if isinstance(right, Symbolic):
-        raise RefusalError(_NOT_AFFINE)
+        if right.magnitudes(with_bias=False).any():
+            raise RefusalError(_NOT_AFFINE)
+        right = right.bias.reshape(right.shape)
     if isinstance(left, Symbolic):
+        if right.dtype.kind != "f":
+            raise RefusalError("divides whole numbers, which rounds. Cast them to floats first.")
+        # Dividing probabilities by their sum leaves them probabilities.
+        if left.scores and (right == 1).all() and common_shape(left, right) == left.shape:
+            return left
         return divide(left, right)
     common_shape(left, right)
     return np.asarray(left / right).astype(left.dtype)
@@ -51,7 +62,11 @@ def matrix_product(left: Tensor, right: Tensor) -> Tensor:
         return right.combined(positions, coefficients)
     if isinstance(left, Symbolic):
         return left.combined(*aligned(left.positions, right))
-    common_shape(*(part[..., :1] for part in aligned(left, right)))
+    require_at_most(
+        math.prod(common_shape(*(part[..., :1] for part in aligned(left, right)))) * left.shape[-1],
+        _MOST_TERMS,
+        "multiplications",
+    )
     return np.asarray(left @ right)
 
 
@@ -80,6 +95,9 @@ def _reduce_sum(call: Call, mean: bool = False) -> Tensor:
     tensor, positions = call.tensor(), reduced_positions(call)
     share = 1 / positions.shape[-1] if mean else 1.0
     if isinstance(tensor, Symbolic):
+        width = tensor.shares_of_one
+        if positions.shape[-1] == width == tensor.shape[-1] and (positions.ravel() == tensor.positions.ravel()).all():
+            return np.full(positions.shape[:-1], share)
         return tensor.combined(positions, share)
     return np.asarray(tensor.ravel()[positions].sum(axis=-1) * share).astype(tensor.dtype)
 
@@ -96,17 +114,36 @@ def _scaler(call: Call) -> Tensor:
     return scale(subtract(call.tensor(), call.floats("offset", 0.0)), call.floats("scale", 1.0))
 
 
-def _linear_regressor(call: Call) -> Tensor:
-    call.require("post_transform", "NONE")
-    weight = call.floats("coefficients").reshape(*checked_shape([call.get("targets", 1)]), -1)
-    rows = moved(symbolic(call.tensor()), np.atleast_2d)
-    return add(matrix_product(rows, weight.T), call.floats("intercepts", 0.0))
+def _power(call: Call) -> Tensor:
+    base, exponent = call.tensor(), call.constant(1)
+    if not isinstance(base, Symbolic):
+        return folded(np.float_power, base, exponent).astype(base.dtype)
+    base, (power, *others) = broadcast(base, common_shape(base, exponent)), np.unique(exponent).tolist()
+    if others or power not in range(_HIGHEST_POWER + 1):
+        raise RefusalError(f"has the exponent {[power, *others][-1]:g}. Use one whole number up to {_HIGHEST_POWER}.")
+
+    def raised(count: int) -> Tensor:
+        if count < 2:
+            return base if count else np.ones(base.shape)
+        square = call.tape.smooth(Curve.square, raised(count // 2))
+        return call.tape.product(square, base) if count % 2 else square
+
+    return raised(int(power))
+
+
+def _reduce_product(call: Call) -> Tensor:
+    tensor, positions = call.tensor(), reduced_positions(call)
+    if not isinstance(tensor, Symbolic):
+        return np.asarray(tensor.ravel()[positions].prod(axis=-1))
+    require_at_most(positions.shape[-1], _MOST_FACTORS, "factors in a product")
+    factors: list[Tensor] = [tensor.taken(np.asarray(line)) for line in np.moveaxis(positions, -1, 0)]
+    return reduce(partial(multiply, call.tape), factors)
 
 
 OPERATORS: dict[str, Operator] = {
     "Add": lambda call: add(*_operands(call)),
     "Sub": lambda call: subtract(*_operands(call)),
-    "Mul": lambda call: call.tape.product(*_operands(call)),
+    "Mul": lambda call: multiply(call.tape, *_operands(call)),
     "Div": _divide,
     "Neg": lambda call: scale(call.tensor(), -1),
     "Sum": lambda call: reduce(add, call.tensors),
@@ -117,5 +154,6 @@ OPERATORS: dict[str, Operator] = {
     "ReduceMean": lambda call: _reduce_sum(call, mean=True),
     "BatchNormalization": _batch_normalisation,
     "Scaler": _scaler,
-    "LinearRegressor": _linear_regressor,
+    "Pow": _power,
+    "ReduceProd": _reduce_product,
 }

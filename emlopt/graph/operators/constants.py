@@ -1,7 +1,7 @@
 """Operators that make constants or compute with them, as exporters do for shapes."""
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from onnx import helper
 
 from emlopt.graph.limits import RefusalError, checked_shape
 from emlopt.graph.operators.call import Call, Operator
-from emlopt.graph.tensor import Constant, Symbolic, Tensor, common_shape, symbolic, with_precision
+from emlopt.graph.tensor import Constant, Symbolic, Tensor, common_shape, missing_entries, with_precision
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -45,9 +45,13 @@ def _range(call: Call) -> Tensor:
 def _converted(tensor: Tensor, dtype: np.dtype[Any]) -> Tensor:
     if not isinstance(tensor, Symbolic):
         return widened(tensor.astype(dtype))
+    if tensor.kind == "b" and dtype.kind in "biu":
+        return tensor
+    if tensor.kind in "iu" and dtype.kind == "i" and dtype.itemsize >= 4:
+        return tensor
     if not is_float(dtype):
         raise RefusalError(f"rounds a value that depends on the inputs to {dtype}. Keep it a float.")
-    return with_precision(tensor, dtype == np.float32)
+    return replace(with_precision(tensor, dtype == np.float32), kind="f")
 
 
 def _cast(call: Call) -> Tensor:
@@ -61,20 +65,15 @@ def _cast_like(call: Call) -> Tensor:
     return _converted(tensor, like.dtype)
 
 
-def _folding(function: Callable[..., Any]) -> Operator:
-    def fold(call: Call) -> Tensor:
-        arguments = [call.constant(position) for position in range(len(call.inputs))]
-        common_shape(*arguments)
-        if isinstance(function, np.ufunc) and len(arguments) != function.nin:
-            raise ValueError(f"it takes {function.nin} inputs")
-        return np.asarray(function(*arguments))
-
-    return fold
+def folded(function: np.ufunc, *arguments: Constant) -> Constant:
+    common_shape(*arguments)
+    if len(arguments) != function.nin:
+        raise ValueError(f"it takes {function.nin} inputs")
+    return np.asarray(function(*arguments))
 
 
-def _reduce_product(call: Call) -> Tensor:
-    axes = call.setting("axes", 1)
-    return np.asarray(call.constant(0).prod(tuple(axes) if axes else None, keepdims=call.get("keepdims", 1) > 0))
+def _folding(function: np.ufunc) -> Operator:
+    return lambda call: folded(function, *map(call.constant, range(len(call.inputs))))
 
 
 OPERATORS: dict[str, Operator] = {
@@ -85,18 +84,11 @@ OPERATORS: dict[str, Operator] = {
     "Range": _range,
     "Cast": _cast,
     "CastLike": _cast_like,
-    "ReduceProd": _reduce_product,
     "Mod": lambda call: _folding(np.fmod if call.get("fmod") else np.mod)(call),
-    "And": _folding(np.logical_and),
     "Ceil": _folding(np.ceil),
-    "Equal": _folding(np.equal),
     "Floor": _folding(np.floor),
-    "Greater": _folding(np.greater),
-    "Less": _folding(np.less),
-    "Not": _folding(np.logical_not),
-    "Or": _folding(np.logical_or),
-    "Pow": _folding(np.power),
+    "Log": _folding(np.log),
     "Reciprocal": _folding(np.reciprocal),
     "Sqrt": _folding(np.sqrt),
-    "IsNaN": lambda call: np.isnan(symbolic(call.tensor()).bias).reshape(call.tensor().shape),
+    "IsNaN": lambda call: missing_entries(call.tensor()),
 }

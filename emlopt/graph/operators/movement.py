@@ -130,6 +130,5 @@ OPERATORS: dict[str, Operator] = {
     "Tile": _moving(_tile),
     "Split": _split,
     "Pad": _pad,
-    "Where": lambda call: chosen(call.constant(0), call.tensor(1), call.tensor(2)),
     "Concat": lambda call: concatenated(call.tensors, call.attributes["axis"]),
 }
