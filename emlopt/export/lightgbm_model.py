@@ -37,7 +37,9 @@ def write_estimator(estimator: Any, table: Table) -> Table:
 
 
 def contents(value: Any) -> object:
-    """What changes when a Booster is trained, without the cost of writing all of its trees."""
+    """What changes when a model is trained, without the cost of writing all of its trees."""
+    if isinstance(value, lightgbm.LGBMModel):
+        return vars(value)
     if not isinstance(value, lightgbm.Booster):
         return None
     rounds = value.current_iteration()
@@ -52,7 +54,7 @@ class BoosterSource:
         self._booster = request.model
 
     def fingerprint(self, quick: bool) -> int:
-        return fingerprint(self._booster, contents, quick)
+        return fingerprint(self._booster if quick else self._booster.model_to_string(), contents, quick)
 
     def export(self) -> Export:
         booster, names = self._booster, self._booster.feature_name()

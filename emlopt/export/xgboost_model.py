@@ -43,6 +43,9 @@ def write_estimator(estimator: Any, table: Table) -> Table:
 
 
 def contents(value: Any) -> object:
+    """What changes when a model is trained or edited."""
+    if isinstance(value, xgboost.XGBModel):
+        return vars(value)
     return np.frombuffer(_saved(value), np.uint8) if isinstance(value, xgboost.Booster) else None
 
 
@@ -99,41 +102,37 @@ def _write(
             f"{name} has the objective 'multi:softmax', so it predicts the number of a class. Use 'multi:softprob'."
         )
     link, outputs = _LINKS[objective], max(int(settings["num_class"]), int(settings["num_target"]))
+    base = np.broadcast_to(_base_margin(settings["base_score"], link), outputs)
     if learner["gradient_booster"]["name"] == "gblinear":
-        sums = _write_linear(table, learner["gradient_booster"]["model"], outputs, missing, name)
+        scores = _write_linear(table, learner["gradient_booster"]["model"], base, missing, name)
     else:
-        sums = _write_sums(table, learner, outputs, rounds, missing, name)
-    base = table.writer.constant(_base_margin(settings["base_score"], link))
-    scores = sums.computed(table.writer.node("Add", sums.tensor, base))
+        scores = _write_sums(table, learner, base, rounds, missing, name)
     return probabilities(scores, link, name, objective) if classifier else linked(scores, link)
 
 
 def _base_margin(base_score: str, link: str) -> Floats:
-    """The base score is kept as a prediction. XGBoost undoes the link in float32, which shows near a probability of 1."""
+    """The base score is a prediction. XGBoost undoes the link in float32, which shows near a probability of 1."""
     score = np.array(base_score.strip("[]").split(","), dtype=np.float32)
     if link == "Sigmoid":
         score = -np.log(1 / score.clip(1e-6, 1 - 1e-6) - 1)
     return np.asarray(np.log(score) if link == "Exp" else score, dtype=np.float64)
 
 
-def _write_linear(table: Table, model: dict[str, Any], outputs: int, missing: float, name: str) -> Table:
+def _write_linear(table: Table, model: dict[str, Any], base: Floats, missing: float, name: str) -> Table:
     if np.isfinite(missing) and missing != 0:
         raise UnsupportedError(f"{name} is a gblinear model with missing={missing:g}. Mark missing values with NaN.")
-    weights = np.reshape(model["weights"], (table.width + 1, outputs))
-    narrow = table.writer.node("Cast", zero_filled(table), to=1)
-    return table.computed(
-        table.writer.dense(table.writer.node("Cast", narrow, to=11), weights[:-1], weights[-1]), outputs
-    )
+    writer, weights = table.writer, np.reshape(model["weights"], (table.width + 1, len(base))).astype(np.float64)
+    rounded = writer.node("Cast", writer.node("Cast", zero_filled(table), to=1), to=11)
+    # XGBoost adds the first base score to every output of a linear model.
+    return table.computed(writer.dense(rounded, weights[:-1], weights[-1] + base[0]), len(base))
 
 
 def _write_sums(
-    table: Table, learner: dict[str, Any], outputs: int, rounds: int | None, missing: float, name: str
+    table: Table, learner: dict[str, Any], base: Floats, rounds: int | None, missing: float, name: str
 ) -> Table:
     booster = learner["gradient_booster"]
     model = booster.get("gbtree", booster)["model"]
     saved = model["trees"][: None if rounds is None else model["iteration_indptr"][: rounds + 1][-1]]
-    if not saved:
-        raise InputError(f"{name} has no trees. Train it for at least one round.")
     encodings = model.get("cats", {}).get("enc", [])
     labelled = {column: _labels(own, column, name) for column, own in enumerate(encodings) if len(own["values"])}
     named: dict[int, set[int]] = {i: set() for i, kind in enumerate(learner["feature_types"]) if kind == "c"}
@@ -145,8 +144,11 @@ def _write_sums(
     table, levels = with_codes(table, labelled, {i: [*likely_codes(codes), *marker] for i, codes in named.items()})
     weights = booster.get("weight_drop", np.ones(len(saved)))
     trees = [_tree(*parts, levels) for parts in zip(saved, chosen, model["tree_info"], weights, strict=False)]
+    # As a tree, the base counts among the terms whose float32 sum XGBoost rounds.
+    leaf = np.array([-1])
+    trees.append(Tree(leaf, np.zeros(1), leaf, leaf, np.zeros(1, bool), base[None], range(len(base))))
     blank = (missing, missing) if marker else None
-    return write_trees(table, trees, outputs, strict=True, float32=True, levels=levels, blank=blank)
+    return write_trees(table, trees, len(base), strict=True, float32=True, levels=levels, blank=blank)
 
 
 def _labels(encoding: dict[str, Any], column: int, name: str) -> list[Hashable]:
