@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 
 import emlopt
-from emlopt.export.scikit_regressors import LINEAR_REGRESSORS
+from emlopt.export.scikit_linear import LINEAR_REGRESSORS
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 X = np.random.default_rng(0).uniform(-1, 1, (60, 3))

@@ -31,7 +31,14 @@ class Lookup:
     values: tuple[Hashable, ...]
 
 
-Origin: TypeAlias = Raw | Lookup | None
+@dataclass(frozen=True)
+class Gap:
+    """1 where one of the model's own columns is missing, and else 0."""
+
+    column: int
+
+
+Origin: TypeAlias = Raw | Lookup | Gap | None
 
 
 class TableWriter(GraphWriter):
@@ -43,6 +50,8 @@ class TableWriter(GraphWriter):
         # By column, in the order of their inputs.
         self.categories: dict[int, Category] = {}
         self.one_hot: dict[int, str] = {}
+        # The columns in which the model knows a missing value as None. scikit-learn tells that from NaN.
+        self.missing_as_none: set[int] = set()
 
     def declare(self, column: int, labels: Sequence[Hashable], as_pandas: bool) -> None:
         if column not in self.categories:
@@ -59,6 +68,10 @@ class Table:
     writer: TableWriter
     tensor: str
     origins: tuple[Origin, ...]
+    # The library holds it as a sparse matrix. Scalers then round in another way, and XGBoost takes 0 as missing.
+    sparse: bool = False
+    # If the columns are a softmax: the scores that it was taken of.
+    scores: "Table | None" = None
 
     @property
     def width(self) -> int:
@@ -68,21 +81,46 @@ class Table:
         """A table of numbers that were computed, by default as wide as this one."""
         return Table(self.writer, tensor, (None,) * (self.width if width is None else width))
 
+    def apply(self, operator: str, *operands: Any) -> "Table":
+        """An elementwise operator, whose further operands are tables or numbers."""
+        names = (part.tensor if isinstance(part, Table) else self.writer.constant(part) for part in operands)
+        return self.computed(self.writer.node(operator, self.tensor, *names))
+
+    def linear(self, weight: Any, bias: Any = 0.0) -> "Table":
+        """`table @ weight + bias`. A missing value in any column spoils them all."""
+        width = weight.shape[1]
+        return self.computed(self.writer.dense(self.tensor, weight, np.broadcast_to(bias, width)), width)
+
+    def constants(self, numbers: Any) -> "Table":
+        """The same line of numbers for every row."""
+        writer, line = self.writer, np.ravel(numbers)
+        tensor = writer.node("Where", writer.constant(True, np.bool_), writer.constant(line), self.take([0]).tensor)
+        return self.computed(tensor, len(line))
+
+    def softmax(self) -> "Table":
+        """The probabilities of classes with these scores. One score is the lead of the second class over the first."""
+        scores = Table.beside([self.constants(0.0), self]) if self.width == 1 else self
+        return replace(scores.computed(self.writer.node("Softmax", scores.tensor, axis=1)), scores=scores)
+
     def take(self, columns: Sequence[int]) -> "Table":
         if list(columns) == list(range(self.width)):
             return self
         tensor = self.writer.node("Gather", self.tensor, self.writer.constant(columns, np.int64), axis=1)
-        return Table(self.writer, tensor, tuple(self.origins[column] for column in columns))
+        return Table(self.writer, tensor, tuple(self.origins[column] for column in columns), self.sparse)
 
     @staticmethod
     def beside(tables: Sequence["Table"]) -> "Table":
+        if len(tables) == 1:
+            return tables[0]
         writer = tables[0].writer
         tensor = writer.node("Concat", *(table.tensor for table in tables), axis=1)
-        return Table(writer, tensor, tuple(origin for table in tables for origin in table.origins))
+        origins = tuple(origin for table in tables for origin in table.origins)
+        return Table(writer, tensor, origins, any(table.sparse for table in tables))
 
     def is_categorical(self, column: int) -> bool:
         """Whether `levels` can be asked of it."""
-        return self.origins[column] is not None
+        origin = self.origins[column]
+        return origin.column in self.writer.categories if isinstance(origin, Gap) else origin is not None
 
     def levels(self, column: int, labels: Sequence[Any], as_pandas: bool = False) -> Lookup:
         """The column as a function of a category. If it is still raw, that is a new category with these `labels`.
@@ -91,12 +129,15 @@ class Table:
         given this column as a `pandas.Categorical`.
         """
         origin = self.origins[column]
-        if origin is None:
+        if origin is None or not self.is_categorical(column):
             raise UnsupportedError(
                 f"Column {column} is used as a category after numbers were computed from it. Encode the raw column."
             )
         if isinstance(origin, Lookup):
             return origin
+        if isinstance(origin, Gap):
+            own = self.writer.categories[origin.column].labels
+            return Lookup(origin.column, tuple(float(label is None) for label in own))
         known = dict.fromkeys([*map(as_label, labels), *([] if origin.fill is None else [None])])
         self.writer.declare(origin.column, list(known), as_pandas)
         own = self.writer.categories[origin.column].labels

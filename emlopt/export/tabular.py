@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 
 from emlopt.export.source import Category, Export, Tensors, as_label
 from emlopt.export.table import Table, TableWriter
@@ -24,7 +25,7 @@ def export_table(
     model = writer.finish(write(writer.table).tensor)
     categories = tuple(writer.categories.values())
     labels = None if classes is None else tuple(map(as_label, classes))
-    runner = _TableRunner(predict, tuple(names), categories)
+    runner = _TableRunner(predict, tuple(names), categories, frozenset(writer.missing_as_none))
     return Export(model, runner, tuple((str(name), 1) for name in names), categories, labels)
 
 
@@ -33,20 +34,27 @@ class _TableRunner:
     predict: Callable[[Any], Any]
     names: tuple[str, ...]
     categories: tuple[Category, ...]
+    missing_as_none: frozenset[int]
 
     def __call__(self, inputs: Tensors, outputs: Sequence[str]) -> list[NDArray[Any]]:
         with warnings.catch_warnings(action="ignore"):
             predicted = self.predict(self._table(*inputs.values()))
         # A classifier with several outputs gives a list of arrays.
-        return [np.asarray(part) for part in (predicted if isinstance(predicted, list) else [predicted])]
+        parts = predicted if isinstance(predicted, list) else [predicted]
+        return [part.toarray() if issparse(part) else np.asarray(part) for part in parts]
+
+    def _labels(self, category: Category, one_hot: NDArray[Any]) -> list[Any]:
+        missing = None if category.column in self.missing_as_none else np.nan
+        return [missing if (label := category.labels[i]) is None else label for i in one_hot.argmax(axis=1)]
 
     def _table(self, numbers: NDArray[Any], *one_hots: NDArray[Any]) -> Any:
         chosen = {
-            category: [np.nan if (label := category.labels[i]) is None else label for i in one_hot.argmax(axis=1)]
+            category: self._labels(category, one_hot)
             for category, one_hot in zip(self.categories, one_hots, strict=True)
         }
+        numeric = {category for category in chosen if category.is_numeric and None not in chosen[category]}
         if not self.names and not any(category.as_pandas for category in chosen):
-            table = numbers.astype(float if all(category.is_numeric for category in chosen) else object)
+            table = numbers.astype(float if len(numeric) == len(chosen) else object)
             for category, labels in chosen.items():
                 table[:, category.column] = labels
             return table
@@ -58,5 +66,5 @@ class _TableRunner:
                 known = [label for label in category.labels if label is not None]
                 columns[category.column] = pd.Categorical(labels, categories=known)
             else:
-                columns[category.column] = pd.Series(labels, dtype=None if category.is_numeric else object)
+                columns[category.column] = pd.Series(labels, dtype=None if category in numeric else object)
         return pd.DataFrame(columns).set_axis(self.names or range(len(columns)), axis=1)

@@ -1,0 +1,128 @@
+"""scikit-learn's linear models and multi-layer perceptrons."""
+
+from typing import Any
+
+import numpy as np
+
+from emlopt.export.scikit_dispatch import as_dense, predicts, refusal
+from emlopt.export.table import Table
+
+_ACTIVATIONS = {"identity": "Identity", "relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "exp": "Exp"}
+_INVERSE_LINKS = {"IdentityLink": "Identity", "LogLink": "Exp"}
+
+LINEAR_REGRESSORS = (
+    "ARDRegression",
+    "BayesianRidge",
+    "ElasticNet",
+    "ElasticNetCV",
+    "HuberRegressor",
+    "Lars",
+    "LarsCV",
+    "Lasso",
+    "LassoCV",
+    "LassoLars",
+    "LassoLarsCV",
+    "LassoLarsIC",
+    "LinearRegression",
+    "MultiTaskElasticNet",
+    "MultiTaskElasticNetCV",
+    "MultiTaskLasso",
+    "MultiTaskLassoCV",
+    "OrthogonalMatchingPursuit",
+    "OrthogonalMatchingPursuitCV",
+    "PassiveAggressiveRegressor",
+    "QuantileRegressor",
+    "Ridge",
+    "RidgeCV",
+    "SGDRegressor",
+    "TheilSenRegressor",
+)
+
+_WITHOUT_PROBABILITIES = (
+    "LinearSVC",
+    "PassiveAggressiveClassifier",
+    "Perceptron",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
+)
+
+
+@predicts(*LINEAR_REGRESSORS, *_WITHOUT_PROBABILITIES, "LinearSVR")
+def _linear(estimator: Any, table: Table) -> Table:
+    return table.linear(np.atleast_2d(as_dense(estimator.coef_)).T, estimator.intercept_)
+
+
+def inverse_link(estimator: Any, loss: Any, table: Table) -> Table:
+    link = type(loss.link).__name__
+    if link not in _INVERSE_LINKS:
+        raise refusal(estimator, f"has a loss with a {link}", "Use one of its built-in losses.")
+    return table.apply(_INVERSE_LINKS[link])
+
+
+@predicts("GammaRegressor", "PoissonRegressor", "TweedieRegressor")
+def _generalised_linear(estimator: Any, table: Table) -> Table:
+    return inverse_link(estimator, estimator._base_loss, _linear(estimator, table))
+
+
+@predicts("CCA", "PLSCanonical", "PLSRegression")
+def _partial_least_squares(estimator: Any, table: Table) -> Table:
+    return _linear(estimator, table.apply("Sub", estimator._x_mean))
+
+
+@predicts("NuSVC", "NuSVR", "SVC", "SVR")
+def _support_vectors(estimator: Any, table: Table) -> Table:
+    if estimator.kernel != "linear":
+        raise refusal(estimator, f"has the kernel {estimator.kernel!r}", "Use kernel='linear', or an MLP.")
+    if len(getattr(estimator, "classes_", ())) > 2 or hasattr(estimator, "predict_proba"):
+        raise refusal(estimator, "couples pairs of classes", "Use a LinearSVC or a LogisticRegression.")
+    # Not `coef_`: the library sums over the support vectors, and the check must see how much of that cancels.
+    kernel = table.linear(as_dense(estimator.support_vectors_).T)
+    return kernel.linear(as_dense(estimator.dual_coef_).T, estimator.intercept_)
+
+
+@predicts("LinearDiscriminantAnalysis", "LogisticRegression", "LogisticRegressionCV")
+def _logistic(estimator: Any, table: Table) -> Table:
+    return _linear(estimator, table).softmax()
+
+
+def one_versus_rest(log_odds: Table) -> Table:
+    """Each class's sigmoid, divided by their sum."""
+    return (log_odds if log_odds.width == 1 else log_odds.apply("Neg").apply("Softplus").apply("Neg")).softmax()
+
+
+@predicts("SGDClassifier")
+def _stochastic_gradient_classifier(estimator: Any, table: Table) -> Table:
+    if estimator.loss == "modified_huber":
+        raise refusal(estimator, "has the loss 'modified_huber'", "Use loss='log_loss'.")
+    scores = _linear(estimator, table)
+    return one_versus_rest(scores) if estimator.loss == "log_loss" else scores
+
+
+def _last_layer(estimator: Any, table: Table) -> Table:
+    for weight, bias in zip(estimator.coefs_[:-1], estimator.intercepts_[:-1], strict=True):
+        table = table.linear(weight, bias).apply(_ACTIVATIONS[estimator.activation])
+    return table.linear(estimator.coefs_[-1], estimator.intercepts_[-1])
+
+
+@predicts("MLPRegressor")
+def _perceptron(estimator: Any, table: Table) -> Table:
+    return _last_layer(estimator, table).apply(_ACTIVATIONS[estimator.out_activation_])
+
+
+@predicts("MLPClassifier")
+def _perceptron_classifier(estimator: Any, table: Table) -> Table:
+    scores = _last_layer(estimator, table)
+    several_labels = estimator.out_activation_ == "logistic" and scores.width > 1
+    return scores.apply("Sigmoid") if several_labels else scores.softmax()
+
+
+@predicts("DummyRegressor")
+def _constant(estimator: Any, table: Table) -> Table:
+    return table.constants(estimator.constant_)
+
+
+@predicts("DummyClassifier")
+def _constant_classifier(estimator: Any, table: Table) -> Table:
+    if estimator.strategy == "stratified":
+        raise refusal(estimator, "predicts at random", "Use strategy='prior'.")
+    return table.constants(np.hstack(estimator.predict_proba(np.zeros((1, table.width)))))
