@@ -104,6 +104,15 @@ def piped(encoder, last, target="real", **fit):
     return make_pipeline(columns, last).fit(x, y, **fit), x
 
 
+def sparse(last):
+    """XGBoost takes each zero of a sparse matrix as a missing value."""
+    x, y = data("strings")
+    columns = make_column_transformer(
+        (OneHotEncoder(), ["colour", "size"]), remainder="passthrough", sparse_threshold=1
+    )
+    return make_pipeline(columns, last).fit(x, y), x
+
+
 def squared_error(truth, predicted):
     return predicted - truth, np.ones(len(truth))
 
@@ -147,6 +156,7 @@ MODELS = {
     "lgb booster categories": partial(booster, partial(lgb_classifier, "categories", "binary")),
     "lgb booster stopped": lgb_stopped,
     "lgb after one-hot": lambda: piped(OneHotEncoder(), lgb.LGBMRegressor(n_estimators=5, **LGB)),
+    "lgb after sparse one-hot": lambda: sparse(lgb.LGBMRegressor(n_estimators=5, **LGB)),
     "lgb after ordinal": lambda: piped(
         OrdinalEncoder(), lgb.LGBMRegressor(n_estimators=5, **LGB), lgbmregressor__categorical_feature=[0, 1]
     ),
@@ -190,6 +200,7 @@ MODELS = {
     "xgb booster stopped": partial(booster, xgb_stopped),
     "xgb booster survival": xgb_survival,
     "xgb after one-hot": lambda: piped(OneHotEncoder(), xgb.XGBClassifier(n_estimators=5, **XGB), "binary"),
+    "xgb after sparse one-hot": lambda: sparse(xgb.XGBRegressor(n_estimators=8, **XGB)),
     "xgb after ordinal": lambda: piped(
         OrdinalEncoder(),
         xgb.XGBRegressor(n_estimators=5, feature_types=["c"] * 2 + ["q"] * 4, enable_categorical=True, **XGB),

@@ -84,6 +84,13 @@ def test_lightgbm_reads_a_tiny_value_as_zero(zero_as_missing):
     assert_agrees(model, rows)
 
 
+def test_a_value_that_rounds_to_zero_is_present_in_a_sparse_matrix():
+    model, table = MODELS["xgb after sparse one-hot"]()
+    zeros, tiny = (table[:30].assign(count=value, flag=value) for value in (0.0, 1e-60))
+    assert np.abs(predict(model, zeros) - predict(model, tiny)).max() > 0.1
+    assert_agrees(model, pd.concat([zeros, tiny]))
+
+
 def test_only_a_wrapper_of_xgboost_stops_at_the_best_iteration():
     model, table = MODELS["xgb stopped"]()
     assert np.abs(graph_predictions(model, table) - graph_predictions(model.get_booster(), table)).max() > 0.1

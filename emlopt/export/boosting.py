@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 
 from emlopt.export.source import as_label
-from emlopt.export.table import Lookup, Table
+from emlopt.export.table import Lookup, Raw, Table
 from emlopt.solvers.errors import UnsupportedError
 
 # A model does not record a code that was too rare to split on, so the neighbours of those it names are taken too.
@@ -32,7 +32,11 @@ def with_codes(
     parts, order, levels = [table], list(range(table.width)), {}
     for column in sorted({*labelled, *coded}):
         if column in labelled:
-            lookup = table.levels(column, [*labelled[column], None], as_pandas=True)
+            labels, origin = [*labelled[column], None], table.origins[column]
+            if isinstance(origin, Raw):
+                # `levels` would make Python integers of NumPy's, and XGBoost insists on the type it was trained on.
+                table.writer.declare(origin.column, labels, as_pandas=True)
+            lookup = table.levels(column, labels, as_pandas=True)
             position = {as_label(label): code for code, label in enumerate(labelled[column])}
             codes = [float(position.get(value, np.nan)) for value in lookup.values]
         else:
@@ -44,25 +48,24 @@ def with_codes(
     return (Table.beside(parts).take(order) if levels else table), levels
 
 
-def zero_filled(table: Table) -> str:
-    """The table's tensor with 0 for each missing value."""
-    writer = table.writer
-    return writer.node("Where", writer.node("IsNaN", table.tensor), writer.constant(0.0), table.tensor)
+def zero_filled(table: Table) -> Table:
+    """The table with 0 for each missing value."""
+    return table.apply("IsNaN").apply("Where", 0.0, table)
 
 
 def linked(scores: Table, link: str) -> Table:
     """`link` is an ONNX operator of one input, "Step" or "SignedSquare"."""
-    writer, tensor = scores.writer, scores.tensor
     if link == "Step":
-        return scores.computed(writer.node("Cast", writer.node("Greater", tensor, writer.constant(0.0)), to=11))
+        return scores.computed(scores.writer.node("Cast", scores.apply("Greater", 0.0).tensor, to=11))
     if link == "SignedSquare":
-        return scores.computed(writer.node("Mul", tensor, writer.node("Abs", tensor)))
-    return scores if link == "Identity" else scores.computed(writer.node(link, tensor))
+        return scores.apply("Mul", scores.apply("Abs"))
+    if link == "Softmax":
+        return scores.softmax()
+    return scores if link == "Identity" else scores.apply(link)
 
 
 def probabilities(scores: Table, link: str, name: str, objective: str) -> Table:
     """A classifier's `predict_proba`. Several scores under a sigmoid are one class each against the rest."""
-    writer = scores.writer
     if link not in ("Sigmoid", "Softmax", "Step"):
         raise UnsupportedError(
             f"{name} has the objective {objective!r}, so its `predict_proba` does not give probabilities. "
@@ -70,6 +73,4 @@ def probabilities(scores: Table, link: str, name: str, objective: str) -> Table:
         )
     if scores.width > 1:
         return linked(scores, link)
-    if link == "Step":
-        return scores.computed(writer.dense(linked(scores, link).tensor, [[-1.0, 1.0]], [1.0, 0.0]), 2)
-    return linked(scores.computed(writer.dense(scores.tensor, [[0.0, 1.0]], [0.0, 0.0]), 2), "Softmax")
+    return linked(scores, link).linear(np.array([[-1.0, 1.0]]), [1.0, 0.0]) if link == "Step" else scores.softmax()

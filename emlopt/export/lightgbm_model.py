@@ -85,7 +85,7 @@ def _write(booster: lightgbm.Booster, name: str, classifier: bool, table: Table)
     factor = float(dict(setting.partition(":")[::2] for setting in settings).get("sigmoid", 1))
     if "average_output" in header:
         factor /= len(blocks) // outputs
-    scores = scores.computed(table.writer.node("Mul", scores.tensor, table.writer.constant(factor)))
+    scores = scores.apply("Mul", factor)
     return probabilities(scores, link, name, objective) if classifier else linked(scores, link)
 
 

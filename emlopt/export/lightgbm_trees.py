@@ -31,11 +31,10 @@ def write_sums(table: Table, blocks: list[Fields], outputs: int, levels: Mapping
     if not len(columns):
         return sums
     # The trees give each output's constant, then its slope in each column.
-    writer, positions = table.writer, np.arange(outputs * terms).reshape(outputs, terms)
+    positions = np.arange(outputs * terms).reshape(outputs, terms)
     slopes, features = sums.take(positions[:, 1:].ravel().tolist()), table.take(columns.tolist() * outputs)
-    products = writer.node("Mul", slopes.tensor, zero_filled(features))
-    total = writer.node("MatMul", products, writer.constant(np.repeat(np.eye(outputs), len(columns), axis=0)))
-    return table.computed(writer.node("Add", total, sums.take(positions[:, 0].tolist()).tensor), outputs)
+    total = slopes.apply("Mul", zero_filled(features)).linear(np.repeat(np.eye(outputs), len(columns), axis=0))
+    return total.apply("Add", sums.take(positions[:, 0].tolist()))
 
 
 def _numbers(blocks: list[Fields], key: str, dtype: type = np.int64) -> NDArray[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from emlopt.export.table import Lookup, Table
+from emlopt.graph.trail import ROUND_TO_FLOAT32, last_at_most
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
 
@@ -178,6 +179,11 @@ def _with_blank_splits(table: Table, splits: _Splits, float32: bool, low: float,
     if not len(nodes):
         return table
     examples, which = splits.distinct(nodes)
+    threshold = splits.threshold[examples]
+    if float32 and table.sparse:
+        # Zeros are left out before the cast, so a value that only rounds to 0 is present.
+        cast = np.array([[[ROUND_TO_FLOAT32, 0.0]]])
+        threshold, float32 = last_at_most(cast, np.zeros(len(examples), np.int64), threshold), False
     # Node 0 has the threshold. On the range's side of it, nodes 1 and 2 single the range out as leaf 4.
     sides, trees = np.array([[1, 5, 4, -1, -1, -1], [3, 2, 5, -1, -1, -1]]), []
     for number, node in enumerate(examples):
@@ -185,7 +191,7 @@ def _with_blank_splits(table: Table, splits: _Splits, float32: bool, low: float,
         left, right = sides.copy()
         if default:
             left[0], right[0] = right[0], left[0]
-        thresholds = np.array([splits.threshold[node], np.nextafter(low, -np.inf), high, 0, 0, 0])
+        thresholds = np.array([threshold[number], np.nextafter(low, -np.inf), high, 0, 0, 0])
         goes_right = np.array([[0, 0, 0, not default, not default, default]], dtype=float).T
         trees.append(
             Tree(np.full(6, splits.feature[node]), thresholds, left, right, np.full(6, default), goes_right, [number])

@@ -39,6 +39,11 @@ def write_estimator(estimator: Any, table: Table) -> Table:
     # A wrapper stops at the best iteration. A Booster does not.
     rounds = estimator.best_iteration + 1 if hasattr(estimator, "best_iteration") else None
     missing = np.nan if estimator.missing is None else float(np.float32(estimator.missing))
+    if table.sparse:
+        if np.isfinite(missing) and missing != 0:
+            raise UnsupportedError(f"{name} has missing={missing:g} and a sparse input. Mark missing values with NaN.")
+        # A sparse matrix leaves its zeros out, and XGBoost takes what is left out as missing.
+        missing = 0.0
     return _write(estimator.get_booster(), name, table, is_classifier(estimator), rounds, missing)
 
 
@@ -122,9 +127,9 @@ def _write_linear(table: Table, model: dict[str, Any], base: Floats, missing: fl
     if np.isfinite(missing) and missing != 0:
         raise UnsupportedError(f"{name} is a gblinear model with missing={missing:g}. Mark missing values with NaN.")
     writer, weights = table.writer, np.reshape(model["weights"], (table.width + 1, len(base))).astype(np.float64)
-    rounded = writer.node("Cast", writer.node("Cast", zero_filled(table), to=1), to=11)
+    rounded = writer.node("Cast", writer.node("Cast", zero_filled(table).tensor, to=1), to=11)
     # XGBoost adds the first base score to every output of a linear model.
-    return table.computed(writer.dense(rounded, weights[:-1], weights[-1] + base[0]), len(base))
+    return table.computed(rounded).linear(weights[:-1], weights[-1] + base[0])
 
 
 def _write_sums(
@@ -154,7 +159,7 @@ def _write_sums(
 def _labels(encoding: dict[str, Any], column: int, name: str) -> list[Hashable]:
     values = np.asarray(encoding["values"])
     if "offsets" not in encoding:
-        return list(values.tolist())
+        return list(values.tolist() if values.itemsize == 8 else values)
     text = values.astype(np.uint8).tobytes()
     # XGBoost cuts the bytes of the labels by their lengths in characters.
     if not text.isascii():
