@@ -29,7 +29,8 @@ def with_codes(
         labelled: The labels of each pandas category, whose code is its position.
         coded: The labels of each column that is its own code.
     """
-    parts, order, levels = [table], list(range(table.width)), {}
+    parts, order = [table], list(range(table.width))
+    levels: dict[int, Lookup] = {}
     for column in sorted({*labelled, *coded}):
         if column in labelled:
             labels, origin = [*labelled[column], None], table.origins[column]
