@@ -7,9 +7,13 @@ import pyomo.environ as pyo
 import pytest
 import torch
 from hosts import box_model, values
+from network_models import MODELS, predict
 from torch import nn
 
 import emlopt
+from emlopt.graph.evaluate import evaluate
+from emlopt.graph.nodes import Product, Smooth, Trees
+from emlopt.trained import load_model
 
 
 class Residual(nn.Module):
@@ -99,3 +103,52 @@ def test_a_nan_weight_is_refused():
     net.inner.weight.data[0, 0] = np.nan
     with pytest.raises(emlopt.EmloptError, match="NaN"):
         box_model(net, 3)
+
+
+def assert_imports(model, net, count, **options):
+    points = np.random.default_rng(0).normal(size=(50, count)).astype("f4").astype(float)
+    graph = load_model(model, count, **options).graph
+    np.testing.assert_allclose(evaluate(graph, points), predict(net, points), rtol=1e-4, atol=2e-5)
+    return graph
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("name", [name for name in MODELS if name.startswith("torch")])
+def test_each_kind_of_layer(name, dtype):
+    net, count = MODELS[name]()
+    assert_imports(net.to(dtype), net, count)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("options", [{"dynamo": True}, {"dynamo": False, "opset_version": 14}], ids=["new", "old"])
+def test_activations_that_an_exporter_spells_out_are_still_one_neuron_each(options, tmp_path):
+    activations = [nn.GELU(), nn.GELU("tanh"), nn.SiLU(), nn.Softplus(), nn.Softplus(2), nn.ELU(), nn.ReLU6()]
+    layers = [nn.Conv2d(1, 2, 2), nn.LeakyReLU(), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    net = nn.Sequential(*layers, *(part for layer in activations for part in (nn.Linear(2, 2), layer))).eval()
+    torch.onnx.export(net, (torch.zeros(1, 1, 3, 3),), tmp_path / "net.onnx", verbose=False, **options)
+    graph = assert_imports(tmp_path / "net.onnx", net, 9)
+    assert not graph.has(Trees, Product)
+    assert [node.size for node in graph.nodes if isinstance(node, Smooth)] == [2] * 6
+
+
+def test_an_image_whose_shape_is_not_certain_needs_input_shape():
+    net = nn.Sequential(nn.Conv2d(1, 2, 3, padding=1), nn.Flatten(), nn.Linear(32, 1))
+    with pytest.raises(emlopt.EmloptError, match=r"several ways.*4, 4.*input_shape"):
+        load_model(net, 16)
+    assert_imports(net, net, 16, input_shape=(1, 4, 4))
+
+
+def test_a_trained_convolutional_net_on_28_by_28_images():
+    layers = [nn.Conv2d(1, 4, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(4, 8, 5), nn.BatchNorm2d(8), nn.ReLU()]
+    net = nn.Sequential(*layers, nn.AvgPool2d(2), nn.Flatten(), nn.Linear(128, 10), nn.LogSoftmax(1))
+    optimiser, images = torch.optim.Adam(net.parameters(), 0.02), torch.rand(40, 1, 28, 28)
+    for _ in range(15):
+        optimiser.zero_grad()
+        nn.functional.nll_loss(net(images), torch.arange(40) % 10).backward()
+        optimiser.step()
+    assert_imports(net.eval(), net, 784)
+
+
+def test_layer_normalisation_is_refused_by_name():
+    with pytest.raises(emlopt.EmloptError, match="LayerNormalization"):
+        load_model(nn.Sequential(nn.Linear(2, 3), nn.LayerNorm(3)), 2)

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from emlopt.export.onnx_repair import repaired
 from emlopt.export.source import Export, Request, Tensors
 from emlopt.graph.operators.labels import class_labels, stated_labels
 from emlopt.solvers.errors import InputError
@@ -77,6 +78,7 @@ def export_proto(model: onnx.ModelProto, name: str) -> Export:
                 f"{name} keeps the tensor {tensor_name!r} in external data that is not loaded. "
                 "Give the path of the ONNX file instead."
             )
+    model = repaired(model)
     maps = {name: stated_labels(node) for node in model.graph.node if node.op_type == "ZipMap" for name in node.output}
     return Export(model, Runtime(model.SerializeToString(), maps), classes=class_labels(model.graph))
 

@@ -30,6 +30,7 @@ _MARGIN = 16
 # Past this, torch's softplus is its argument.
 _TORCH_SOFTPLUS_CUT = 20.0
 _CHUNK_ENTRIES = 2**16
+_FLOAT32_DEFAULTS = frozenset({"Selu", "LeakyRelu", "HardSigmoid", "HardSwish"})
 # A constant of these is a setting, not a weight.
 _TAKE_SETTINGS = frozenset({"Clip", "Dropout", "Pow", "Range", "Resize"})
 
@@ -109,6 +110,8 @@ def rounding_unit(model: onnx.ModelProto) -> float:
     graph = model.graph
     types = [value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)]
     for node in graph.node:
+        if node.op_type in _FLOAT32_DEFAULTS:
+            types.append(TensorProto.FLOAT)
         for attribute in node.attribute:
             if attribute.name == "to":
                 types.append(attribute.i)

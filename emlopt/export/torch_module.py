@@ -82,7 +82,7 @@ class TorchSource:
         except Exception as error:
             raise UnsupportedError(
                 f"{self.name} cannot be exported to ONNX ({brief(legacy_error)}). "
-                "Write its `forward` with linear layers, ReLUs and plain tensor arithmetic."
+                "Write its `forward` with the layers in docs/models.md and plain tensor arithmetic."
             ) from error
         assert program is not None
         model: onnx.ModelProto = program.model_proto

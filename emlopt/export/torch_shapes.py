@@ -48,6 +48,11 @@ def find_shapes(module: torch.nn.Module, name: str, count: int, input_shape: Inp
             )
     candidates = list(_candidates(module, count)) if input_shape is None else [given]
     results, error = _try(module, candidates)
+    if input_shape is None and (images := _images(module, count)):
+        # A 1-D convolution also accepts a batch of flat vectors, which it takes for one signal with no batch axis.
+        first = next((part for part in module.modules() if list(part.parameters(recurse=False))), None)
+        if not results or isinstance(first, torch.nn.Conv1d):
+            results = _try(module, images)[0] or results
     if not results:
         raise InputError(_misfit(module, name, count, error)) from error
     (shapes, first), *others = results.items()
@@ -78,6 +83,18 @@ def _candidates(module: torch.nn.Module, count: int) -> Iterator[Shapes]:
         return
     for cuts in combinations(range(1, count), arguments - 1):
         yield tuple((stop - start,) for start, stop in pairwise((0, *cuts, count)))
+
+
+def _images(module: torch.nn.Module, count: int) -> list[Shapes]:
+    """Shapes of signals or images, with the channels of the first convolution, the squarest first."""
+    layers = [part for part in module.modules() if isinstance(part, torch.nn.Conv1d | torch.nn.Conv2d)]
+    if not layers or len(argument_names(module)) != 1 or count % layers[0].in_channels:
+        return []
+    channels, area = layers[0].in_channels, count // layers[0].in_channels
+    if isinstance(layers[0], torch.nn.Conv1d):
+        return [((channels, area),)]
+    heights = sorted((h for h in range(1, area + 1) if area % h == 0), key=lambda h: abs(h - area // h))
+    return [((channels, height, area // height),) for height in heights]
 
 
 def _try(module: torch.nn.Module, candidates: list[Shapes]) -> tuple[dict[Shapes, Floats], Exception | None]:
