@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from sklearn import ensemble, linear_model, svm, tree
 from sklearn import preprocessing as pre
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_selector, make_column_transformer
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA, TruncatedSVD
@@ -257,6 +258,9 @@ RECIPES = {
     "multi_output_classifier": (MultiOutputClassifier(one_tree_classifier()), "class_lists"),
     "chain": (RegressorChain(Ridge(), order=[2, 0, 1]), "numbers"),
     "one_versus_rest": (OneVsRestClassifier(LogisticRegression()), "classes"),
+    "calibrated": (CalibratedClassifierCV(svm.LinearSVC(), cv=2, ensemble=False), "binary"),
+    "calibrated_boosting": (CalibratedClassifierCV(boosted_classifier(), cv=2), "binary"),
+    "calibrated_tree": (CalibratedClassifierCV(one_tree_classifier(), cv=2), "binary", "frame"),
     "bagging": (ensemble.BaggingRegressor(one_tree(), 4, max_features=2),),
     "bagging_linear": (ensemble.BaggingRegressor(Ridge(), 3, bootstrap_features=True),),
     "bagging_classifier": (ensemble.BaggingClassifier(one_tree_classifier(), 4, max_features=2), "classes"),

@@ -25,6 +25,7 @@ from scikit_models import (
 from sklearn import ensemble, linear_model, svm
 from sklearn import preprocessing as pre
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
@@ -124,6 +125,30 @@ def test_a_model_that_was_trained_in_float32(estimator):
     assert_agrees(estimator.fit(table.astype(np.float32), signal.astype(np.float32)), table)
 
 
+@pytest.mark.parametrize("name", ["sgd_classes", "one_versus_rest"])
+def test_one_versus_rest_where_the_sigmoids_underflow(name):
+    model, table = MODELS[name]()
+    members = [model[-1]] if name == "sgd_classes" else model.estimators_
+    for member in members:
+        member.intercept_ = member.intercept_ - 711
+    underflown = (model.decision_function(table) < -709.79).sum(axis=1)
+    assert {2, 3} <= set(underflown)
+    assert_agrees(model, table)
+
+
+@pytest.mark.parametrize("kind", ["LGBMRegressor", "XGBClassifier"])
+@pytest.mark.parametrize("names", [(), ("price", "size", "age")])
+def test_the_column_names_of_another_library(kind, names):
+    library = pytest.importorskip("lightgbm" if kind.startswith("LGBM") else "xgboost")
+    table, signal = generated("array")
+    table = pd.DataFrame(table, columns=names) if names else table
+    model = getattr(library, kind)(n_jobs=1, verbosity=0 if kind.startswith("XGB") else -1, **FEW).fit(
+        table, signal > 2
+    )
+    assert [name for name, _ in load_model(model, 3).input_names or ()] == list(names)
+    assert_agrees(model, table, 1e-5)
+
+
 def test_a_frozen_step():
     scaler, table = fitted(pre.StandardScaler())
     assert_agrees(make_pipeline(FrozenEstimator(scaler), Ridge()).fit(table, table[:, 0]), table)
@@ -180,6 +205,7 @@ class Doubler(TransformerMixin, BaseEstimator):
         ((linear_model.SGDClassifier(loss="modified_huber"), "binary"), "modified_huber"),
         ((ensemble.VotingClassifier([("a", LogisticRegression())]), "binary"), "hard votes"),
         ((ensemble.BaggingClassifier(svm.LinearSVC(), 2), "binary"), "labels of a LinearSVC"),
+        ((CalibratedClassifierCV(method="isotonic", cv=2), "binary"), "method 'isotonic'"),
         ((ensemble.AdaBoostRegressor(n_estimators=2),), "AdaBoostRegressor"),
         ((boosted_classifier(init=ensemble.RandomForestClassifier(**FEW)), "binary"), "RandomForestClassifier"),
         ((GridSearchCV(Ridge(), {"alpha": [1]}, cv=2, refit=False),), "refit=False"),

@@ -65,7 +65,7 @@ def _imputer(imputer: Any, table: Table) -> Table:
 def _filled(table: Table, fills: Sequence[Any]) -> Table:
     writer = table.writer
     # A label is no number. It takes effect through the column's origin.
-    numbers = writer.constant([fill if isinstance(fill, Real) else 0.0 for fill in fills])
+    numbers = writer.constant([float(fill) if isinstance(fill, Real) else 0.0 for fill in fills])
     tensor = writer.node("Where", writer.node("IsNaN", table.tensor), numbers, table.tensor)
     origins = tuple(
         Raw(origin.column, fill) if isinstance(origin, Raw) and origin.fill is None else origin

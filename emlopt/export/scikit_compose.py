@@ -16,7 +16,7 @@ from emlopt.export.scikit_dispatch import (
     write_inverse,
     write_transform,
 )
-from emlopt.export.scikit_linear import one_versus_rest
+from emlopt.export.scikit_linear import all_underflow, one_versus_rest
 from emlopt.export.scikit_transformers import by_column
 from emlopt.export.scikit_trees import SINGLE_TREES, averaged_tree
 from emlopt.export.table import Table
@@ -115,6 +115,8 @@ def _named_members(ensemble: Any, table: Table) -> list[Table]:
 
 
 def _mean(parts: Sequence[Table], weights: Any = None) -> Table:
+    if len(parts) == 1:
+        return parts[0]
     weights = np.ones(len(parts)) if weights is None else np.asarray(weights, dtype=np.float64)
     return Table.beside(parts).linear(np.kron(weights[:, None] / weights.sum(), np.eye(parts[0].width)))
 
@@ -167,7 +169,27 @@ def _one_versus_rest(ensemble: Any, table: Table) -> Table:
     if len(log_odds) < len(parts):
         cause = f"divides by the sum of the probabilities of a {type(ensemble.estimator).__name__}"
         raise refusal(ensemble, cause, "Fit that classifier on all classes at once.")
-    return one_versus_rest(Table.beside(log_odds))
+    scores = Table.beside(log_odds)
+    # Where all probabilities underflow, this wrapper leaves them at 0.
+    return one_versus_rest(scores).apply("Sub", all_underflow(scores).apply("Div", scores.width))
+
+
+@predicts("CalibratedClassifierCV")
+def _calibrated(ensemble: Any, table: Table) -> Table:
+    if ensemble.method != "sigmoid" or len(ensemble.classes_) != 2:
+        cause = f"calibrates {len(ensemble.classes_)} classes by the method {ensemble.method!r}"
+        raise refusal(ensemble, cause, "Use method='sigmoid' with two classes, or give the classifier itself.")
+    parts = []
+    for fold in ensemble.calibrated_classifiers_:
+        member, (curve,) = fold.estimator, fold.calibrators
+        response = _member("estimator", member, table)
+        if hasattr(member, "decision_function") and hasattr(member, "predict_proba"):
+            if response.scores is None:
+                cause = f"calibrates the raw scores of a {type(member).__name__}"
+                raise refusal(ensemble, cause, "Give the classifier itself.")
+            response = response.scores
+        parts.append(response.take([response.width - 1]).apply("Mul", -curve.a_).apply("Sub", curve.b_).softmax())
+    return _mean(parts)
 
 
 @predicts("BaggingClassifier", "BaggingRegressor")

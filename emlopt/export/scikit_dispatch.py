@@ -100,7 +100,6 @@ def _writer_for(estimator: Any, writers: dict[str, Writer], role: str, remedy: s
     return writers[stock.__name__]
 
 
-@cache
 def booster_module(kind: type) -> Any:
     """The module that writes a LightGBM or XGBoost class, or None."""
     package = next((name for name in map(package_of, kind.__mro__) if name in ("lightgbm", "xgboost")), None)

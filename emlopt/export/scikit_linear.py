@@ -6,9 +6,12 @@ import numpy as np
 
 from emlopt.export.scikit_dispatch import as_dense, predicts, refusal
 from emlopt.export.table import Table
+from emlopt.export.trees import Tree, write_trees
 
 _ACTIVATIONS = {"identity": "Identity", "relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "exp": "Exp"}
 _INVERSE_LINKS = {"IdentityLink": "Identity", "LogLink": "Exp"}
+# Below these log-odds, SciPy's sigmoid is exactly 0. A model of unscaled data gets there on its own training rows.
+_UNDERFLOW = -float(np.log(np.finfo(np.float64).max))
 
 LINEAR_REGRESSORS = (
     "ARDRegression",
@@ -86,8 +89,25 @@ def _logistic(estimator: Any, table: Table) -> Table:
 
 
 def one_versus_rest(log_odds: Table) -> Table:
-    """Each class's sigmoid, divided by their sum."""
-    return (log_odds if log_odds.width == 1 else log_odds.apply("Neg").apply("Softplus").apply("Neg")).softmax()
+    """Each class's sigmoid, divided by their sum. If all of them underflow, the classes are equally likely."""
+    if log_odds.width == 1:
+        return log_odds.softmax()
+    # An underflown sigmoid gets one fixed score, so far below any other that its share is lost in rounding.
+    shortfall = log_odds.apply("Neg").apply("Add", _UNDERFLOW).apply("Relu")
+    scores = log_odds.apply("Add", shortfall).apply("Sub", _at_most(log_odds, _UNDERFLOW).apply("Mul", 40.0))
+    return scores.apply("Neg").apply("Softplus").apply("Neg").softmax()
+
+
+def all_underflow(log_odds: Table) -> Table:
+    """1 if every sigmoid is 0 in float64, and else 0."""
+    return _at_most(log_odds, _UNDERFLOW).linear(np.ones((log_odds.width, 1)), 1.0 - log_odds.width).apply("Relu")
+
+
+def _at_most(table: Table, limit: float) -> Table:
+    links = np.array([1, -1, -1]), np.array([2, -1, -1]), np.zeros(3, dtype=bool)
+    values = np.array([[0.0], [1.0], [0.0]])
+    stumps = [Tree(np.full(3, column), np.full(3, limit), *links, values, [column]) for column in range(table.width)]
+    return write_trees(table, stumps, table.width)
 
 
 @predicts("SGDClassifier")

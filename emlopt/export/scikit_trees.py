@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from emlopt.export.scikit_dispatch import in_step, predicts, refusal, write_estimator, write_transform
 from emlopt.export.scikit_linear import inverse_link
@@ -54,11 +55,10 @@ def _gradient_boosting(estimator: Any, table: Table) -> Table:
 
 
 def _initial_scores(estimator: Any, table: Table) -> Table:
-    narrowed = replace(table, tensor=table.writer.node("Cast", table.tensor, to=1))
+    writer = table.writer
+    rounded = writer.node("Cast", writer.node("Cast", table.tensor, to=TensorProto.FLOAT), to=TensorProto.DOUBLE)
     with in_step("init"):
-        initial = write_estimator(
-            estimator.init_, replace(table, tensor=table.writer.node("Cast", narrowed.tensor, to=11))
-        )
+        initial = write_estimator(estimator.init_, replace(table, tensor=rounded))
     if not hasattr(estimator, "classes_"):
         return initial
     if initial.scores is None:

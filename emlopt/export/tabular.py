@@ -22,9 +22,11 @@ def export_table(
 ) -> Export:
     """`write` adds the model's nodes. `predict` is its own code, for an array or a DataFrame, and can be pickled."""
     writer = TableWriter(width)
-    model = writer.finish(write(writer.table).tensor)
+    outputs = write(writer.table)
+    model = writer.finish(outputs.tensor)
     categories = tuple(writer.categories.values())
-    labels = None if classes is None else tuple(map(as_label, classes))
+    # A classifier with an output for each of several labels does not choose among its classes.
+    labels = None if classes is None or len(classes) != max(outputs.width, 2) else tuple(map(as_label, classes))
     runner = _TableRunner(predict, tuple(names), categories, frozenset(writer.missing_as_none))
     return Export(model, runner, tuple((str(name), 1) for name in names), categories, labels)
 
