@@ -125,7 +125,7 @@ MODELS = {
     "ONNX convolution": on_four(onnx_graphs.small_convolution),
     "ONNX trees that split on >": on_four(onnx_graphs.tree_regressor, "BRANCH_GT", aggregate_function="AVERAGE"),
     "ONNX trees that split on ==": on_four(onnx_graphs.tree_regressor, "BRANCH_EQ"),
-    "ONNX TreeEnsemble": on_four(onnx_graphs.tree_ensemble, [6, 1, 2], [0, 0.5, np.nan]),
+    "ONNX TreeEnsemble": on_four(onnx_graphs.tree_ensemble, [6, 1, 2], [0, 1, np.nan]),
     "ONNX Binarizer": on_four(onnx_graphs.single, "Binarizer", "x", threshold=0.5, domain="ai.onnx.ml"),
     **{f"skl2onnx {name} of {n} classes": converted(make, n) for name, make in CLASSIFIERS.items() for n in (2, 3)},
     "skl2onnx scaled tree": converted(scaled_tree),

@@ -121,8 +121,13 @@ REFUSED = {
     "a tree has a cycle": tree_regressor(nodes_truenodeids=[1, 0, 5, 0, 0, 0, 0] * 2),
     "feature that does not exist": tree_ensemble([0, 0, 0], nodes_featureids=[0, -1, 2]),
     "differ in length": tree_regressor(nodes_values=[0.0]),
-    "entries in one tensor": single("MaxPool", "x", kernel_shape=[500, 500], shape=(1, 1, 1000, 1000)),
-    "neurons": single("Abs", "x", shape=(1, 2**23)),
+    "entries in one tensor": single("MaxPool", "x", kernel_shape=[100, 100], shape=(1, 1, 250, 250)),
+    "neurons": written("t = Tile(x, n) y = Relu(t)", n=[1, 2**19]),
+    "1,048,576 outputs": single("Tile", "x", [1, 2**18]),
+    "8,388,608 inputs": single("Abs", "x", shape=(1, 2**23)),
+    "runtimes disagree": tree_classifier([0, 1], (1,)),
+    "two base values": tree_classifier([0, 1], (0, 1), base_values=[0.5, 0.5]),
+    "post_transform='SOFTMAX'": tree_classifier([0, 1], (0,), post_transform="SOFTMAX"),
     "classes in a softmax": single("Softmax", "x", shape=(1, 5000)),
     "10,001 operators": graph_of([node("Neg", ["x"], [f"y{i}"]) for i in range(10_001)]),
 }
@@ -146,7 +151,7 @@ FUZZED = {
     "convolution": small_convolution(),
     "trees": tree_regressor("BRANCH_EQ"),
     "classifier": tree_classifier([0, 1], (0,), post_transform="LOGISTIC"),
-    "ensemble": tree_ensemble([6, 1, 2], [0, 0.5, np.nan]),
+    "ensemble": tree_ensemble([6, 1, 2], [0, 1, np.nan]),
 }
 ODD_NUMBERS = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 5, 7, 100, 2**20, 2**31, 2**32, 2**63 - 1]
 
@@ -238,6 +243,17 @@ def test_the_files_of_each_exporter(name):
 def test_a_binary_classifier_ends_in_one_sigmoid(name):
     graph = load_model(MODELS[f"skl2onnx {name} of 2 classes"]()[0], 3).graph
     assert [node.size for node in graph.nodes if isinstance(node, Smooth)] == [1]
+
+
+@pytest.mark.parametrize("shape", [(4,), (2, 2), ("batch", 4)])
+def test_an_input_with_any_first_axis(shape):
+    model = single("Softmax", "x", shape=shape)
+    assert assert_agrees(model, model)[0].width == 4
+
+
+def test_an_operator_that_no_output_needs_is_never_run():
+    model = written("unused = Gather(x, far) y = Relu(x)", far=[99])
+    assert_agrees(model, single("Relu", "x"))
 
 
 def test_probabilities_keep_the_order_of_their_labels():

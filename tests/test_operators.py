@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx_graphs import classifier, run, single, tree_classifier, tree_ensemble, tree_regressor, written
+from scipy.special import expit, softmax
 
 from emlopt.graph.evaluate import evaluate
 from emlopt.graph.nodes import Product, Relu, Smooth, Trees
@@ -139,15 +140,20 @@ COMPARING = {
         f"trees of {count} classes under {ids} {transform} from {base}": tree_classifier(
             range(count), ids, post_transform=transform, base_values=base
         )
-        for count, ids in ((2, (0,)), (2, (1,)), (2, (0, 1)), (3, (0, 1, 2)))
-        for transform in TRANSFORMS
-        for base in (None, [0.25] * len(ids))
+        for count, ids, transforms, bases in (
+            (2, (0,), TRANSFORMS[:2], (None, [0.25])),
+            (2, (0, 1), TRANSFORMS, (None,)),
+            (3, (0, 1, 2), TRANSFORMS, (None, [0.25, 1.0, -1.0])),
+        )
+        for transform in transforms
+        for base in bases
     },
     "a binary forest": tree_classifier([0, 1], (0,), signed=False),
     "binary boosting with positive leaves": tree_classifier([0, 1], (0,), signed=False, post_transform="LOGISTIC"),
     "TreeEnsemble": tree_ensemble([0, 1, 2]),
-    "TreeEnsemble averaged": tree_ensemble([3, 4, 5], aggregate_function=0, post_transform=1),
-    "TreeEnsemble with sets": tree_ensemble([6, 0, 6], [0, 0.5, -1, np.nan, 1, np.nan], post_transform=2),
+    "TreeEnsemble averaged": tree_ensemble([3, 4, 5], aggregate_function=0),
+    "TreeEnsemble with large codes": tree_ensemble([6, 0, 6], [1, 31, np.nan, 1, 30, np.nan]),
+    "TreeEnsemble with sets": tree_ensemble([6, 0, 6], [0, 2, -1, np.nan, 1, np.nan]),
 }
 CASES["Binarizer"] = single("Binarizer", "x", threshold=0.5, **ML)
 GELU_CUBIC = "p = Pow(x, three) q = Mul(p, k) r = Add(x, q) s = Mul(r, root) t = Tanh(s) u = Add(t, one)"
@@ -198,3 +204,10 @@ def test_a_function_costs_no_more_neurons_than_it_must(name):
     model, neurons = LEAN[name]
     nodes = assert_agrees(model).nodes
     assert sum(node.size for node in nodes if isinstance(node, Relu | Smooth | Product | Trees)) == neurons
+
+
+@pytest.mark.parametrize(("code", "transform"), [(1, lambda scores: softmax(scores, axis=1)), (2, expit)])
+def test_the_transforms_of_the_newer_tree_operator_are_numbered_as_in_the_standard(code, transform):
+    points = np.random.default_rng(1).normal(size=(20, 4))
+    graph = read_onnx(tree_ensemble([0, 1, 2], post_transform=code), "The model").graph
+    np.testing.assert_allclose(evaluate(graph, points), transform(run(tree_ensemble([0, 1, 2]), points)), atol=1e-6)

@@ -12,7 +12,7 @@ from emlopt.graph.evaluate import evaluate
 from emlopt.graph.forest import LEAF
 from emlopt.graph.nodes import Graph, Trees
 from emlopt.graph.splits import plain_features
-from emlopt.solvers.arrays import Floats
+from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.errors import InputError, UnsupportedError
 
 # The range of the training data is unknown.
@@ -20,6 +20,7 @@ _SCALES = np.repeat([0.0, 1e-4, 1e-2, 1.0, 10.0, 1e2, 1e4, 1e6], [1, 3, 4, 12, 6
 # Probes must agree with room to spare, so that rounding does not fail a solution later.
 _COMFORTABLE = 0.25
 _THRESHOLD_PROBES = 40
+_CHUNK_ENTRIES = 2**23
 
 
 def probe_points(native: Native, graph: Graph) -> Floats:
@@ -51,7 +52,10 @@ def _beside_thresholds(graph: Graph, random: np.random.Generator) -> Floats:
 def misfit(predicted: Floats, points: Floats, rounding: Rounding) -> Floats:
     """The error of each output, as a share of what rounding explains."""
     with np.errstate(all="ignore"):
-        error = np.abs(predicted - evaluate(rounding.graph, points))
+        rows = _CHUNK_ENTRIES // sum(node.size for node in rounding.graph.nodes)
+        error = np.empty(predicted.shape)
+        for chunk in chunks(len(points), rows):
+            error[chunk] = np.abs(predicted[chunk] - evaluate(rounding.graph, points[chunk]))
         share = error / (rounding(points) + np.finfo(np.float64).tiny)
     # At the large scales the model's own precision may overflow.
     overflowed = ~(np.abs(predicted) < 1e30) & (np.abs(points).max(axis=1, keepdims=True) > 0)

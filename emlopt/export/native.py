@@ -60,6 +60,6 @@ class Native:
         for tensor in self.inputs:
             stop = start + math.prod(tensor.shape)
             values = np.rint(points[:, start:stop]) if tensor.dtype.kind in "biu" else points[:, start:stop]
-            shape = tensor.shape if len(points) == 1 else (len(points), *tensor.shape[1:])
+            shape = tensor.shape if len(points) == 1 else (-1, *tensor.shape[1:])
             tensors[tensor.name], start = values.astype(tensor.dtype).reshape(shape), stop
         return tensors

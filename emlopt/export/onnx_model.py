@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from emlopt.export.onnx_repair import repaired
 from emlopt.export.source import Export, Request, Tensors
 from emlopt.graph.operators.labels import class_labels, stated_labels
+from emlopt.graph.reader import pruned
 from emlopt.solvers.errors import InputError
 
 _FATAL_ONLY = 4
@@ -66,7 +67,7 @@ def stored_tensors(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorPro
     for node in model.graph.node:
         for attribute in node.attribute:
             if attribute.HasField("t"):
-                yield "".join(node.output[:1]), attribute.t
+                yield next(iter(node.output), ""), attribute.t
 
 
 def export_proto(model: onnx.ModelProto, name: str) -> Export:
@@ -79,8 +80,8 @@ def export_proto(model: onnx.ModelProto, name: str) -> Export:
                 "Give the path of the ONNX file instead."
             )
     model = repaired(model)
-    maps = {name: stated_labels(node) for node in model.graph.node if node.op_type == "ZipMap" for name in node.output}
-    return Export(model, Runtime(model.SerializeToString(), maps), classes=class_labels(model.graph))
+    maps = {key: stated_labels(node) for node in model.graph.node if node.op_type == "ZipMap" for key in node.output}
+    return Export(model, Runtime(pruned(model, name).SerializeToString(), maps), classes=class_labels(model.graph))
 
 
 class ProtoSource:

@@ -14,8 +14,8 @@ def repaired(model: onnx.ModelProto) -> onnx.ModelProto:
         shape = shapes[node.input[0]]
         shapes.update(dict.fromkeys(node.output, shape))
         for position, attribute in enumerate(node.attribute):
-            kernel = attribute.ints if attribute.name == "kernel_shape" else ()
-            if len(kernel) == len(shape) - 1 and kernel[0] == shape[1].dim_value:
+            kernel = attribute.ints
+            if attribute.name == "kernel_shape" and len(kernel) == len(shape) - 1 and kernel[0] == shape[1].dim_value:
                 faults.append((index, position))
     if not faults:
         return model

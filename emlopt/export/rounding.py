@@ -131,9 +131,11 @@ def disturbed_graphs(model: onnx.ModelProto, name: str, unit: float, missing: tu
         copy.CopyFrom(model)
         for tensor_name, tensor in stored_tensors(copy):
             if tensor.data_type in _UNITS and tensor_name not in settings:
-                weights = numpy_helper.to_array(tensor)
-                moved = weights * (1 + 2 * unit * random.standard_normal(weights.shape))
-                tensor.CopyFrom(numpy_helper.from_array(np.asarray(moved, weights.dtype), tensor.name))
+                # A tensor that no output needs was never read, and may be malformed.
+                with suppress(ValueError, TypeError):
+                    weights = numpy_helper.to_array(tensor)
+                    moved = weights * (1 + 2 * unit * random.standard_normal(weights.shape))
+                    tensor.CopyFrom(numpy_helper.from_array(np.asarray(moved, weights.dtype), tensor.name))
         # A disturbed constant may have been a setting after all.
         with suppress(EmloptError):
             graphs.append(read_onnx(copy, name, missing).graph)

@@ -50,8 +50,8 @@ def find_shapes(module: torch.nn.Module, name: str, count: int, input_shape: Inp
     results, error = _try(module, candidates)
     if input_shape is None and (images := _images(module, count)):
         # A 1-D convolution also accepts a batch of flat vectors, which it takes for one signal with no batch axis.
-        first = next((part for part in module.modules() if list(part.parameters(recurse=False))), None)
-        if not results or isinstance(first, torch.nn.Conv1d):
+        layer = next((part for part in module.modules() if list(part.parameters(recurse=False))), None)
+        if not results or isinstance(layer, torch.nn.Conv1d):
             results = _try(module, images)[0] or results
     if not results:
         raise InputError(_misfit(module, name, count, error)) from error

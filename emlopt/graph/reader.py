@@ -13,7 +13,9 @@ from onnx import helper, numpy_helper
 
 from emlopt.graph.limits import (
     MAX_HELD_NUMBERS,
+    MAX_INPUTS,
     MAX_OPERATORS,
+    MAX_OUTPUTS,
     MAX_TREE_NODES,
     RefusalError,
     checked_shape,
@@ -73,6 +75,23 @@ def input_tensors(model: onnx.ModelProto, name: str = "The ONNX model") -> tuple
         return tuple(_input_tensor(value) for value in model.graph.input if value.name not in stored)
 
 
+def pruned(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
+    """Only what is read. A runtime would also run the rest, which nothing has checked against the limits."""
+    graph = model.graph
+    with _blaming(name):
+        nodes, outputs = _needed_nodes(graph), value_outputs(graph)
+    used = {*outputs, *(key for node in nodes for key in node.input)}
+    unused = {tensor.name for tensor in graph.initializer} - used
+    kept = onnx.GraphProto(
+        name="pruned",
+        node=nodes,
+        initializer=[tensor for tensor in graph.initializer if tensor.name in used],
+        input=[value for value in graph.input if value.name not in unused],
+        output=[value for value in graph.output if value.name in outputs],
+    )
+    return onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, graph=kept)
+
+
 def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
     graph = model.graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
@@ -86,7 +105,8 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
     if any(node.op_type in CLASSIFIERS and node.output[0] in used for node in nodes):
         raise RefusalError("gives or computes with a predicted label. Export the classifier with its probabilities.")
 
-    (size,) = checked_shape([sum(math.prod(tensor.shape) for tensor in inputs)])
+    size = sum(math.prod(tensor.shape) for tensor in inputs)
+    require_at_most(size, MAX_INPUTS, "inputs")
     tape = Tape(size)
     values = _input_values(inputs, size, missing, any(node.op_type in COMPARING for node in nodes))
 
@@ -113,6 +133,7 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
             held += sum(map(held_numbers, results))
             require_at_most(held, MAX_HELD_NUMBERS, "numbers in all")
     output = joined([value_of(key) for key in outputs])
+    require_at_most(output.size, MAX_OUTPUTS, "outputs")
     if not size or not output.size:
         raise ValueError("it has no inputs or no outputs")
     scores = symbolic(value_of(outputs[0])).scores if len(outputs) == 1 else None

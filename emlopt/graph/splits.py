@@ -79,6 +79,12 @@ def equal_to(tape: Tape, tensor: Symbolic, values: Floats) -> Symbolic:
     return between(tape, tensor, np.nextafter(values, -np.inf), values)
 
 
+def cut_to(wholes: Floats) -> tuple[Floats, Floats]:
+    """The arguments of `between` for the floats that give these whole numbers when cut towards zero."""
+    above = np.where(wholes > 0, np.nextafter(wholes, -np.inf), wholes - 1)
+    return above, np.where(wholes < 0, wholes, np.nextafter(wholes + 1, -np.inf))
+
+
 def between(tape: Tape, tensor: Symbolic, above: Floats, last: Floats) -> Symbolic:
     """1 where `above < entry <= last`, and else 0."""
     twice = tensor.taken(np.stack([tensor.positions] * 2))

@@ -34,6 +34,12 @@ class Tape:
         node: Affine = self._nodes[index]
         return Symbolic((node.size,), dict(zip(node.parents, node.weights, strict=True)), node.bias)
 
+    @staticmethod
+    def continuing(graph: Graph) -> "Tape":
+        tape = Tape(graph.input_size)
+        tape._nodes = list(graph.nodes)
+        return tape
+
     def apply(self, make: Callable[[Any], Node | Erf], shape: tuple[int, ...], *arguments: Tensor) -> Symbolic:
         """The value of the node that `make` builds from the positions of its parents."""
         node = make(tuple(self._affine(symbolic(argument)) for argument in arguments))

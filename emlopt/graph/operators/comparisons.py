@@ -9,11 +9,11 @@ from emlopt.graph.operators.call import Call, Operator
 from emlopt.graph.operators.constants import folded
 from emlopt.graph.operators.movement import chosen
 from emlopt.graph.operators.patterns import is_guarded_softplus
-from emlopt.graph.splits import at_most, between, equal_to
+from emlopt.graph.splits import at_most, between, cut_to, equal_to
 from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Symbolic, Tensor, add, broadcast, common_shape, missing_entries, subtract, symbolic
 
-_MIRRORED = {
+_MIRRORED: dict[np.ufunc, np.ufunc] = {
     np.greater: np.less,
     np.less: np.greater,
     np.greater_equal: np.less_equal,
@@ -36,14 +36,15 @@ def _compared(tape: Tape, relation: np.ufunc, left: Tensor, right: Tensor) -> Te
         return _compared(tape, relation, subtract(left, right), np.zeros(()))
     left = broadcast(left, common_shape(left, right))
     limits = broadcast(right, left.shape).bias
-    if relation is np.equal:
-        return _truth(equal_to(tape, left, limits))
-    below = at_most(tape, left, np.nextafter(limits, -np.inf) if relation in (np.less, np.greater_equal) else limits)
-    if relation in (np.less, np.less_equal):
-        return _truth(below)
+    if relation in (np.less, np.greater_equal):
+        limits = np.nextafter(limits, -np.inf)
+    holds: Tensor = (equal_to if relation is np.equal else at_most)(tape, left, limits)
+    is_above = relation in (np.greater, np.greater_equal)
+    if is_above:
+        holds = subtract(np.ones(()), holds)
     # Every comparison with a missing value is false.
-    above = _truth(subtract(1.0 - missing_entries(left), below))
-    return replace(above, exceeds=(left, limits)) if isinstance(above, Symbolic) else above
+    holds = _truth(chosen(missing_entries(left), np.zeros(()), holds))
+    return replace(holds, exceeds=(left, limits)) if is_above and isinstance(holds, Symbolic) else holds
 
 
 def _comparison(relation: np.ufunc) -> Operator:
@@ -93,8 +94,7 @@ def _one_hot(call: Call) -> Tensor:
     tensor, categories = symbolic(call.tensor()), call.floats("cats_int64s")
     shape = checked_shape([*tensor.shape, len(categories)])
     # A float is cut towards zero before it is looked up.
-    above = np.where(categories > 0, np.nextafter(categories, -np.inf), categories - 1)
-    last = np.where(categories < 0, categories, np.nextafter(categories + 1, -np.inf))
+    above, last = cut_to(categories)
     repeated = tensor.taken(np.broadcast_to(tensor.positions[..., None], shape))
     return between(call.tape, repeated, np.tile(above, tensor.size), np.tile(last, tensor.size))
 

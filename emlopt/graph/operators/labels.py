@@ -18,7 +18,7 @@ def value_outputs(graph: onnx.GraphProto) -> tuple[str, ...]:
 
 def stated_labels(node: onnx.NodeProto) -> tuple[Hashable, ...]:
     for attribute in node.attribute:
-        if attribute.name.startswith("classlabels_") and (attribute.ints or attribute.strings):
+        if str(attribute.name).startswith("classlabels_") and (attribute.ints or attribute.strings):
             return (*attribute.ints, *(text.decode(errors="replace") for text in attribute.strings))
     return ()
 
@@ -45,7 +45,9 @@ def class_labels(graph: onnx.GraphProto) -> tuple[Hashable, ...] | None:
 
 
 def _entries(tensor: onnx.TensorProto) -> tuple[Hashable, ...]:
+    if tensor.data_location == TensorProto.EXTERNAL:
+        return ()
     try:
         return tuple(numpy_helper.to_array(tensor).ravel().tolist())
-    except (ValueError, TypeError, LookupError, onnx.checker.ValidationError):
+    except (ValueError, TypeError, LookupError):
         return ()

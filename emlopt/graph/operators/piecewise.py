@@ -23,7 +23,8 @@ _NEAR_ZERO = 100.0
 
 def tournament(tensor: Symbolic, positions: Ints, merge: Callable[[Tensor, Tensor], Tensor]) -> Symbolic:
     """Merges the entries along the last axis of `positions` in balanced rounds. A pair that recurs is merged once."""
-    shape, lines = positions.shape[:-1], positions.reshape(-1, positions.shape[-1])
+    shape = positions.shape[:-1]
+    lines: Ints = positions.reshape(-1, positions.shape[-1])
     lines = np.take_along_axis(lines, np.argsort(lines == ABSENT, axis=1, kind="stable"), axis=1)
     if (lines[:, 0] == ABSENT).any():
         raise ValueError("a window holds only padding")
@@ -35,7 +36,7 @@ def tournament(tensor: Symbolic, positions: Ints, merge: Callable[[Tensor, Tenso
         winners = merge(tensor.taken(pairs // tensor.size), tensor.taken(pairs % tensor.size))
         tensor, lines = joined([winners, tensor.taken(left[alone])]), np.full(left.shape, ABSENT)
         lines[paired], lines[alone] = pair, len(pairs) + np.arange(alone.sum())
-    return tensor.taken(lines[:, 0].reshape(shape))
+    return tensor.taken(np.reshape(lines[:, 0], shape))
 
 
 def largest(tape: Tape, tensor: Tensor, positions: Ints) -> Tensor:

@@ -10,13 +10,15 @@ from emlopt.graph.limits import RefusalError, checked_shape
 from emlopt.graph.operators.call import Call, Operator
 from emlopt.graph.operators.classifiers import NO_LABEL, class_count, transformed, with_opposite
 from emlopt.graph.operators.movement import chosen, concatenated
-from emlopt.graph.splits import Splits, equal_to, tree_sums
+from emlopt.graph.splits import Splits, between, cut_to, tree_sums
 from emlopt.graph.tensor import Constant, Symbolic, Tensor, add, joined, missing_entries, scale, subtract, symbolic
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
 # In the order of the new operator's codes.
 _MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER", "LEAF")
 _LEQ, _LT, _GTE, _GT, _EQ, _NEQ, _MEMBER, _LEAF = range(len(_MODES))
+# onnxruntime cuts a float to a whole number before it looks in a set that has a larger or a negative member.
+_LARGEST_EXACT_MEMBER = 30
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")
 
@@ -74,18 +76,21 @@ def _sums(call: Call, nodes: _Nodes) -> Tensor:
 def _matches(call: Call, features: Symbolic, nodes: _Nodes, matching: Ints) -> tuple[Tensor, Ints]:
     """A 0/1 feature for each distinct test "the feature is in this set", and which of them each node makes."""
     sets = (part[~np.isnan(part)] for part in np.split(nodes.members, np.flatnonzero(np.isnan(nodes.members))))
-    tests: dict[tuple[int, frozenset[float]], int] = {}
+    tests: dict[tuple[int, bool, frozenset[float]], int] = {}
     columns = []
     for node in matching:
-        values = next(sets, None) if nodes.mode[node] == _MEMBER else nodes.value[[node]]
-        if values is None or not len(values):
-            raise ValueError("a membership split has no values")
-        columns.append(tests.setdefault((nodes.feature[node], frozenset(values.tolist())), len(tests)))
-    test, feature, value = np.array([(i, f, v) for (f, values), i in tests.items() for v in values]).T
-    pairs, pair = np.unique(np.stack([feature, value]), axis=1, return_inverse=True)
-    equal = equal_to(call.tape, features.taken(pairs[0].astype(np.int64)), pairs[1])
+        values, cuts = nodes.value[[node]], False
+        if nodes.mode[node] == _MEMBER:
+            if not len(values := next(sets, np.empty(0))):
+                raise ValueError("a membership split has no values")
+            cuts = bool((values % 1 == 0).all() and (values.min() < 0 or values.max() > _LARGEST_EXACT_MEMBER))
+        columns.append(tests.setdefault((nodes.feature[node], cuts, frozenset(values.tolist())), len(tests)))
+    test, *keys = np.array([(i, f, cuts, v) for (f, cuts, values), i in tests.items() for v in values]).T
+    (feature, is_cut, value), pair = np.unique(np.stack(keys), axis=1, return_inverse=True)
+    above, last = np.where(is_cut, cut_to(value), (np.nextafter(value, -np.inf), value))
+    equal = between(call.tape, features.taken(feature.astype(np.int64)), above, last)
     matches = equal.mapped(csr_array((np.ones(len(test)), (test.astype(np.int64), pair.ravel()))), (len(tests),))
-    missing = missing_entries(features).ravel()[[feature for feature, _ in tests]]
+    missing = missing_entries(features).ravel()[[feature for feature, _, _ in tests]]
     return chosen(missing, np.array(np.nan), matches), np.array(columns)
 
 
@@ -146,10 +151,17 @@ def _regressor(call: Call) -> Tensor:
 def _classifier(call: Call) -> list[Tensor]:
     classes, base = class_count(call), _base_values(call)
     nodes = _old_nodes(call, "class", classes)
-    if classes != 2 or len(np.unique(_integers(call, "class_ids"))) != 1:
+    weighted = np.unique(_integers(call, "class_ids")).tolist()
+    if classes == 2 and (weighted == [1] or len(base) == 2):
+        raise RefusalError(
+            "has two classes in a form on which runtimes disagree: weights under the second class alone, or two "
+            "base values. Give the trained model itself."
+        )
+    if classes != 2 or weighted != [0]:
         return [NO_LABEL, transformed(call, add(_sums(call, nodes), base))]
-    # With two classes, weights that are all kept under one of them are those of the second.
-    second = add(_sums(call, replace(nodes, weights=csr_array(nodes.weights @ np.ones((2, 1))))), base[-1:])
+    # With two classes, weights that are all kept under the first are those of the second.
+    call.require("post_transform", "NONE", "LOGISTIC")
+    second = add(_sums(call, replace(nodes, weights=nodes.weights[:, :1])), base)
     if call.get("post_transform", "NONE") == "NONE" and (_numbers(call, "class_weights") >= 0).all():
         return [NO_LABEL, concatenated([subtract(np.ones(1), second), second], 1)]
     return [NO_LABEL, transformed(call, with_opposite(second))]
