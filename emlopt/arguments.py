@@ -1,8 +1,6 @@
 """The many ways to write a Predictor's `inputs` and `outputs` -> flat rows in the model's order."""
 
-import difflib
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -13,11 +11,10 @@ from pyomo.core.base.indexed_component_slice import IndexedComponent_slice
 from pyomo.core.base.var import VarData
 from pyomo.core.expr.numvalue import NumericValue
 
+from emlopt.entries import Entry, suggestion
 from emlopt.solvers.errors import InputError
 from emlopt.trained import TrainedModel
 
-# A number, or a Pyomo Var, Param or expression.
-Entry: TypeAlias = Any
 # Entries in the model's order, or groups of them by name.
 Row: TypeAlias = list[Entry] | dict[str, list[Entry]]
 
@@ -95,20 +92,20 @@ def count(row: Row) -> int:
 
 
 def in_model_order(row: Row, trained: TrainedModel, where: str, from_table: bool) -> list[Entry]:
-    """The row's entries, checked, in the order of the model's flat input."""
+    """The row's entries in the order of the model's flat input."""
     if isinstance(row, dict):
         row = _by_name(row, trained, where, from_table)
-    if len(row) != trained.graph.input_size:
+    if len(row) != trained.width:
         raise InputError(
-            f"{trained.name} takes {trained.graph.input_size} inputs, but {where} has {len(row)}. "
+            f"{trained.name} takes {trained.width} inputs, but {where} has {len(row)}. "
             "Give one entry for each input; for many rows, give a list of lists."
         )
-    return [_checked(entry, f"Entry {i} of {where} for {trained.name}") for i, entry in enumerate(row)]
+    return row
 
 
 def _by_name(row: dict[str, list[Entry]], trained: TrainedModel, where: str, from_table: bool) -> list[Entry]:
     widths = dict(trained.input_names or ())
-    nameless = not widths or (len(widths) == 1 and row.keys() != widths.keys() and trained.graph.input_size > 1)
+    nameless = not widths or (len(widths) == 1 and row.keys() != widths.keys() and trained.width > 1)
     if from_table and (nameless or (len(widths) == 1 == len(row))):
         return [entry for group in row.values() for entry in group]
     if nameless:
@@ -116,11 +113,18 @@ def _by_name(row: dict[str, list[Entry]], trained: TrainedModel, where: str, fro
             f"{trained.name} has no column names, so {where} cannot be matched by name. "
             "Give a list in the order of the training data."
         )
+    # LightGBM and ONNX exporters keep names with underscores in place of spaces.
+    row = {
+        name if name in widths or name.replace(" ", "_") not in widths else name.replace(" ", "_"): row[name]
+        for name in row
+    }
     for name in row.keys() - widths.keys():
         raise InputError(f"{trained.name} has no input {name!r}, which {where} names. {suggestion(name, list(widths))}")
     for name, width in widths.items():
         if name not in row:
             raise InputError(f"{trained.name} needs the input {name!r}, which {where} lacks. Add it.")
+        if width == 1 < len(row[name]) and all(_is_labelled_binary(entry) for entry in row[name]):
+            row[name] = [{binary.index(): binary for binary in row[name]}]
         if len(row[name]) != width:
             raise InputError(
                 f"The input {name!r} of {trained.name} has {width} entries, but {where} gives {len(row[name])}. "
@@ -129,21 +133,8 @@ def _by_name(row: dict[str, list[Entry]], trained: TrainedModel, where: str, fro
     return [entry for name in widths for entry in row[name]]
 
 
-def suggestion(name: str, known: Sequence[str]) -> str:
-    by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
-    listing = ", ".join(map(repr, known[:20])) + (", ..." if len(known) > 20 else "")
-    return f"Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else f"Choose among {listing}."
-
-
-def _checked(entry: Entry, what: str) -> Entry:
-    if isinstance(entry, NumericValue):
-        return entry
-    if not isinstance(entry, Real | np.bool_):
-        raise InputError(f"{what} is {entry!r}. Give a Var, a linear expression, a Param or a number.")
-    if not math.isfinite(entry):
-        raise InputError(f"{what} is {entry}. Give a finite number.")
-    return float(entry)
+def _is_labelled_binary(entry: Entry) -> bool:
+    return isinstance(entry, VarData) and entry.is_binary() and isinstance(entry.index(), str)
 
 
 def read_outputs(outputs: Any, inputs: Any, rows: int, trained: TrainedModel) -> list[list[VarData]]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-import networkx as nx
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -52,12 +51,14 @@ class Batch:
     @cached_property
     def nonlinear(self) -> Bools:
         """The decisions that reach a nonlinear node. Only these need bounds."""
-        graph = self.graph
-        reached = np.zeros(graph.input_size, dtype=bool)
-        for index in nx.ancestors(graph.digraph(), len(graph.nodes) - 1):
-            node = graph.nodes[index]
-            if isinstance(node, Affine) and 0 in node.parents:
-                reached |= np.ones(node.size) @ abs(node.weights[node.parents.index(0)]) > 0
+        return self._reaching(self.graph.reads(-1))
+
+    @cached_property
+    def read(self) -> Bools:
+        """The decisions that the outputs depend on at all."""
+        return self._reaching(self.graph.reads())
+
+    def _reaching(self, reached: Bools) -> Bools:
         return np.isin(np.arange(self.dimension), self.term_decision[reached[self.term_position]])
 
     @property
@@ -75,7 +76,11 @@ class Batch:
     def graph_inputs(self, points: Floats) -> Floats:
         """What the graph is given, at one point in the decisions for each row."""
         terms = self.coefficients * points[:, self.term_decision]
-        return self.offset + _gather_sums(terms, self.term_position, self.graph.input_size)
+        return self.offset + self.placed(terms)
+
+    def placed(self, terms: Floats) -> Floats:
+        """Values of the terms, summed into the graph's inputs."""
+        return _gather_sums(terms, self.term_position, self.graph.input_size)
 
     def pull_back(self, weights: Floats) -> Floats:
         """Weights (rows, lines, graph inputs) as weights (rows, lines, decisions)."""

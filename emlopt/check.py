@@ -12,7 +12,7 @@ def checked_error(problem: Problem, x: Floats) -> float:
     """The largest error of an output. One that the model's own precision does not explain is raised."""
     largest = 0.0
     for batch, origin in zip(problem.batches, problem.origins, strict=True):
-        inputs, claimed = batch.graph_inputs(x[batch.inputs]), x[batch.outputs]
+        inputs, claimed = batch.graph_inputs(x[batch.inputs]), x[batch.outputs[:, : origin.trained.graph.output_size]]
         predicted = origin.trained.predict(inputs)
         error = np.abs(predicted - claimed)
         for row, output in np.argwhere(~(error <= origin.trained.rounding(inputs) + TOLERANCE)):

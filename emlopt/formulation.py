@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,21 +13,19 @@ from pyomo.core.base.var import VarData
 from emlopt.batch import Batch
 from emlopt.bounds.infer import narrow
 from emlopt.bounds.linear import Interval
-from emlopt.encode.cells import write_cells
-from emlopt.encode.neurons import GraphWriter, ReluEncoding
+from emlopt.encode.neurons import ReluEncoding
 from emlopt.host import Host, active_predictors
 from emlopt.predictor import Predictor
 from emlopt.problem import compile_problem
 from emlopt.requirements import require_bounded_inputs, require_known_encoding
-from emlopt.search.collapse import collapse as collapse_rows
-from emlopt.search.strategy import is_collapsible
-from emlopt.search.tighten import tight_bounds
+from emlopt.search.peel import own_limits
 from emlopt.sheet import Sheet, finite
-from emlopt.solvers.arrays import Ints, ranks
-from emlopt.solvers.builder import Builder, Names, box_program
+from emlopt.snapshot import Style, encode_alone
+from emlopt.solvers.arrays import Ints
+from emlopt.solvers.errors import InputError
 
 
-def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False) -> None:
+def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False, tolerance: float = 1e-3) -> float:
     """Write each active Predictor's rows into its block `encoding`, for any Pyomo solver, writer or `pprint`.
 
     This is a snapshot. `encoding.input_box` pins the bounds that it assumed and `encoding.assumed` the Params and
@@ -38,14 +36,21 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
         model: A concrete model.
         relu: "bigm", with a binary for each unstable neuron, or "sos1", with an SOS1 constraint for each.
         collapse: Write a row that depends on one decision as its linear pieces, not neuron by neuron.
+        tolerance: How far the straight pieces of a smooth function may be from it, as a share of its range.
+
+    Returns:
+        How far any output can be from the model's prediction; 0 without smooth functions. It is in
+        `encoding.error_bound` for each output.
     """
+    if not (isinstance(tolerance, Real) and 1e-7 <= float(tolerance) <= 1):
+        raise InputError(f"tolerance is {tolerance!r}. Give a share between 1e-7 and 1.")
     require_known_encoding(relu)
     predictors, host = active_predictors(model), Host()
     host.read_understood(model)
     problem = compile_problem(host, predictors)
     program = narrow(problem.program, problem.batches, math.inf)
-    if relu == "bigm":
-        require_bounded_inputs(problem, program)
+    require_bounded_inputs(problem, program, problem.batches, relu)
+    limits, style, worst = Interval(*own_limits(problem.program)), Style(relu, collapse, tolerance), 0.0
 
     parts: dict[int, list[tuple[Batch, Ints]]] = defaultdict(list)
     for batch, origin in zip(problem.batches, problem.origins, strict=True):
@@ -61,36 +66,25 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
             for batch, positions in parts[id(predictor)]:
                 box = Interval(program.lower[batch.inputs], program.upper[batch.inputs])
                 variables = _pin_inputs(sheet, predictor, host, batch, positions, box)
-                variables += [variable for row in positions for variable in predictor.declaration.outputs[row]]
-                sheet.write(_encode(batch, box, relu, collapse), positions, variables)
+                variables += [variable for row in positions for variable in predictor.declaration.results(row)]
+                builder, errors = encode_alone(batch, box, program.integer[batch.inputs], limits[batch.outputs], style)
+                sheet.write(builder, positions, variables)
+                for row, output in np.argwhere(errors).tolist():
+                    sheet.state("error_bound", sheet.key(int(positions[row]), output), float(errors[row, output]))
+                worst = max(worst, float(errors.max()))
     # Nothing above touches the model, so an error there leaves it as it was.
     for predictor, sheet in zip(predictors, sheets, strict=True):
         predictor.del_component("encoding")
         predictor.encoding = sheet.block
         predictor.placeholder.deactivate()
         predictor.unencoded.set_value(0.0)
+    return worst
 
 
 @TransformationFactory.register("emlopt.formulate", doc="Write Predictors as Vars and Constraints.")
 class Formulate(Transformation):  # type: ignore[misc]
     def _apply_to(self, model: Any, **options: Any) -> None:
         formulate(model, **options)
-
-
-def _encode(batch: Batch, box: Interval, relu: ReluEncoding, collapse: bool) -> Builder:
-    """Encode on fresh columns, the decisions and then the outputs, so that nothing but the box is assumed."""
-    free = np.full(batch.outputs.size, np.inf)
-    builder = Builder(box_program(np.append(box.lower, -free), np.append(box.upper, free)))
-    inputs = np.arange(batch.inputs.size).reshape(batch.inputs.shape)
-    outputs = inputs.size + np.arange(len(free)).reshape(batch.outputs.shape)
-    if collapse and is_collapsible(batch) and np.isfinite(box.radius).all():
-        cells = collapse_rows(batch, box, np.zeros(inputs.shape, dtype=bool))
-        names = Names("piece", np.column_stack([cells.row, ranks(cells.row)]))
-        write_cells(builder, cells, np.hstack([inputs, outputs]), names)
-    else:
-        bounds = tight_bounds(batch, box.lower, box.upper, math.inf)
-        GraphWriter(builder, replace(batch, inputs=inputs, outputs=outputs), relu).write_all(bounds)
-    return builder
 
 
 def _pin_inputs(
@@ -111,7 +105,7 @@ def _pin_inputs(
             batch.term_position, batch.term_decision, batch.coefficients[row], strict=True
         ):
             terms[at].append(float(coefficient) * own[decision])
-        for at, entry in enumerate(predictor.declaration.inputs[position]):
+        for at, entry in enumerate(predictor.declaration.rows[position].entries):
             if type(entry) is not float and not (isinstance(entry, VarData) and not entry.fixed):
                 # Solvers may drop a constraint with no variable, so a pin on Params gets one that must be zero.
                 drift = sheet.variable("drift", sheet.key(position, at), 0.0, 0.0)

@@ -1,19 +1,21 @@
 """The Pyomo component that declares `outputs == model(inputs)`."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import isfunction
 from itertools import product
+from numbers import Real
 from typing import Any
 
-from pyomo.core import Constraint, Var
+from pyomo.core import Binary, Constraint, ConstraintList, Var, VarList
 from pyomo.core.base.block import ScalarBlock
 from pyomo.core.base.var import IndexedVar, ScalarVar, VarData
 from pyomo.core.expr import UnaryFunctionExpression
+from pyomo.core.expr.numvalue import NumericValue
 
 from emlopt.arguments import (
-    Entry,
     NotConstructedError,
     count,
     in_model_order,
@@ -21,29 +23,38 @@ from emlopt.arguments import (
     read_outputs,
     read_rows,
 )
+from emlopt.entries import FlatRow, flatten, label_position
 from emlopt.solvers.errors import InputError
 from emlopt.trained import TrainedModel, load_model
 
 # Solvers print this name when they refuse the placeholder.
 PLACEHOLDER_FUNCTION = "Predictor_needs_emlopt_solve_or_emlopt_formulate"
+# At a tie the model might predict the other class, so a required class always leads by this much.
+SMALLEST_MARGIN = 1e-4
 
 
 @dataclass
 class Declaration:
     trained: TrainedModel
-    inputs: list[list[Entry]]
+    rows: list[FlatRow]
     # Empty until the component has made its own.
     outputs: list[list[VarData]]
     many: bool
+    # For each row a score for each class, once a class is required.
+    scores: list[list[VarData]] = field(default_factory=list)
+
+    def results(self, row: int) -> list[VarData]:
+        return self.outputs[row] + (self.scores[row] if self.scores else [])
 
 
 class Predictor(ScalarBlock):  # type: ignore[misc]
     """Declares `outputs == model(inputs)`, for `emlopt.solve` or `emlopt.formulate` to encode.
 
     Args:
-        model: A trained torch module or scikit-learn estimator, an `onnx.ModelProto`, or a path to an ONNX file.
+        model: A trained torch, scikit-learn, LightGBM or XGBoost model, an `onnx.ModelProto`, or an ONNX file's path.
         inputs: A Var, an indexed Var, a list, or a dict by column name, whose entries are Vars, linear expressions,
-            Params or numbers. Tensors are flat, in C order. A list of lists or dicts, or a DataFrame, gives many rows.
+            Params, numbers, labels, or None for a missing value. A category that is a decision is a dict
+            `{label: binary Var}`. Tensors are flat, in C order. A list of rows, or a DataFrame, gives many rows.
         outputs: Vars, row by row. Left out, the component makes them as `output`.
         input_shape: The shape of a torch module's input without the batch axis, or a list of shapes for several
             arguments. Needed only where it cannot be inferred.
@@ -77,10 +88,66 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
             self._pending = None
         if not self.declaration.outputs:
             self._make_outputs()
+        if any(row.choices or row.codes for row in self.declaration.rows):
+            self._make_choices()
         # Other solvers skip components that they do not know, but all refuse a function that they do not know.
         self.unencoded = Var()
         call = UnaryFunctionExpression((self.unencoded,), PLACEHOLDER_FUNCTION, _ZeroUnlessFixed(self.unencoded))
         self.placeholder = Constraint(expr=call == 0)
+
+    def require_class(self, label: Any, margin: Any = SMALLEST_MARGIN) -> None:
+        """Constrain the classifier to predict `label`, or for many rows a list of labels, of which None is any.
+
+        That class's `score` must lead every other by `margin`, which may be a Param or a Var. A score is the value
+        before the last softmax or sigmoid, so a lead is in log-odds; a model without one has its outputs as scores.
+        The constraints are `leads`, and a second call replaces them.
+        """
+        declaration, trained = self.declaration, self.declaration.trained
+        count, rows = trained.scored.output_size - trained.graph.output_size, range(len(declaration.rows))
+        classes = trained.export.classes or tuple(range(count))
+        labels = list(label) if declaration.many and isinstance(label, list | tuple) else [label] * len(rows)
+        if len(classes) != count or len(labels) != len(rows):
+            raise InputError(
+                f"{self.name} has {len(rows)} rows and {count} scores a row, but there are {len(labels)} labels among "
+                f"{len(classes)} classes. Give one label, or one for each row, to a classifier with one target."
+            )
+        if not (isinstance(margin, NumericValue) or (isinstance(margin, Real) and 0 <= float(margin) < math.inf)):
+            raise InputError(
+                f"The margin for {self.name} is {margin!r}. Give a number of at least 0, a Param or a Var."
+            )
+        what = f"The class required of {self.name}"
+        wanted = {row: label_position(own, classes, what) for row, own in enumerate(labels) if own is not None}
+        if self.component("encoding") is not None and not declaration.scores:
+            self.del_component("encoding")
+            self.placeholder.activate()
+        if not declaration.scores:
+            self.score = Var(rows, classes) if declaration.many else Var(classes)
+            flat = list(self.score.values())
+            declaration.scores = [flat[row * count : (row + 1) * count] for row in rows]
+        self.del_component("leads")
+        self.leads = ConstraintList()
+        lead = max(float(margin), SMALLEST_MARGIN) if isinstance(margin, Real) else margin
+        for row, position in wanted.items():
+            scores = declaration.scores[row]
+            for other in scores[:position] + scores[position + 1 :]:
+                self.leads.add(scores[position] - other >= lead)
+
+    def _make_choices(self) -> None:
+        self.is_code, self.exactly_one, self.code = VarList(domain=Binary), ConstraintList(), ConstraintList()
+        # Rows that share a decision share its binaries and its constraints.
+        binaries_of: dict[tuple[int, tuple[float, ...]], list[VarData]] = {}
+        choices: dict[tuple[int, ...], list[VarData]] = {}
+        for row in self.declaration.rows:
+            for code in row.codes:
+                if (key := (id(code.expression), tuple(code.numbers))) not in binaries_of:
+                    binaries_of[key] = own = [self.is_code.add() for _ in code.numbers]
+                    self.code.add(code.expression == sum(n * b for n, b in zip(code.numbers, own, strict=True)))
+                row.choices.append(binaries_of[key])
+                for position, binary in zip(code.positions, binaries_of[key], strict=True):
+                    row.entries[position] = binary
+            choices |= {tuple(map(id, choice)): choice for choice in row.choices}
+        for choice in choices.values():
+            self.exactly_one.add(sum(choice) == 1)
 
     def _declare_pending(self, model: object, inputs: Any, outputs: Any, input_shape: Any) -> None:
         parent = self.parent_block()
@@ -99,7 +166,7 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
 
     def _make_outputs(self) -> None:
         declaration = self.declaration
-        rows, width = range(len(declaration.inputs)), range(declaration.trained.graph.output_size)
+        rows, width = range(len(declaration.rows)), range(declaration.trained.graph.output_size)
         if declaration.many:
             self.output = IndexedVar(rows, width) if len(width) > 1 else _OutputColumn(rows)
             declaration.outputs = [[] for _ in rows]
@@ -117,10 +184,10 @@ def _declare(model: object, inputs: Any, outputs: Any, input_shape: Any) -> Decl
     rows, many = read_rows(inputs)
     trained = load_model(model, count(rows[0]), input_shape)
     from_table = is_table(inputs)
-    entries = [
-        in_model_order(row, trained, f"row {i} of `inputs`" if many else "`inputs`", from_table)
-        for i, row in enumerate(rows)
-    ]
+    entries = []
+    for i, row in enumerate(rows):
+        where = f"row {i} of `inputs`" if many else "`inputs`"
+        entries.append(flatten(in_model_order(row, trained, where, from_table), trained, where))
     variables = [] if outputs is None else read_outputs(outputs, inputs, len(rows), trained)
     return Declaration(trained, entries, variables, many)
 

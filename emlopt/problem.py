@@ -30,6 +30,13 @@ class Problem:
     batches: list[Batch]
     origins: list[Origin]
 
+    def owner(self, output_column: int) -> Predictor:
+        return next(
+            origin.rows[row][0]
+            for batch, origin in zip(self.batches, self.origins, strict=True)
+            for row in np.nonzero(batch.outputs == output_column)[0]
+        )
+
 
 class _Row(NamedTuple):
     place: tuple[Predictor, int]
@@ -43,28 +50,30 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
     """Rows go into one batch, whichever Predictor declared them, if they share a model and a pattern of terms."""
     current: dict[int, TrainedModel] = {}
     claimed: set[int] = set()
-    groups: dict[tuple[int, tuple[tuple[int, int], ...]], list[_Row]] = defaultdict(list)
+    groups: dict[tuple[TrainedModel, bool, tuple[tuple[int, int], ...]], list[_Row]] = defaultdict(list)
     for predictor in predictors:
         declaration = predictor.declaration
         key = id(declaration.trained)
         if key not in current:
             current[key] = _refreshed(predictor)
-        for position, variables in enumerate(declaration.outputs):
-            offset, entries = _read_inputs(host, predictor, position)
+        for position, row in enumerate(declaration.rows):
+            trained, variables = current[key].without(row.missing), declaration.results(position)
+            offset, entries = _read_inputs(host, predictor, position, trained)
             decisions: dict[int, int] = {}
             pattern = tuple(
                 (i, decisions.setdefault(column, len(decisions))) for i, terms in entries.items() for column in terms
             )
             coefficients = [coefficient for terms in entries.values() for coefficient in terms.values()]
             outputs = [_output_column(host, variable, claimed, decisions) for variable in variables]
-            groups[key, pattern].append(_Row((predictor, position), offset, coefficients, list(decisions), outputs))
+            rows = groups[trained, bool(declaration.scores), pattern]
+            rows.append(_Row((predictor, position), offset, coefficients, list(decisions), outputs))
 
     batches, origins = [], []
-    for (key, pattern), rows in groups.items():
+    for (trained, scored, pattern), rows in groups.items():
         term_position, term_decision = np.array(pattern, dtype=np.int64).reshape(-1, 2).T
         batches.append(
             Batch(
-                current[key].graph,
+                trained.scored if scored else trained.graph,
                 np.array([row.offset for row in rows]),
                 term_position,
                 term_decision,
@@ -73,14 +82,17 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
                 np.array([row.outputs for row in rows], dtype=np.int64),
             )
         )
-        origins.append(Origin(current[key], [row.place for row in rows]))
+        origins.append(Origin(trained, [row.place for row in rows]))
     return Problem(host, host.program(), batches, origins)
 
 
 def _refreshed(predictor: Predictor) -> TrainedModel:
     declared = predictor.declaration.trained
     trained = declared.refreshed()
-    shapes = [(model.graph.input_size, model.graph.output_size, model.input_names) for model in (declared, trained)]
+    shapes = [
+        (m.graph.input_size, m.graph.output_size, m.input_names, m.export.categories, m.export.classes)
+        for m in (declared, trained)
+    ]
     if shapes[0] != shapes[1]:
         raise InputError(
             f"{trained.name} has other inputs or outputs than when {predictor.name} was declared. Declare it again."
@@ -88,19 +100,21 @@ def _refreshed(predictor: Predictor) -> TrainedModel:
     return trained
 
 
-def _read_inputs(host: Host, predictor: Predictor, position: int) -> tuple[list[float], dict[int, dict[int, float]]]:
+def _read_inputs(
+    host: Host, predictor: Predictor, position: int, trained: TrainedModel
+) -> tuple[list[float], dict[int, dict[int, float]]]:
     """The constant of each input, and the terms of those that have any."""
-    declared = predictor.declaration.inputs[position]
+    declared = predictor.declaration.rows[position].entries
     offset, entries = [], {}
     for i, entry in enumerate(declared):
-        constant, terms = host.linear(entry, predictor)
+        constant, terms = (0.0, {}) if i in trained.unread_numbers else host.linear(entry, predictor)
         offset.append(constant)
         if terms:
             entries[i] = terms
     # The fewer decisions a row has the better, so sums of many variables become decisions themselves.
     if len({column for terms in entries.values() for column in terms}) > len(entries):
         for i, terms in entries.items():
-            if len(terms) > 1:
+            if len(terms) > 1 and i < trained.width:
                 column = host.add_column(f"the sum {host.label(next(iter(terms)))} + ...")
                 host.add_row(terms | {column: -1.0}, -offset[i], -offset[i])
                 offset[i], entries[i] = 0.0, {column: 1.0}

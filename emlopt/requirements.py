@@ -4,7 +4,9 @@ from typing import get_args
 
 import numpy as np
 
+from emlopt.batch import Batch
 from emlopt.encode.neurons import ReluEncoding
+from emlopt.graph.nodes import Product, Smooth, Trees
 from emlopt.problem import Problem
 from emlopt.solvers.arrays import Bools
 from emlopt.solvers.backend import Backend
@@ -35,13 +37,16 @@ def require_capabilities(program: Program, backend: Backend, relu: ReluEncoding)
         )
 
 
-def require_bounded_inputs(problem: Problem, program: Program) -> None:
-    for batch, origin in zip(problem.batches, problem.origins, strict=True):
+def require_bounded_inputs(problem: Problem, program: Program, batches: list[Batch], relu: ReluEncoding) -> None:
+    for batch in batches:
+        if relu == "sos1" and not batch.graph.has(Smooth, Product, Trees):
+            continue
         for row, decision in np.argwhere(_is_open(program)[batch.inputs] & batch.nonlinear):
             column = batch.inputs[row, decision]
             raise InputError(
-                f"{problem.host.label(column)}, an input of {origin.rows[row][0].name}, {_lack(program, column)}, "
-                "and the encoding needs one. Bound the Var, or add constraints that limit it."
+                f"{problem.host.label(column)}, an input of {problem.owner(batch.outputs[row, 0]).name}, "
+                f"{_lack(program, column)}, and the encoding needs one. "
+                "Bound the Var, or add constraints that limit it."
             )
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from pyomo.core import Binary, Constraint, Set, SOSConstraint, Var
+from pyomo.core import Binary, Constraint, Param, Set, SOSConstraint, Var
 from pyomo.core.base.var import VarData
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
@@ -32,6 +32,9 @@ class Sheet:
 
     def constrain(self, stem: str, key: Key, relation: Any) -> None:
         self._member_of(stem, key, Constraint)[key] = relation
+
+    def state(self, stem: str, key: Key, number: float) -> None:
+        self._member_of(stem, key, lambda index: Param(index, mutable=True))[key] = number
 
     def write(self, builder: Builder, rows: Ints, variables: list[VarData]) -> None:
         """Write what `builder` added to its base, whose columns are `variables`. Its row i is `rows[i]`."""

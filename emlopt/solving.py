@@ -22,6 +22,7 @@ from emlopt.requirements import (
     require_known_encoding,
 )
 from emlopt.result import Result
+from emlopt.search.peel import peel
 from emlopt.search.strategy import optimise
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Backend
@@ -71,6 +72,8 @@ def solve(
     max_error = None
     solution = None if proof.unbounded else proof.best
     if solution is not None:
+        for batch in problem.batches:
+            solution[batch.outputs] = batch.values(solution[batch.inputs])
         max_error = checked_error(problem, solution)
         _load(problem, solution)
     return Result(
@@ -86,14 +89,13 @@ def solve(
 
 
 def _prove(problem: Problem, backend: Backend, relu: ReluEncoding, limits: Limits) -> Proof:
-    stated, batches = problem.program, problem.batches
+    stated, batches = peel(problem.program, problem.batches)
     if (stated.lower > stated.upper).any() or (stated.row_lower > stated.row_upper).any():
         return Proof(Repairer(stated, stated, batches), limits, bound=math.inf)
     narrowed = narrow(stated, batches, limits.seconds_left)
     decisions = np.concatenate([np.empty(0), *(batch.inputs.ravel() for batch in batches)])
     narrowed = oriented(narrowed, np.isin(np.arange(narrowed.size), decisions))
-    if relu == "bigm":
-        require_bounded_inputs(problem, narrowed)
+    require_bounded_inputs(problem, narrowed, batches, relu)
     require_bounded_factors(problem, narrowed, backend)
     proof = Proof(Repairer(stated, narrowed, batches), limits)
     with suppress(KeyboardInterrupt):

@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 from weakref import WeakValueDictionary
@@ -43,6 +44,11 @@ class TrainedModel:
     def width(self) -> int:
         """How many inputs the user gives. The graph's further inputs are the categories' zeros and ones."""
         return self.graph.input_size - sum(len(category.labels) for category in self.export.categories)
+
+    @cached_property
+    def unread_numbers(self) -> frozenset[int]:
+        """The categories that the graph knows by their zeros and ones alone."""
+        return frozenset(c.column for c in self.export.categories if not self.scored.reads()[c.column])
 
     def without(self, missing: tuple[int, ...]) -> "TrainedModel":
         """The model with a missing value at each of these inputs."""

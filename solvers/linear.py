@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
@@ -25,6 +25,18 @@ class Linear:
     @staticmethod
     def fixed(values: Floats) -> "Linear":
         return Linear(csr_array((values.size, 1)), values.ravel())
+
+    @staticmethod
+    def stacked(parts: "list[Linear]") -> "Linear":
+        width = max(part.matrix.shape[1] for part in parts)
+        matrix = csr_array(vstack([part.widened(width) for part in parts], format="csr"))
+        return Linear(matrix, np.concatenate([part.constant for part in parts]))
+
+    def is_column(self) -> Bools:
+        """The entries that are just one column."""
+        first = np.append(self.matrix.data, 0.0)[self.matrix.indptr[:-1]]
+        plain: Bools = (np.diff(self.matrix.indptr) == 1) & (first == 1) & (self.constant == 0)
+        return plain
 
     def __len__(self) -> int:
         return len(self.constant)

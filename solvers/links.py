@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from emlopt.solvers.arrays import Bools, Floats, Ints
-from emlopt.solvers.builder import Builder, Names
+from emlopt.solvers.builder import Builder
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.program import Program
 
@@ -64,13 +64,13 @@ def linked_columns(program: Program, links: Sequence[Link]) -> Bools:
     return linked
 
 
-def write_tangent(builder: Builder, link: Link, points: Floats, names: Names | None = None) -> None:
-    """The link linearised at one point a row."""
+def tangents(link: Link, points: Floats, values: Floats | None = None) -> Linear:
+    """The link's outputs, linearised at one point a row, where it takes these `values` or else its own."""
     jacobians = link.jacobians(points)
     row, output, column = np.nonzero(jacobians)
     moves = Linear.of(link.inputs[row, column]) - Linear.fixed(points[row, column])
     change = (moves * jacobians[row, output, column]).summed(row * link.outputs.shape[1] + output, link.outputs.size)
-    builder.equate(Linear.of(link.outputs), Linear.fixed(link.values(points)) + change, names)
+    return Linear.fixed(link.values(points) if values is None else values) + change
 
 
 def with_linear_links(program: Program, links: Sequence[Link]) -> Program:
@@ -78,5 +78,5 @@ def with_linear_links(program: Program, links: Sequence[Link]) -> Program:
     builder = Builder(program)
     for link in links:
         if not link.curved_inputs.size:
-            write_tangent(builder, link, np.zeros(link.inputs.shape))
+            builder.equate(Linear.of(link.outputs), tangents(link, np.zeros(link.inputs.shape)))
     return builder.build() if builder.row_groups else program

@@ -40,7 +40,7 @@ class LpSolution:
 class WarmLp:
     """The LP relaxation of a program, on HiGHS: integrality, products and ordered sets are dropped."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, strict: bool = False) -> None:
         check_program(program)
         self._cost = program.cost.astype(np.float64)
         self._offset = float(program.offset)
@@ -49,6 +49,8 @@ class WarmLp:
             (np.maximum(program.row_lower, -program.row_upper) <= _FEASIBILITY_TOLERANCE).all()
         )
         self._highs = new_highs()
+        if strict:
+            set_options(self._highs, primal_feasibility_tolerance=1e-10)
         # The offset stays here, so that `minima` does not lose digits to it.
         pass_program(self._highs, replace(program, offset=0.0, integer=np.zeros(program.size, dtype=bool)))
 

@@ -9,6 +9,7 @@ import numpy as np
 from emlopt.solvers.arrays import Bools, Floats, Ints, ranks
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.choice import add_choice, add_share
+from emlopt.solvers.fences import Fences
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.program import Program
 from emlopt.solvers.refine import Enclosure
@@ -93,6 +94,9 @@ class Tangents:
     def write(self, builder: Builder) -> None:
         square, root, _ = self.squares[self.owner].T
         builder.add_rows(Linear.of(square) - Linear.of(root) * (2 * self.points), -(self.points**2), np.inf)
+
+    def fences(self, x: Floats) -> list[Fences]:
+        return []
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:
@@ -182,6 +186,9 @@ class Partitions:
         flat = z * (low * other_low) + u * (rise * other_low) + v * (low * other_rise)
         bend = (q * (rise * other_rise)[bent]).summed(number[bent], count)
         builder.equate(Linear.of(product), flat.summed(number, count) + bend)
+
+    def fences(self, x: Floats) -> list[Fences]:
+        return []
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:

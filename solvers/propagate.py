@@ -44,7 +44,7 @@ def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, F
     whole = np.flatnonzero(program.integer)
     for sweep in range(program.size + MOST_SWEEPS):
         old_lower, old_upper = lower.copy(), upper.copy()
-        intersect(lower, upper, (slice(None), program.matrix.indices), *_implied_by_rows(program, lower, upper))
+        intersect(lower, upper, (slice(None), program.matrix.indices), *implied_by_rows(program, lower, upper))
         _sweep_products(program.products, lower, upper)
         low, high = np.ceil(lower[:, whole] - 1e-6), np.floor(upper[:, whole] + 1e-6)
         lower[:, whole], upper[:, whole] = np.minimum(low, high), high
@@ -65,7 +65,7 @@ def propagate_lines(program: Program, lower: Floats, upper: Floats) -> None:
     boxes, size = lower.shape[1:]
     keys = (np.arange(boxes)[:, None] * size + column[order]).ravel()
     for _ in range(LINE_SWEEPS if len(keys) else 0):
-        low, high = _implied_by_rows(program, lower.reshape(-1, size), upper.reshape(-1, size))
+        low, high = implied_by_rows(program, lower.reshape(-1, size), upper.reshape(-1, size))
         for known, implied, sign in ((lower.reshape(2, -1), low, -1), (upper.reshape(2, -1), high, 1)):
             candidates = implied[:, order].reshape(2, -1)
             best = run_argmin(sign * candidates.sum(axis=0), keys)
@@ -73,8 +73,11 @@ def propagate_lines(program: Program, lower: Floats, upper: Floats) -> None:
             known[:, keys[best]] = candidates[:, best]
 
 
-def _implied_by_rows(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """For each box and each entry of the matrix, the bounds that its row puts on its column."""
+def implied_by_rows(program: Program, lower: Floats, upper: Floats, worst: bool = False) -> tuple[Floats, Floats]:
+    """For each box and each entry of the matrix, the bounds that its row puts on its column.
+
+    With `worst`, the box is given inside out, and an endless term demands everything, not nothing.
+    """
     matrix = program.matrix
     column, coefficient = matrix.indices.astype(np.int64), matrix.data
     row = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
@@ -88,7 +91,7 @@ def _implied_by_rows(program: Program, lower: Floats, upper: Floats) -> tuple[Fl
         finite = np.where(infinite, 0.0, terms)
         total, size, unbounded = ((row_sums @ part.T).T[:, row] for part in (finite, abs(finite), infinite * 1.0))
         rounding = 1e-15 * size * (np.diff(matrix.indptr) > 1)[row]
-        return np.where(unbounded > infinite, -np.inf, total - finite - rounding)
+        return np.where(unbounded > infinite, HUGE if worst else -np.inf, total - finite - rounding)
 
     cap = (program.row_upper[row] - least_of_others(least)) / coefficient
     floor = (program.row_lower[row] + least_of_others(-most)) / coefficient

@@ -11,6 +11,7 @@ from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.backend import Backend, Outcome, Settings, Status
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.errors import SolverError
+from emlopt.solvers.fences import Fences, enter
 from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
@@ -39,6 +40,9 @@ class Enclosure(Protocol):
         A `fractional` x solves only the LP relaxation of the rows last written.
         """
 
+    def fences(self, x: Floats) -> list[Fences]:
+        """Where the enclosed functions jump: the cells that a solution of the rows last written has chosen."""
+
 
 def relax(program: Program, enclosures: Sequence[Enclosure], start: Floats | None = None) -> Builder:
     builder = Builder(program, start)
@@ -66,8 +70,11 @@ def refine_until_proven(
         builder = relax(program, enclosures, proof.best)
         relaxation = builder.build()
         outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, trust_start)
+        fences = []
         if outcome.x is not None:
-            proof.offer(outcome.x)
+            fences = [own for enclosure in enclosures for own in enclosure.fences(outcome.x)]
+            entered = enter(proof.repairer, outcome.x, fences)
+            proof.offer(entered)
         _raise_plausible_bound(proof, outcome.bound)
         if outcome.interrupted:
             raise KeyboardInterrupt
@@ -78,6 +85,9 @@ def refine_until_proven(
             return
         refinable = outcome.x is not None or outcome.status is Status.unbounded
         if refinable and [enclosure for enclosure in enclosures if enclosure.refine(outcome.x)]:
+            continue
+        if [own for own in fences if own.retreat_from(entered)]:
+            strict = True
             continue
         if outcome.status is Status.unbounded:
             raise SolverError(

@@ -9,7 +9,7 @@ from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.backend import Status
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.linear import Linear
-from emlopt.solvers.links import Link, ProductLink, linked_columns, write_tangent
+from emlopt.solvers.links import Link, ProductLink, linked_columns, tangents
 from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
 from emlopt.solvers.scaling import ranges, row_maxima, scale
@@ -87,6 +87,16 @@ class Repairer:
 
     def _newton_step(self, x: Floats) -> Floats | None:
         """Solve the program with its links linearised at `x`, moving the curved inputs as little as possible."""
+        builder, moving = self.linearised(x)
+        step = builder.build()
+        scaled = scale(
+            replace(step, cost=step.cost + RELUCTANCE * self.objective_range * moving), np.zeros(step.size, dtype=bool)
+        )
+        solution = WarmLp(scaled.program).solve()
+        return scaled.restore(solution.x)[: len(x)] if solution.status is Status.optimal else None
+
+    def linearised(self, x: Floats) -> tuple[Builder, Floats]:
+        """The LP of a step from `x`, and costs under which moving a curved input over its range costs 1."""
         narrowed = self.narrowed
         lower, upper = (np.where(narrowed.integer, x, end) for end in (narrowed.lower, narrowed.upper))
         for ordered in narrowed.ordered_sets:
@@ -98,13 +108,9 @@ class Repairer:
             upper[link.outputs] = np.minimum(self.stated.upper, upper + self._width)[link.outputs]
         builder = Builder(replace(narrowed, lower=lower, upper=upper, products=narrowed.products[:0], ordered_sets=()))
         for link in self.links:
-            write_tangent(builder, link, x[link.inputs])
+            builder.equate(Linear.of(link.outputs), tangents(link, x[link.inputs], x[link.outputs]))
         curved = np.unique(np.concatenate([link.curved_inputs.ravel() for link in self.links]))
         reach = np.maximum(ranges(narrowed)[curved], np.abs(x - np.clip(x, lower, upper))[curved])
         rise, fall = (builder.add_columns(np.zeros(len(curved)), 2 * reach) for _ in range(2))
         builder.add_rows(Linear.of(curved) - Linear.of(rise) + Linear.of(fall), x[curved], x[curved])
-        step = builder.build()
-        step.cost[rise] = step.cost[fall] = RELUCTANCE * self.objective_range / self._width[curved]
-        scaled = scale(step, np.zeros(step.size, dtype=bool))
-        solution = WarmLp(scaled.program).solve()
-        return scaled.restore(solution.x)[: len(x)] if solution.status is Status.optimal else None
+        return builder, np.concatenate([np.zeros(len(x)), np.tile(1 / self._width[curved], 2)])

@@ -20,6 +20,13 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_sessionstart():
+    # Otherwise the first solves would go without the compiled search.
+    from emlopt.boxes.warm import compile_now
+
+    compile_now()
+
+
 @pytest.fixture(scope="session")
 def data_dir() -> Path:
     """The folder of third-party data sets and models, which the repository does not hold."""

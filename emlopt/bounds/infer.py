@@ -7,6 +7,7 @@ from scipy.sparse import csr_array, vstack
 
 from emlopt.batch import Batch
 from emlopt.bounds.linear import Interval, output_bounds
+from emlopt.bounds.steps import close_flat_sides
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.links import linked_columns, with_linear_links
@@ -22,6 +23,12 @@ MOST_TIGHTENED = 32
 
 def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
     """The program with implied bounds on the columns that take part in anything nonlinear."""
+    narrowed = _narrow(program, batches, seconds)
+    closed = close_flat_sides(narrowed, batches)
+    return narrowed if closed is narrowed else _narrow(closed, batches, seconds)
+
+
+def _narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
     linear = with_linear_links(program, batches)
     curved = [batch for batch in batches if batch.nonlinear.any()]
     lower, upper = settle(linear, curved, program.lower[None], program.upper[None])
@@ -60,10 +67,13 @@ def settle(program: Program, batches: list[Batch], lower: Floats, upper: Floats)
 
 
 def _bound_outputs(batch: Batch, changed: Bools, lower: Floats, upper: Floats) -> bool:
-    closed = np.isfinite(upper - lower)
-    boxes, rows = np.nonzero(changed[:, batch.inputs].any(axis=2) & closed[:, batch.inputs].all(axis=2))
+    # An input that the model never reads needs no bounds.
+    closed = (np.isfinite(upper - lower)[:, batch.inputs] | ~batch.read).all(axis=2)
+    boxes, rows = np.nonzero(changed[:, batch.inputs].any(axis=2) & closed)
     inputs, outputs = (boxes[:, None], batch.inputs[rows]), (boxes[:, None], batch.outputs[rows])
-    bounds = output_bounds(batch.take(rows), Interval(lower[inputs], upper[inputs]))
+    bounds = output_bounds(
+        batch.take(rows), Interval(*(np.where(batch.read, end[inputs], 0.0) for end in (lower, upper)))
+    )
     rounding = 1e-12 * np.maximum(np.abs(bounds.lower), np.abs(bounds.upper))
     intersect(lower, upper, outputs, bounds.lower - rounding, bounds.upper + rounding)
     return len(rows) > 0

@@ -6,9 +6,12 @@ from typing import assert_never
 import numpy as np
 
 from emlopt.batch import CHUNK, Batch
-from emlopt.graph.nodes import Affine, Input, Relu
+from emlopt.graph.curves import LEVEL_BAND, bands
+from emlopt.graph.forest import extremes
+from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
 from emlopt.graph.tensor import dense
 from emlopt.solvers.arrays import Floats, Ints, chunks
+from emlopt.solvers.propagate import product_range
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,27 +60,35 @@ def next_bounds(batch: Batch, box: Interval, bounds: list[Interval]) -> Interval
     node = batch.graph.nodes[index]
     match node:
         case Input():
-            middle = batch.graph_inputs(box.middle)
-            radius = np.zeros_like(middle)
-            spans = np.abs(batch.coefficients) * box.radius[:, batch.term_decision]
-            np.add.at(radius.T, batch.term_position, spans.T)
-            return Interval(middle - radius, middle + radius)
+            # By the same arithmetic as for a point, since a tree may split right at a bound.
+            ends = [batch.coefficients * end[:, batch.term_decision] for end in (box.lower, box.upper)]
+            return Interval(*(batch.offset + batch.placed(pick(*ends)) for pick in (np.minimum, np.maximum)))
         case Affine():
             return _affine_bounds(batch, box, bounds, node)
         case Relu():
             before = bounds[node.parents[0]]
             return Interval(np.maximum(before.lower, 0.0), np.maximum(before.upper, 0.0))
+        case Smooth():
+            before = bounds[node.parents[0]]
+            return Interval(*bands(node.curve, before.lower, before.upper)[3:])
+        case Product():
+            left, right = (bounds[parent] for parent in node.parents)
+            return Interval(*product_range(left.lower, left.upper, right.lower, right.upper))
+        case Trees():
+            before = bounds[node.parents[0]]
+            return Interval(*extremes(node.forest, node.size, before.lower, before.upper))
         case _:
             assert_never(node)
 
 
 def _affine_bounds(batch: Batch, box: Interval, bounds: list[Interval], node: Affine) -> Interval:
-    middle, radius = np.tile(node.bias, (len(batch), 1)), np.zeros((len(batch), node.size))
+    lower, upper = np.tile(node.bias, (2, len(batch), 1))
     for parent, weight in zip(node.parents, node.weights, strict=True):
-        middle += bounds[parent].middle @ weight.T
-        radius += bounds[parent].radius @ abs(weight).T
-    lower, upper = middle - radius, middle + radius
-    if set(node.parents) <= {0} and len(batch.term_decision) == batch.dimension:
+        rising, falling, before = (weight + abs(weight)).T / 2, (weight - abs(weight)).T / 2, bounds[parent]
+        lower += before.lower @ rising + before.upper @ falling
+        upper += before.upper @ rising + before.lower @ falling
+    flat = all(isinstance(batch.graph.nodes[parent], Trees) for parent in node.parents)
+    if flat or (node.parents == (0,) and (len(batch.term_decision) == batch.dimension or _selects(node))):
         return Interval(lower, upper)
 
     widest = max(bound.lower.shape[1] for bound in bounds)
@@ -95,6 +106,10 @@ def _affine_bounds(batch: Batch, box: Interval, bounds: list[Interval], node: Af
             upper[rows, entries] = np.minimum(upper[rows, entries], node.bias[entries] - least[:, count:])
     # On a box that is a point, rounding can cross the two.
     return Interval(np.minimum(lower, upper), np.maximum(lower, upper))
+
+
+def _selects(node: Affine) -> bool:
+    return bool(((node.weights[0] != 0).sum(axis=1) <= 1).all())
 
 
 def linear_floor(batch: Batch, bounds: list[Interval], lines: dict[int, Floats]) -> tuple[Floats, Floats]:
@@ -121,6 +136,18 @@ def linear_floor(batch: Batch, bounds: list[Interval], lines: dict[int, Floats])
                 falling = np.minimum(weights, 0.0)
                 constants += (falling @ lift[..., None])[..., 0]
                 hand_on(node.parents[0], weights * below[:, None] + falling * (above - below)[:, None])
+            case Smooth():
+                slope, error = _curve_band(node, bounds[node.parents[0]])
+                constants += _least(weights, error)
+                hand_on(node.parents[0], weights * slope[:, None])
+            case Product():
+                left, right = (bounds[parent] for parent in node.parents)
+                center, radius = -left.middle * right.middle, left.radius * right.radius
+                constants += _least(weights, Interval(center - radius, center + radius))
+                hand_on(node.parents[0], weights * right.middle[:, None])
+                hand_on(node.parents[1], weights * left.middle[:, None])
+            case Trees():
+                constants += _least(weights, bounds[index])
             case _:
                 assert_never(node)
     weights = pending.get(0, np.zeros((*constants.shape, batch.graph.input_size)))
@@ -132,6 +159,12 @@ def _relu_lines(before: Interval) -> tuple[Floats, Floats, Floats]:
     low, high = np.minimum(before.lower, 0.0), np.maximum(before.upper, 0.0)
     above = high / np.where(high > low, high - low, 1.0)
     return (high > -low).astype(float), above, -above * low
+
+
+def _curve_band(node: Smooth, before: Interval) -> tuple[Floats, Interval]:
+    slope, least, most, lowest, highest = bands(node.curve, before.lower, before.upper)
+    level = most - least > LEVEL_BAND * (highest - lowest)
+    return np.where(level, 0.0, slope), Interval(np.where(level, lowest, least), np.where(level, highest, most))
 
 
 def _least(slopes: Floats, box: Interval) -> Floats:

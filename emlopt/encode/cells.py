@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
 from emlopt.solvers.builder import Builder, Names
 from emlopt.solvers.choice import add_choice, add_share
 from emlopt.solvers.linear import Linear
@@ -38,6 +38,11 @@ class Cells:
         return Cells(*(getattr(self, field.name).take(index, axis=0) for field in fields(self)))
 
     @staticmethod
+    def between(row: Ints, left: Floats, right: Floats) -> "Cells":
+        """Exact cells of one decision, from all columns at their two ends."""
+        return Cells(row, left[:, :1], right[:, :1], (left + right) / 2, (right - left)[..., None] / 2, 0 * left)
+
+    @staticmethod
     def joined(parts: list["Cells"]) -> "Cells":
         return Cells(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Cells)))
 
@@ -48,12 +53,14 @@ class Cells:
         return distance
 
 
-def write_cells(builder: Builder, cells: Cells, columns: Ints, names: Names | None = None) -> None:
-    """Tie `columns` (rows, columns) to the cells."""
+def write_cells(builder: Builder, cells: Cells, columns: Ints, names: Names | None = None) -> Linear:
+    """Tie `columns` (rows, columns) to the cells, and return the indicator of each."""
     dimension, width = cells.lower.shape[1], columns.shape[1]
     chosen = add_choice(builder, cells.row, cells.distance(builder.start[columns[:, :dimension]]), names)
     cell, side = np.nonzero(cells.upper > cells.lower)
-    along = add_share(builder, chosen[cell], names and Names("along", np.column_stack([names.indices[cell], side])))
+    along = add_share(
+        builder, chosen[cell], names and Names(f"{names.stem}_along", np.column_stack([names.indices[cell], side]))
+    )
 
     def total(shares: Linear, rows: Ints, amounts: Floats) -> Linear:
         share, column = np.nonzero(amounts)
@@ -64,8 +71,14 @@ def write_cells(builder: Builder, cells: Cells, columns: Ints, names: Names | No
     error, reach = Linear.of(columns) - value, total(chosen, cells.row, cells.radius)
     loose = np.zeros(columns.shape, dtype=bool)
     np.logical_or.at(loose, cells.row, cells.radius > 0)
-    inexact, tied = loose.ravel(), names and Names("on_piece", np.argwhere(np.ones(columns.shape)))
+    inexact, tied = loose.ravel(), names and _column_names(names, cells, width)
     builder.add_rows(error[~inexact], 0.0, 0.0, tied and tied[~inexact])
     if inexact.any():
         builder.at_most(error[inexact], reach[inexact], tied and tied.called("below")[inexact])
         builder.at_most(error[inexact] * -1.0, reach[inexact], tied and tied.called("above")[inexact])
+    return chosen
+
+
+def _column_names(names: Names, cells: Cells, width: int) -> Names:
+    rows = np.repeat(names.indices[run_starts(cells.row), :-1], width, axis=0)
+    return Names(f"on_{names.stem}", np.column_stack([rows, np.arange(len(rows)) % width]))

@@ -7,20 +7,29 @@ Affine nodes and stable neurons add nothing: they stay expressions. A ReLU whose
 
 At most one of the two is nonzero: by `y <= U z` and `s <= -L (1 - z)` with a binary `z` ("bigm"), or by an
 SOS1 constraint on the pair ("sos1").
+
+A curve gets a column for its argument and one for its value, held in one band; the caller adds the pieces. With `a`
+and `b` scaled to [-1, 1], a product is `((a + b) / 2)^2 - ((a - b) / 2)^2`, within McCormick's four inequalities.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from typing import Literal, TypeAlias, assert_never
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array, kron
 
 from emlopt.batch import Batch
 from emlopt.bounds.linear import Interval
-from emlopt.graph.nodes import Affine, Input, Relu
-from emlopt.solvers.arrays import Floats
+from emlopt.encode.curves import CurveColumns
+from emlopt.encode.expressions import affine_expressions, input_expressions
+from emlopt.encode.splits import SplitBook
+from emlopt.encode.trees import write_trees
+from emlopt.graph.curves import Curve, bands, values_and_slopes
+from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
+from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.builder import Builder, Names
 from emlopt.solvers.linear import Linear
+from emlopt.solvers.links import tangents
 
 ReluEncoding: TypeAlias = Literal["bigm", "sos1"]
 
@@ -28,44 +37,50 @@ ReluEncoding: TypeAlias = Literal["bigm", "sos1"]
 class GraphWriter:
     """Writes the nodes of a batch in order. `values[i]` is node i, flat over rows and then entries."""
 
-    def __init__(self, builder: Builder, batch: Batch, relu: ReluEncoding = "bigm") -> None:
-        self.builder, self.batch, self.relu = builder, batch, relu
+    def __init__(self, builder: Builder, batch: Batch, book: SplitBook, relu: ReluEncoding = "bigm") -> None:
+        self.builder, self.batch, self.book, self.relu = builder, batch, book, relu
         self.values: list[Linear] = []
+        self.curves: list[CurveColumns] = []
 
     def write_nodes(self, bounds: list[Interval], stop: int) -> Linear:
         """Write the nodes before `stop` that are not written yet, and return the last."""
         for node in self.batch.graph.nodes[len(self.values) : stop]:
             match node:
                 case Input():
-                    self.values.append(self._input())
+                    value = input_expressions(self.batch)
                 case Affine():
-                    self.values.append(self._affine(node))
+                    value = affine_expressions(node, self.values, len(self.batch))
                 case Relu():
-                    self.values.append(self._relu(self.values[node.parents[0]], bounds[node.parents[0]]))
+                    value = self._relu(self.values[node.parents[0]], bounds[node.parents[0]])
+                case Smooth():
+                    value = self._smooth(node, self.values[node.parents[0]], bounds[node.parents[0]])
+                case Product():
+                    value = self._product(*((self.values[parent], bounds[parent]) for parent in node.parents))
+                case Trees():
+                    (parent,), stem = node.parents, self._stem("trees")
+                    near = partial(self._tangents, parent)
+                    value = write_trees(self.builder, self.book, node, self.values[parent], bounds[parent], near, stem)
                 case _:
                     assert_never(node)
+            self.values.append(value)
         return self.values[-1]
 
     def write_all(self, bounds: list[Interval]) -> None:
         output = self.write_nodes(bounds, len(self.batch.graph.nodes))
         self.builder.equate(Linear.of(self.batch.outputs), output, self._names("prediction", len(output)))
 
+    def _stem(self, word: str) -> str:
+        """The word, with the number of the current node among those of its kind."""
+        nodes = self.batch.graph.nodes[: len(self.values) + 1]
+        return f"{word}{sum(type(node) is type(nodes[-1]) for node in nodes)}"
+
     def _names(self, stem: str, count: int) -> Names:
         return Names(stem, np.column_stack(np.divmod(np.arange(count), count // len(self.batch))))
 
-    def _input(self) -> Linear:
-        batch = self.batch
-        terms = Linear.of(batch.inputs[:, batch.term_decision]) * batch.coefficients.ravel()
-        targets = np.arange(len(batch))[:, None] * batch.graph.input_size + batch.term_position
-        return Linear.fixed(batch.offset) + terms.summed(targets.ravel(), batch.offset.size)
-
-    def _affine(self, node: Affine) -> Linear:
-        rows = len(self.batch)
-        total = Linear.fixed(np.tile(node.bias, rows))
-        for parent, weight in zip(node.parents, node.weights, strict=True):
-            each_row = csr_array(weight if rows == 1 else kron(eye_array(rows), csr_array(weight), format="csr"))
-            total += self.values[parent].mapped(each_row)
-        return total
+    def _tangents(self, index: int, x: Floats) -> Linear:
+        graph = self.batch.graph.ending_at(index)
+        partial_batch = replace(self.batch, graph=graph, outputs=np.zeros((len(self.batch), graph.output_size), int))
+        return tangents(partial_batch, x[self.batch.inputs])
 
     def _relu(self, argument: Linear, bounds: Interval) -> Linear:
         builder, low, high = self.builder, bounds.lower.ravel(), bounds.upper.ravel()
@@ -73,8 +88,7 @@ class GraphWriter:
         stable = argument * (low >= 0).astype(float)
         if not len(unstable):
             return stable
-        layer = sum(isinstance(node, Relu) for node in self.batch.graph.nodes[: len(self.values) + 1])
-        names = self._names(f"relu{layer}", len(argument))[unstable]
+        names = self._names(self._stem("relu"), len(argument))[unstable]
         argument, low, high = argument[unstable], low[unstable], high[unstable]
         known = argument.value(builder.start)
         zeros = np.zeros(len(unstable))
@@ -90,18 +104,43 @@ class GraphWriter:
             builder.add_rows(slack - active * low, -np.inf, -low, names.called("if_inactive"))
         return stable + value.summed(unstable, len(stable))
 
+    def _smooth(self, node: Smooth, argument: Linear, bounds: Interval) -> Linear:
+        low, high = bounds.lower.ravel(), bounds.upper.ravel()
+        slope, least, most, lowest, highest = bands(node.curve, low, high)
+        straight = most - least <= 1e-13 * np.maximum(np.abs(lowest), np.abs(highest))
+        value: Linear = (argument * slope + Linear.fixed((least + most) / 2)) * straight
+        if straight.all():
+            return value
+        bent = np.flatnonzero(~straight)
+        names = self._names(self._stem(node.curve.name), len(argument))[bent]
+        return value + self._curve(node.curve, argument[bent], low[bent], high[bent], names, bent).summed(
+            bent, len(low)
+        )
 
-@dataclass(frozen=True, eq=False)
-class Neurons:
-    """The enclosure of a batch by its neurons."""
+    def _curve(self, curve: Curve, argument: Linear, low: Floats, high: Floats, names: Names, entries: Ints) -> Linear:
+        builder, (slope, least, most, lowest, highest) = self.builder, bands(curve, low, high)
+        known = argument.value(builder.start)
+        before = builder.add_columns(low, high, names.called("argument"), start=known)
+        after = builder.add_columns(lowest, highest, names, start=values_and_slopes(curve, known)[0])
+        builder.equate(Linear.of(before), argument, names.called("input"))
+        builder.add_rows(Linear.of(after) - Linear.of(before) * slope, least, most, names.called("band"))
+        columns = np.column_stack([before, after])
+        self.curves.append(CurveColumns(curve, columns, low, high, names, len(self.values), entries))
+        return Linear.of(after)
 
-    batch: Batch
-    bounds: list[Interval]
-    relu: ReluEncoding
-    exact = True
-
-    def write(self, builder: Builder) -> None:
-        GraphWriter(builder, self.batch, self.relu).write_all(self.bounds)
-
-    def refine(self, x: Floats | None, fractional: bool = False) -> bool:
-        return False
+    def _product(self, *factors: tuple[Linear, Interval]) -> Linear:
+        (a, a_middle, a_radius), (b, b_middle, b_radius) = (
+            (value - Linear.fixed(box.middle), box.middle.ravel(), box.radius.ravel()) for value, box in factors
+        )
+        value = a * b_middle + b * a_middle + Linear.fixed(a_middle * b_middle)
+        bent = np.flatnonzero(a_radius * b_radius > 0)
+        if not len(bent):
+            return value
+        names, ones = self._names(self._stem("product"), len(value))[bent], np.ones(len(bent))
+        a, b = a[bent] * (1 / a_radius[bent]), b[bent] * (1 / b_radius[bent])
+        rest = self._curve(Curve.square, (a + b) * 0.5, -ones, ones, names.called("sum"), bent)
+        rest -= self._curve(Curve.square, (a - b) * 0.5, -ones, ones, names.called("difference"), bent)
+        for number, (left, right) in enumerate(((1.0, 1.0), (-1.0, -1.0), (1.0, -1.0), (-1.0, 1.0))):
+            corner = a * left + b * right - rest * (left * right)
+            self.builder.add_rows(corner, -np.inf, 1.0, names.called(f"corner{number}"))
+        return value + (rest * (a_radius * b_radius)[bent]).summed(bent, len(value))

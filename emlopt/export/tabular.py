@@ -1,7 +1,9 @@
 """Exporting and running a model that predicts from a table: scikit-learn, LightGBM and XGBoost."""
 
+import io
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +41,7 @@ class _TableRunner:
     missing_as_none: frozenset[int]
 
     def __call__(self, inputs: Tensors, outputs: Sequence[str]) -> list[NDArray[Any]]:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             predicted = self.predict(self._table(*inputs.values()))
         # A classifier with several outputs gives a list of arrays.
         parts = predicted if isinstance(predicted, list) else [predicted]

@@ -22,6 +22,8 @@ class Curve(IntEnum):
 
 
 INCREASING = frozenset({Curve.sigmoid, Curve.tanh, Curve.softplus, Curve.exp, Curve.elu})
+# A sloped band that is wider than this share of the curve's range is worth less than the range itself.
+LEVEL_BAND = 0.7
 # Each curve is convex or concave on either side of -this and +this.
 _INFLECTION = np.array([0.0, 0.0, 0.0, 0.0, 0.0, 2.399357280515468, math.sqrt(2), 1.418504008790828, 0.0])
 # No finite bound can be drawn from an infinite value.

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import networkx as nx
+import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.graph.curves import Curve
 from emlopt.graph.forest import Forest
-from emlopt.solvers.arrays import Floats
+from emlopt.solvers.arrays import Bools, Floats
 
 # Dense where most entries are nonzero, because batched products are then several times faster.
 Matrix: TypeAlias = Floats | csr_array
@@ -93,6 +94,14 @@ class Graph:
 
     def has(self, *kinds: type[Node]) -> bool:
         return any(isinstance(node, kinds) for node in self.nodes)
+
+    def reads(self, stop: int | None = None) -> Bools:
+        """The inputs that the nodes before `stop` depend on."""
+        reached = np.zeros(self.input_size, dtype=bool)
+        for node in self.nodes[:stop]:
+            if isinstance(node, Affine) and 0 in node.parents:
+                reached |= np.ones(node.size) @ abs(node.weights[node.parents.index(0)]) > 0
+        return reached
 
     def ending_at(self, index: int) -> "Graph":
         """The graph of the nodes that the `Affine` at `index` depends on."""

@@ -1,23 +1,28 @@
 """Rows of few decisions, each covered by cells that are split and dropped as a solve goes on."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
-from emlopt.batch import Batch
-from emlopt.bounds.linear import Interval
 from emlopt.encode.cells import Cells, write_cells
-from emlopt.search.collapse import collapse
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_argmin
 from emlopt.solvers.builder import Builder
-from emlopt.solvers.program import Program
-from emlopt.solvers.scaling import ranges
+from emlopt.solvers.fences import RETREAT, Fences
+from emlopt.solvers.linear import Linear
 
 # A split makes this many parts, which divides a quadratic error by 16.
 PARTS = 4
 # A cell this narrow, or an error this small, as a share of the column's range, is final.
 PRECISION = 1e-10
+
+
+class Function(Protocol):
+    """What a cover's rows compute from their decisions, products aside."""
+
+    def values(self, rows: Ints, points: Floats) -> Floats: ...
+
+    def enclose(self, rows: Ints, lower: Floats, upper: Floats) -> Cells: ...
 
 
 @dataclass(eq=False)
@@ -32,6 +37,10 @@ class Cover:
     # (rows, columns): the range of each column.
     width: Floats
     cells: Cells
+    # None if the cells hold the outputs exactly.
+    function: Function | None = None
+    # Whether the outputs may jump from one cell to the next.
+    jumps: bool = False
 
     @property
     def dimension(self) -> int:
@@ -45,10 +54,21 @@ class Cover:
         """For each row, the cell nearest to its line of `points`."""
         return run_argmin(self.cells.distance(points), self.cells.row)
 
+    def likeliest(self, values: Floats, importance: Floats) -> Ints:
+        """As `locate`, but at a jump the side whose columns are nearer to the row's line of `values`."""
+        cells = self.cells
+        distance = cells.distance(values[:, : self.dimension]) / self.width[cells.row, : self.dimension].max(axis=1)
+        beyond = np.abs(cells.center - values[cells.row]) - np.abs(cells.slope).sum(axis=2) - cells.radius
+        error = (np.maximum(beyond, 0.0) * importance[cells.row]).sum(axis=1)
+        return run_argmin(np.maximum(distance, 0.0) + 1e-9 * error / (error.max() or 1.0), cells.row)
+
     def values(self, chosen: Ints, points: Floats) -> Floats:
         """The true columns at one point in each chosen cell."""
         values = _restricted(self.cells[chosen], points, points).center
         left, right = self.factors.T
+        if self.function:
+            outputs = self.function.values(self.cells.row[chosen], points)
+            values[:, self.dimension : self.dimension + outputs.shape[1]] = outputs
         values[:, self.columns.shape[1] - len(left) :] = values[:, left] * values[:, right]
         return values
 
@@ -89,7 +109,13 @@ class Cover:
         )
         filled = (lower <= upper).all(axis=1)
         parent = parent[filled]
-        parts = _with_products(_restricted(self.cells[parent], lower[filled], upper[filled]), self.factors)
+        if self.function and len(parent):
+            parts = with_products(
+                self.function.enclose(self.cells.row[parent], lower[filled], upper[filled]), self.factors
+            )
+        else:
+            parts = _restricted(self.cells[parent], lower[filled], upper[filled])
+            parts = with_products(_first_columns(parts, self.columns.shape[1] - len(self.factors)), self.factors)
         kept = np.delete(np.arange(len(self.cells)), chosen)
         source = np.append(kept, len(self.cells) + np.arange(len(parts)))
         self.cells = Cells.joined([self.cells, parts])[source[np.argsort(np.append(kept, parent), kind="stable")]]
@@ -123,7 +149,27 @@ class Cover:
         return False
 
     def write(self, builder: Builder) -> None:
-        write_cells(builder, self.cells, self.columns)
+        self._chosen = write_cells(builder, self.cells, self.columns)
+
+    def fences(self, x: Floats) -> list[Fences]:
+        return self.walls(run_argmin(-self._chosen.value(x), self.cells.row)) if self.jumps else []
+
+    def walls(self, chosen: Ints) -> list[Fences]:
+        """The fences of one chosen cell for each row."""
+        cells = self.cells[chosen]
+        step = RETREAT * np.maximum(np.minimum(self.width[:, : self.dimension], 1.0), np.abs(cells.lower))
+
+        def retreat(under: Bools, over: Bools) -> bool:
+            lower = cells.lower + step * under.reshape(step.shape)
+            upper = cells.upper - step * over.reshape(step.shape)
+            moved = (under | over).reshape(step.shape).any(axis=1)
+            # A row must keep a cell, though it be a point that no solution reaches.
+            alone = np.bincount(self.cells.row) == 1
+            moved &= ~alone | (lower <= upper).all(axis=1)
+            self.replace(chosen[moved], chosen[moved], lower[moved], upper[moved])
+            return bool(moved.any())
+
+        return [Fences(Linear.of(self.columns[:, : self.dimension]), cells.lower.ravel(), cells.upper.ravel(), retreat)]
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:
@@ -149,11 +195,18 @@ def _restricted(cells: Cells, lower: Floats, upper: Floats) -> Cells:
     return Cells(cells.row, lower, upper, center, cells.slope * share[:, None], cells.radius)
 
 
-def _with_products(cells: Cells, factors: Ints) -> Cells:
-    """Enclose the last columns, the products, anew from their factors."""
+def _first_columns(cells: Cells, count: int) -> Cells:
+    return replace(cells, center=cells.center[:, :count], slope=cells.slope[:, :count], radius=cells.radius[:, :count])
+
+
+def with_products(cells: Cells, factors: Ints) -> Cells:
+    """With a further column for each product, enclosed from its factors."""
     if not len(factors):
         return cells
-    center, slope, radius = cells.center.copy(), cells.slope.copy(), cells.radius.copy()
+    center, slope, radius = (
+        np.concatenate([part, np.empty((len(part), len(factors), *part.shape[2:]))], axis=1)
+        for part in (cells.center, cells.slope, cells.radius)
+    )
     for column, (a, b) in enumerate(factors, center.shape[1] - len(factors)):
         # Each side's own square lies in [0, 1], so it moves the center by half and widens by half.
         squares = slope[:, a] * slope[:, b]
@@ -163,50 +216,3 @@ def _with_products(cells: Cells, factors: Ints) -> Cells:
         slope[:, column] = center[:, a, None] * slope[:, b] + center[:, b, None] * slope[:, a]
         center[:, column] = center[:, a] * center[:, b] + squares.sum(axis=1) / 2
     return replace(cells, center=center, slope=slope, radius=radius)
-
-
-def build_covers(program: Program, batches: list[Batch]) -> tuple[list[Cover], Bools]:
-    """Covers for the batches, and which of the program's products they take over."""
-    product_of = {(min(a, b), max(a, b)): number for number, (_, a, b) in enumerate(program.products.tolist())}
-    taken = np.zeros(len(program.products), dtype=bool)
-    width = ranges(program)
-    width = np.where(np.isfinite(width) & (width > 0), width, 1.0)
-    alike: dict[tuple[int, int, tuple[tuple[int, int], ...]], list[tuple[Ints, Cells]]] = defaultdict(list)
-    for batch in batches:
-        columns = np.hstack([batch.inputs, batch.outputs])
-        pairs = [(a, b) for b in range(columns.shape[1]) for a in range(b + 1)] if product_of else []
-        numbers = np.array(
-            [[product_of.get((min(c[a], c[b]), max(c[a], c[b])), -1) for a, b in pairs] for c in columns.tolist()],
-            dtype=np.int64,
-        )
-        taken[numbers[numbers >= 0]] = True
-        patterns, pattern_of = np.unique(numbers >= 0, axis=0, return_inverse=True)
-        for i, pattern in enumerate(patterns):
-            rows = np.flatnonzero(pattern_of == i)
-            inputs = batch.inputs[rows]
-            cells = collapse(
-                batch.take(rows),
-                Interval(program.lower[inputs], program.upper[inputs]),
-                program.integer[inputs],
-            )
-            key = batch.dimension, columns.shape[1], tuple(pairs[j] for j in np.flatnonzero(pattern))
-            alike[key].append((np.hstack([columns[rows], program.products[numbers[rows][:, pattern], 0]]), cells))
-
-    covers = []
-    for (dimension, _, factor_pairs), parts in alike.items():
-        columns, factors = (
-            np.vstack([c for c, _ in parts]),
-            np.array(factor_pairs, dtype=np.int64).reshape(-1, 2),
-        )
-        firsts = np.cumsum([0, *(len(c) for c, _ in parts[:-1])])
-        cells = Cells.joined([replace(c, row=c.row + first) for (_, c), first in zip(parts, firsts, strict=True)])
-        more = [(0, 0), (0, len(factors))]
-        padded = replace(
-            cells,
-            center=np.pad(cells.center, more),
-            slope=np.pad(cells.slope, [*more, (0, 0)]),
-            radius=np.pad(cells.radius, more),
-        )
-        integer = program.integer[columns[:, :dimension]]
-        covers.append(Cover(columns, factors, integer, width[columns], _with_products(padded, factors)))
-    return covers, taken

@@ -15,6 +15,7 @@ from emlopt.search.coupling import Coupling, couple
 from emlopt.search.cover import Cover
 from emlopt.search.master import Master, Mix
 from emlopt.solvers.arrays import Floats, Ints, run_argmin, run_starts
+from emlopt.solvers.fences import enter
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
 
@@ -134,18 +135,21 @@ class BranchAndPrice:
         program, proof = self.coupling.program, self.proof
         x = self.master.mixed(mix)
         importance = np.abs(program.cost) + (np.abs(mix.prices) + 1e-2 * self.master.cost_unit) @ abs(program.matrix)
-        errors = []
+        errors, fences = [], []
         for cover, columns in zip(self.covers, self.coupling.columns, strict=True):
             points = x[columns[:, : cover.dimension]]
             points = np.where(cover.integer, np.round(points), points)
             chosen = cover.locate(points)
+            if cover.jumps:
+                chosen = cover.likeliest(x[columns], importance[columns])
+                fences += cover.walls(chosen)
             truth = cover.values(chosen, np.clip(points, cover.cells.lower[chosen], cover.cells.upper[chosen]))
             errors.append((np.abs(truth - x[columns]) * importance[columns]).sum(axis=1))
         allowance = proof.allowance(mix.objective)
         true_enough = sum(error.sum() for error in errors) <= 0.1 * allowance
         if true_enough or not node.restrictions:
             before = proof.objective
-            proof.offer(self.coupling.original.value(x))
+            proof.offer(enter(proof.repairer, self.coupling.original.value(x), fences))
             if proof.objective < before and not proof.closed:
                 self._drop_beaten_cells()
         if true_enough or self._is_beaten(bound):
@@ -165,16 +169,19 @@ class BranchAndPrice:
             return []
         own = np.arange(*np.searchsorted(cover.cells.row, [row, row + 1]))
         starts, ends = cover.cells.lower[own, side], cover.cells.upper[own, side]
-        borders = ends[(low < ends) & (ends < high)]
+        borders = ends[((low <= ends) if cover.jumps else (low < ends)) & (ends < high)]
         cut = borders[np.abs(borders - mean).argmin()] if len(borders) else (low + high) / 2
         whole = bool(cover.integer[row, side])
         cut = math.floor(cut) if whole else float(cut)
         crossed: Ints = own[(starts < cut + whole) & (cut < ends)]
         if len(crossed):
             cover.cut(crossed, np.full(len(crossed), side), np.full((len(crossed), 1), float(cut)))
+        starts = cover.cells.lower[slice(*np.searchsorted(cover.cells.row, [row, row + 1])), side]
+        # After a jump, the next cell starts one float past the cut.
+        resume = cut + 1 if whole else float(starts[starts >= cut].min(initial=math.inf))
         halves = [
             Restriction(index, row, side, -math.inf, cut),
-            Restriction(index, row, side, cut + whole, math.inf),
+            Restriction(index, row, side, resume, math.inf),
         ]
         return halves if mean - low > high - mean else halves[::-1]
 

@@ -1,5 +1,6 @@
 """Which methods run on a problem, and in what order."""
 
+import math
 import time
 from dataclasses import replace
 
@@ -7,10 +8,15 @@ import numpy as np
 
 from emlopt.batch import Batch
 from emlopt.bounds.probe import Prober
-from emlopt.encode.neurons import Neurons, ReluEncoding
-from emlopt.search.cover import build_covers
+from emlopt.boxes.search import BoxSearch
+from emlopt.boxes.warm import is_ready
+from emlopt.boxes.wiring import wire
+from emlopt.encode.neurons import ReluEncoding
+from emlopt.graph.nodes import Trees
+from emlopt.search.covering import build_covers, is_collapsible
 from emlopt.search.decompose import decompose
 from emlopt.search.descent import descend
+from emlopt.search.graphs import Graphs
 from emlopt.search.tighten import tight_bounds
 from emlopt.solvers.backend import Backend
 from emlopt.solvers.links import with_linear_links
@@ -20,27 +26,39 @@ from emlopt.solvers.refine import Enclosure, refine_until_proven, relax
 
 # Tightening by LP may take this share of the time limit, and no more seconds than this.
 TIGHTENING_SHARE, TIGHTENING_SECONDS = 0.2, 20.0
-
-
-def is_collapsible(batch: Batch) -> bool:
-    return batch.dimension == 1 and bool(batch.nonlinear.all())
+MOST_UNITS = 6000
 
 
 def optimise(batches: list[Batch], backend: Backend, relu: ReluEncoding, proof: Proof) -> None:
     """Work on `proof` until it is finished, or until no method can add to it."""
     narrowed = proof.repairer.narrowed
     proof.raise_bound(narrowed.least_on_bounds())
-    covers, covered = build_covers(narrowed, [batch for batch in batches if is_collapsible(batch)])
-    program = replace(with_linear_links(narrowed, batches), products=narrowed.products[~covered])
-    enclosures: list[Enclosure] = []
-
-    wide = [batch for batch in batches if batch.nonlinear.any() and not is_collapsible(batch)]
-    if wide:
+    wide = [batch for batch in batches if batch.nonlinear.any() and not is_collapsible(batch, narrowed)]
+    if wide and not any(batch.graph.has(Trees) for batch in batches):
         descend(narrowed, batches, proof)
+        if relu == "bigm" and not narrowed.ordered_sets and not proof.finished:
+            _search_regions(batches, proof)
+    if not proof.finished:
+        _enclose(batches, wide, backend, relu, proof)
+
+
+def _search_regions(batches: list[Batch], proof: Proof) -> None:
+    repairer = proof.repairer
+    if repairer.stated.size + sum(len(batch) * batch.neurons for batch in batches) > MOST_UNITS:
+        return
+    if (wired := wire(repairer.stated, repairer.narrowed, batches)) and is_ready():
+        search = BoxSearch(wired, proof)
+        proof.methods.append("box search" if search.plan.by_box else "neuron search")
+        search.run(math.inf)
+
+
+def _enclose(batches: list[Batch], wide: list[Batch], backend: Backend, relu: ReluEncoding, proof: Proof) -> None:
+    narrowed = proof.repairer.narrowed
+    covers, covered = build_covers(narrowed, [batch for batch in batches if is_collapsible(batch, narrowed)])
+    program = replace(with_linear_links(narrowed, batches), products=narrowed.products[~covered])
     deadline = time.perf_counter() + min(TIGHTENING_SHARE * proof.limits.seconds_left, TIGHTENING_SECONDS)
-    for batch in wide:
-        bounds = tight_bounds(batch, narrowed.lower[batch.inputs], narrowed.upper[batch.inputs], deadline)
-        enclosures.append(Neurons(batch, bounds, relu))
+    bounded = [(b, tight_bounds(b, narrowed.lower[b.inputs], narrowed.upper[b.inputs], deadline)) for b in wide]
+    enclosures: list[Enclosure] = [Graphs(bounded, relu)]
     if len(program.products) and not backend.takes_products:
         enclosures += product_enclosures(program, Prober(narrowed, batches))
         program = replace(program, products=np.empty((0, 3), dtype=np.int64))

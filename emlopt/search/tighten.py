@@ -9,7 +9,8 @@ from scipy.sparse import csr_array, vstack
 from emlopt.batch import Batch
 from emlopt.bounds.linear import Interval, next_bounds, node_bounds
 from emlopt.encode.neurons import GraphWriter
-from emlopt.graph.nodes import Relu
+from emlopt.encode.splits import SplitBook
+from emlopt.graph.nodes import Relu, Trees
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.builder import Builder, box_program
 from emlopt.solvers.lp import WarmLp
@@ -32,7 +33,7 @@ def tight_bounds(batch: Batch, lower: Floats, upper: Floats, deadline: float) ->
         for node in graph.nodes
         if isinstance(node, Relu) and set(graph.nodes[node.parents[0]].parents) - {0}
     }
-    for row in range(len(batch) if deep else 0):
+    for row in range(len(batch) if deep and not graph.has(Trees) else 0):
         if time.perf_counter() > deadline:
             break
         only = slice(row, row + 1)
@@ -44,7 +45,7 @@ def tight_bounds(batch: Batch, lower: Floats, upper: Floats, deadline: float) ->
 
 def _by_lp(row: Batch, box: Interval, deep: set[int], deadline: float) -> list[Interval]:
     builder = Builder(box_program(box.lower[0], box.upper[0]))
-    writer = GraphWriter(builder, replace(row, inputs=np.arange(row.dimension)[None]))
+    writer = GraphWriter(builder, replace(row, inputs=np.arange(row.dimension)[None]), SplitBook())
     bounds: list[Interval] = []
     for index in range(len(row.graph.nodes)):
         bounds.append(next_bounds(row, box, bounds))

@@ -1,0 +1,218 @@
+"""One step of the search for each of a batch of regions: bound it, and close it or split it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from emlopt.boxes.blame import pass_to_decisions, symbol_blame
+from emlopt.boxes.circuit import PRODUCT, RELU, Circuit, true_cost
+from emlopt.boxes.forms import Forms, Region, relax
+from emlopt.boxes.region_lp import RegionLp, build, clip_by_reduced_costs, confine, read_decisions, tighten
+from emlopt.solvers.arrays import Bools, Floats
+from emlopt.solvers.branching import Goal, branch_and_bound, cutoff_for
+from emlopt.solvers.jit import compiled
+from emlopt.solvers.simplex import CUT_OFF, FAILED, INFEASIBLE, OPTIMAL, least_cost, set_cost, solve
+
+# A side this narrow, as a share of its ends, is not split again.
+_NARROWEST = 1e-11
+
+
+class Regions(NamedTuple):
+    """A `Region` on each line, with a lower bound on its cost."""
+
+    lower: Floats
+    upper: Floats
+    imposed: Bools
+    bound: Floats
+
+
+class Plan(NamedTuple):
+    # Split the decisions, and not the neurons.
+    by_box: bool
+    # A region with at most this many choices is searched on its LP, for at most this many nodes.
+    most_choices: int
+    most_nodes: int
+    tighten_decisions: bool
+    tightenings: int
+
+
+class Findings(NamedTuple):
+    # The best true solution, and the best LP solution of the last batch: the decisions, and then the cost.
+    solution: Floats
+    hint: Floats
+    # The least bound of any closed region, the number of children, and the work done.
+    tally: Floats
+    history: Floats
+
+
+@compiled
+def expand(
+    circuit: Circuit, forms: Forms, plan: Plan, goal: Goal, parents: Regions, children: Regions, found: Findings
+) -> int:
+    """Returns how many of the parents were dealt with before the room for children or the work allowed ran out."""
+    point = np.zeros(len(circuit.kind))
+    for i in range(len(parents.bound)):
+        if found.tally[2] <= 0 or 2 * found.tally[1] > len(children.bound):
+            return i
+        region = Region(parents.lower[i], parents.upper[i], parents.imposed[i])
+        closed = _expand_one(circuit, forms, plan, goal, region, parents.bound[i], children, found, point)
+        found.tally[0] = min(found.tally[0], closed)
+    return len(parents.bound)
+
+
+@compiled
+def _expand_one(
+    circuit: Circuit,
+    forms: Forms,
+    plan: Plan,
+    goal: Goal,
+    region: Region,
+    bound: float,
+    children: Regions,
+    found: Findings,
+    point: Floats,
+) -> float:
+    """Returns a bound on all of the region that is in no child."""
+    closed, rounds = math.inf, 0
+    while True:
+        cutoff = cutoff_for(goal, found.solution[-1])
+        found.tally[2] -= 4 * len(circuit.source)
+        symbols = relax(circuit, region, forms)
+        if symbols < 0:
+            return closed
+        bound = max(bound, region.lower[-1])
+        if bound >= cutoff:
+            return min(closed, bound)
+        lp = build(circuit, region, forms, symbols)
+        t = lp.tableau
+        cost = len(t.value) - 2
+        origin, unit = lp.origin[cost], lp.unit[cost]
+        status = solve(t, (cutoff - origin) / unit) if set_cost(t, cost, 1.0, cost, 0.0) else FAILED
+        found.tally[2] -= t.counts[2] * t.body.size
+        if status == INFEASIBLE:
+            return closed
+        if status != FAILED:
+            bound = max(bound, origin + unit * least_cost(t))
+        if status == OPTIMAL:
+            read_decisions(circuit, region, lp, t.value, point)
+            _keep_if_better(found.solution, point, true_cost(circuit, point))
+            _keep_if_better(found.hint, point, bound)
+            cutoff = cutoff_for(goal, found.solution[-1])
+        if status == CUT_OFF or bound >= cutoff:
+            return min(closed, bound)
+        pairs = 0
+        for k in range(len(lp.choices.second)):
+            pairs += int(lp.choices.second[k] >= 0)
+        exact = pairs == symbols - circuit.decisions
+        finish = status == OPTIMAL and exact and pairs <= plan.most_choices
+        if status != OPTIMAL or (finish and plan.by_box):
+            break
+        closed, neurons = min(closed, cutoff), rounds < plan.tightenings
+        clip_by_reduced_costs(circuit, region, lp, (cutoff - origin) / unit)
+        if neurons or plan.tighten_decisions:
+            found.tally[2] -= 10 * (pairs * neurons + circuit.decisions) * t.body.size
+            if not tighten(circuit, region, lp, (cutoff - origin) / unit, plan.tighten_decisions, neurons):
+                return closed
+        if not neurons:
+            break
+        rounds += 1
+
+    at, cut = _choose_split(circuit, region, forms, lp, symbols, plan.by_box)
+    if finish:
+        best = np.empty(len(t.value))
+        own_goal = Goal((found.solution[-1] - origin) / unit, origin / unit, goal.gap, goal.absolute_gap / unit)
+        size = t.body.size
+        stack, bounds, least, nodes = branch_and_bound(
+            t, lp.choices, own_goal, found.history, unit, plan.most_nodes, best
+        )
+        found.tally[2] -= 5 * nodes * size
+        if best[-1] < own_goal.incumbent:
+            read_decisions(circuit, region, lp, best, point)
+            _keep_if_better(found.solution, point, origin + unit * best[-1])
+        if not len(bounds):
+            return min(closed, max(bound, origin + unit * least))
+        if not plan.by_box and nodes > 1 and 2 * len(bounds) <= len(children.bound):
+            for level in range(len(bounds)):
+                child = _add_child(children, found, region, max(bound, origin + unit * bounds[level]))
+                _take_decided(circuit, child, lp, stack[level].lower, stack[level].upper)
+            return min(closed, max(bound, origin + unit * least))
+    volume = 1.0
+    for u in range(circuit.decisions):
+        if circuit.curved[u] and lp.unit[u] > 0:
+            volume *= (region.upper[u] - region.lower[u]) / (forms.span[u, 1] - forms.span[u, 0])
+    if plan.by_box and volume < (0.9 if at < 0 else 0.25):
+        # Clipping has done as much as a split would.
+        _add_child(children, found, region, bound)
+        return closed
+    if at < 0:
+        return min(closed, bound)
+    whole = at < circuit.decisions and circuit.integer[at]
+    left, right = _add_child(children, found, region, bound), _add_child(children, found, region, bound)
+    left.upper[at], right.lower[at] = (np.floor(cut), np.floor(cut) + 1) if whole else (cut, cut)
+    left.imposed[at] = right.imposed[at] = True
+    return closed
+
+
+@compiled
+def _keep_if_better(kept: Floats, point: Floats, cost: float) -> None:
+    if cost < kept[-1]:
+        for i in range(len(kept) - 1):
+            kept[i] = point[i]
+        kept[-1] = cost
+
+
+@compiled
+def _add_child(children: Regions, found: Findings, region: Region, bound: float) -> Region:
+    i = int(found.tally[1])
+    found.tally[1] += 1
+    children.bound[i] = bound
+    for u in range(len(region.lower)):
+        children.lower[i, u], children.upper[i, u] = region.lower[u], region.upper[u]
+        children.imposed[i, u] = region.imposed[u]
+    return Region(children.lower[i], children.upper[i], children.imposed[i])
+
+
+@compiled
+def _take_decided(circuit: Circuit, region: Region, lp: RegionLp, lower: Floats, upper: Floats) -> None:
+    """Impose on the region the choices that a node of its LP has made."""
+    for k in range(len(lp.choices.first)):
+        first, second, u = lp.choices.first[k], lp.choices.second[k], lp.choices.key[k]
+        if second < 0:
+            confine(circuit, region, lp, u, lower[first], upper[first])
+        elif upper[first] == 0:
+            region.upper[u], region.imposed[u] = 0.0, True
+        elif upper[second] == 0:
+            region.lower[u], region.imposed[u] = 0.0, True
+
+
+@compiled
+def _choose_split(
+    circuit: Circuit, region: Region, forms: Forms, lp: RegionLp, symbols: int, by_box: bool
+) -> tuple[int, float]:
+    """A unit and where to cut its argument, or -1 if no split can help."""
+    at, cut = -1, 0.0
+    for u in range(circuit.decisions):
+        x = lp.origin[u] + lp.unit[u] * lp.tableau.value[u]
+        if circuit.integer[u] and region.lower[u] < x < region.upper[u] and abs(x - np.rint(x)) > 1e-7:
+            at, cut = u, x
+            if not circuit.curved[u]:
+                return at, cut
+    blame, most = symbol_blame(circuit, region, forms, lp, symbols), 0.0
+    if by_box:
+        pass_to_decisions(circuit, forms, blame)
+    for s in range(circuit.decisions if by_box else symbols):
+        u = forms.owner[s]
+        if circuit.kind[u] == PRODUCT:
+            a, b = circuit.source[circuit.first[u]], circuit.source[circuit.first[u] + 1]
+            u = a if _share_left(circuit, region, a) >= _share_left(circuit, region, b) else b
+        low, high = region.lower[u], region.upper[u]
+        middle = 0.0 if circuit.kind[u] == RELU else (low + high) / 2
+        if blame[s] > most and high - low > _NARROWEST * max(abs(low), abs(high)) and low < middle < high:
+            at, cut, most = u, middle, blame[s]
+    return at, cut
+
+
+@compiled
+def _share_left(circuit: Circuit, region: Region, u: int) -> float:
+    return float((region.upper[u] - region.lower[u]) / max(circuit.width[u], 1e-100))

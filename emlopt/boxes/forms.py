@@ -1,0 +1,144 @@
+"""A circuit within one region, as affine forms over a few symbols.
+
+Each decision is a symbol, and so is each unit that is not linear in the region: the value of an unstable ReLU, or
+the distance of a curve or a product from its linear part. Bounds come from replacing each ReLU's symbol by a line
+above or below it, last first. Stable neurons cost nothing there, so a small box is bounded in microseconds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from emlopt.boxes.circuit import LINEAR, PRODUCT, RELU, Circuit
+from emlopt.graph.curves import LEVEL_BAND, band, extent
+from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.jit import vectorised
+
+
+class Region(NamedTuple):
+    """Bounds on each unit's argument. An `imposed` one does not follow from those before it, so it needs a row."""
+
+    lower: Floats
+    upper: Floats
+    imposed: Bools
+
+
+class Forms(NamedTuple):
+    """Unit u's argument is `constant[u] + terms[u, :length[u]] @ symbols`.
+
+    Its value is `slope[u]` times that, plus the symbol `symbol[u]` if that is not negative.
+    """
+
+    terms: Floats
+    constant: Floats
+    length: Ints
+    slope: Floats
+    symbol: Ints
+    # (units, 2): bounds on the value.
+    value: Floats
+    # For each symbol: its unit, and (symbols, 2) its bounds.
+    owner: Ints
+    span: Floats
+    scratch: Floats
+
+
+def blank_forms(circuit: Circuit) -> Forms:
+    units, symbols = len(circuit.kind), int((circuit.kind != LINEAR).sum())
+    return Forms(
+        np.zeros((units, symbols)),
+        np.zeros(units),
+        np.zeros(units, dtype=np.int64),
+        np.zeros(units),
+        np.arange(units),
+        np.zeros((units, 2)),
+        np.arange(symbols),
+        np.zeros((symbols, 2)),
+        np.zeros((2, symbols)),
+    )
+
+
+@vectorised
+def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
+    """Fill in the forms and narrow the region. Returns the number of symbols, or -1 if the region is empty."""
+    decisions, kind, first, source, weight, bias, _, _, slack, _, _, _ = circuit
+    terms, constant, length, slope, symbol, value, owner, span, scratch = forms
+    lower, upper, imposed = region
+    for unit in range(decisions):
+        value[unit, 0] = span[unit, 0] = lower[unit]
+        value[unit, 1] = span[unit, 1] = upper[unit]
+    symbols = decisions
+    for unit in range(decisions, len(kind)):
+        slope[unit], symbol[unit] = 1.0, -1
+        if kind[unit] == RELU and upper[unit] <= 0 and not imposed[unit]:
+            slope[unit] = value[unit, 0] = value[unit, 1] = 0.0
+            continue
+        for s in range(symbols):
+            terms[unit, s] = 0.0
+        low = high = offset = bias[unit]
+        used = 0
+        for k in range(first[unit], first[unit + 1]):
+            other, factor = source[k], weight[k]
+            if kind[unit] == PRODUCT:
+                partner = source[2 * first[unit] + 1 - k]
+                factor = (value[partner, 0] + value[partner, 1]) / 2
+            low += min(factor * value[other, 0], factor * value[other, 1])
+            high += max(factor * value[other, 0], factor * value[other, 1])
+            if symbol[other] >= 0:
+                terms[unit, symbol[other]] += factor
+                used = max(used, symbol[other] + 1)
+            factor *= slope[other]
+            if factor != 0:
+                offset += factor * constant[other]
+                used = max(used, length[other])
+                for s in range(length[other]):
+                    terms[unit, s] += factor * terms[other, s]
+        constant[unit], length[unit] = offset, used
+
+        least = most = 0.0
+        if kind[unit] == PRODUCT:
+            a, b = source[first[unit]], source[first[unit] + 1]
+            a0, a1, b0, b1 = value[a, 0], value[a, 1], value[b, 0], value[b, 1]
+            constant[unit] -= (a0 + a1) * (b0 + b1) / 4
+            most = (a1 - a0) * (b1 - b0) / 4
+            least = -most
+            lower[unit], upper[unit] = min(a0 * b0, a0 * b1, a1 * b0, a1 * b1), max(a0 * b0, a0 * b1, a1 * b0, a1 * b1)
+        elif kind[unit] != RELU or imposed[unit] or lower[unit] < 0:
+            for s in range(used):
+                scratch[0, s], scratch[1, s] = terms[unit, s], -terms[unit, s]
+            for side in range(2):
+                total = -offset if side else offset
+                for s in range(used - 1, -1, -1):
+                    factor, other = scratch[side, s], owner[s]
+                    if kind[other] != RELU:
+                        total += min(factor * span[s, 0], factor * span[s, 1])
+                        continue
+                    if factor < 0:
+                        factor *= upper[other] / (upper[other] - lower[other])
+                        total -= factor * lower[other]
+                    elif factor == 0 or upper[other] < -lower[other]:
+                        continue
+                    total += factor * constant[other]
+                    for r in range(length[other]):
+                        scratch[side, r] += factor * terms[other, r]
+                low, high = (low, min(high, -total)) if side else (max(low, total), high)
+            rounding = slack[unit] + 1e-13 * abs(offset)
+            if low > upper[unit] + rounding or high < lower[unit] - rounding:
+                return -1
+            imposed[unit] &= low < lower[unit] or high > upper[unit]
+            lower[unit] = min(max(lower[unit], low), upper[unit])
+            upper[unit] = max(min(upper[unit], high), lower[unit])
+
+        low, high = lower[unit], upper[unit]
+        if kind[unit] == RELU:
+            slope[unit], most = 1.0 if low >= 0 else 0.0, high if low < 0 < high else 0.0
+            low, high = max(low, 0.0), max(high, 0.0)
+        elif kind[unit] >= 0:
+            slope[unit], least, most = band(kind[unit], low, high)
+            low, high = extent(kind[unit], low, high)
+            if most - least > LEVEL_BAND * (high - low):
+                slope[unit], least, most = 0.0, low, high
+        value[unit, 0], value[unit, 1] = low, high
+        if least != 0 or most != 0:
+            symbol[unit], owner[symbols], span[symbols, 0], span[symbols, 1] = symbols, unit, least, most
+            symbols += 1
+    return symbols

@@ -1,0 +1,133 @@
+"""A program and its batches -> one circuit."""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+from scipy.sparse.csgraph import breadth_first_order
+
+from emlopt.batch import Batch
+from emlopt.boxes.circuit import DECISION, LINEAR, PRODUCT, RELU, Circuit
+from emlopt.boxes.order import causal_order
+from emlopt.encode.expressions import affine_expressions, input_expressions
+from emlopt.graph.curves import Curve
+from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
+from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.linear import Linear
+from emlopt.solvers.links import ProductLink
+from emlopt.solvers.program import Program
+from emlopt.solvers.propagate import propagate
+
+# Stands for an open side of a decision. Infinity times a zero weight would be NaN.
+OPEN = 1e40
+
+
+@dataclass(frozen=True, eq=False)
+class Wired:
+    circuit: Circuit
+    # The unit of each of the program's columns.
+    units: Ints
+
+
+class _Units:
+    """Units by number, in any order. The program's columns are the first numbers."""
+
+    def __init__(self, columns: int) -> None:
+        self.count = columns
+        self.groups: list[tuple[Ints, Ints, Ints, Linear]] = []
+
+    def define(self, numbers: Ints, kind: int | Ints, step: Ints | int, arguments: Linear) -> None:
+        self.groups.append((numbers, np.full(len(numbers), kind), np.full(len(numbers), step), arguments))
+
+    def add(self, kind: int | Ints, step: Ints | int, arguments: Linear) -> Ints:
+        numbers, self.count = self.count + np.arange(len(arguments)), self.count + len(arguments)
+        self.define(numbers, kind, step, arguments)
+        return numbers
+
+    def multiply(self, step: Ints, left: Ints, right: Ints) -> Linear:
+        kinds = np.where(left == right, int(Curve.square), PRODUCT)
+        return Linear.of(self.add(kinds, step, Linear.of(left) + Linear.of(right) * (left != right)))
+
+    def add_batch(self, batch: Batch, step: Ints) -> None:
+        values: list[Linear] = []
+        for node in batch.graph.nodes:
+            own = np.repeat(step, node.size)
+            match node:
+                case Input():
+                    values.append(input_expressions(batch))
+                case Affine():
+                    values.append(affine_expressions(node, values, len(batch)))
+                case Relu() | Smooth():
+                    kind = RELU if isinstance(node, Relu) else int(node.curve)
+                    values.append(Linear.of(self.add(kind, own, values[node.parents[0]])))
+                case Product():
+                    values.append(self.multiply(own, *(self.add(LINEAR, own, values[p]) for p in node.parents)))
+                case Trees():
+                    raise AssertionError("a circuit has no trees")
+                case _:
+                    assert_never(node)
+        self.define(batch.outputs.ravel(), LINEAR, np.repeat(step, batch.graph.output_size), values[-1])
+
+
+def wire(stated: Program, narrowed: Program, batches: list[Batch]) -> Wired | None:
+    """None if the problem is no function of decisions that each have a bound."""
+    order = causal_order(narrowed, [*batches, ProductLink(narrowed.products)])
+    if order is None:
+        return None
+    step, units = order.step, _Units(stated.size)
+    decisions = np.flatnonzero(step == 0)
+    lower, upper = (side[0, decisions] for side in propagate(narrowed, narrowed.lower[None], narrowed.upper[None]))
+    if (np.isinf(lower) & np.isinf(upper)).any():
+        return None
+    units.define(decisions, DECISION, 0, Linear.fixed(np.zeros(len(decisions))))
+    for batch in batches:
+        units.add_batch(batch, step[batch.outputs[:, 0]])
+    product, left, right = narrowed.products.T
+    units.define(product, LINEAR, step[product], units.multiply(step[product], left, right))
+    row, column = order.definitions.T
+    if len(row):
+        solved = Linear(stated.matrix[row], -stated.row_lower[row]) * (-1 / stated.matrix[row, column])
+        others = solved.matrix.tocoo()
+        others.data[others.col == column[others.row]] = 0.0
+        units.define(column, LINEAR, step[column], Linear(csr_array(others), solved.constant))
+    rows, last = np.delete(np.arange(len(stated.row_lower)), row), int(step.max()) + 1
+    constraints = units.add(LINEAR, last, Linear(stated.matrix[rows], np.zeros(len(rows))))
+    units.add(LINEAR, last, Linear(csr_array(stated.cost[None]), np.array([stated.offset])))
+
+    least, most = np.full(units.count, -np.inf), np.full(units.count, np.inf)
+    least[: stated.size], most[: stated.size] = stated.lower, stated.upper
+    least[decisions], most[decisions] = np.maximum(lower, -OPEN), np.minimum(upper, OPEN)
+    least[constraints], most[constraints] = stated.row_lower[rows], stated.row_upper[rows]
+    return _sorted(units, least, most, stated.integer)
+
+
+def _sorted(units: _Units, least: Floats, most: Floats, integer: Bools) -> Wired:
+    numbers, kind, step = (np.concatenate([group[i] for group in units.groups]) for i in range(3))
+    order = np.argsort(step, kind="stable")
+    numbers, kind, position = numbers[order], kind[order], np.argsort(numbers[order])
+    matrix = csr_array(vstack([arguments.widened(units.count) for *_, arguments in units.groups], format="csr"))[order]
+    matrix.eliminate_zeros()
+    bias = np.concatenate([arguments.constant for *_, arguments in units.groups])[order]
+    first, source = matrix.indptr.astype(np.int64), position[matrix.indices]
+    decisions, nonlinear = int((kind == DECISION).sum()), np.flatnonzero(kind >= RELU)
+    # One more vertex, which leads to every nonlinear unit.
+    edges = np.append(source, nonlinear)
+    needs = csr_array((np.ones(len(edges)), edges, np.append(first, len(edges))), (units.count + 1,) * 2)
+    curved = np.isin(np.arange(decisions), breadth_first_order(needs, units.count, return_predecessors=False))
+    unknown = np.zeros(units.count)
+    circuit = Circuit(
+        decisions,
+        kind,
+        first,
+        source,
+        matrix.data,
+        bias,
+        least[numbers],
+        most[numbers],
+        unknown,
+        unknown,
+        integer[numbers[:decisions]],
+        curved,
+    )
+    return Wired(circuit, position[: len(integer)])

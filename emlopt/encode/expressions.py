@@ -1,0 +1,22 @@
+"""The linear nodes of a batch as expressions over a program's columns, flat over rows and then entries."""
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array, kron
+
+from emlopt.batch import Batch
+from emlopt.graph.nodes import Affine
+from emlopt.solvers.linear import Linear
+
+
+def input_expressions(batch: Batch) -> Linear:
+    terms = Linear.of(batch.inputs[:, batch.term_decision]) * batch.coefficients.ravel()
+    targets = np.arange(len(batch))[:, None] * batch.graph.input_size + batch.term_position
+    return Linear.fixed(batch.offset) + terms.summed(targets.ravel(), batch.offset.size)
+
+
+def affine_expressions(node: Affine, values: list[Linear], rows: int) -> Linear:
+    total = Linear.fixed(np.tile(node.bias, rows))
+    for parent, weight in zip(node.parents, node.weights, strict=True):
+        each_row = csr_array(weight if rows == 1 else kron(eye_array(rows), csr_array(weight), format="csr"))
+        total += values[parent].mapped(each_row)
+    return total

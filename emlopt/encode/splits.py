@@ -1,0 +1,128 @@
+"""The binaries of trees' splits, shared by all trees that split the same column.
+
+Sorted by threshold, a column `x` in `[L, U]` has binaries `z[k] = 1` for `x <= t[k]`. With `t+` the first value
+past `t` that the column can take:
+
+    z[k] <= z[k + 1]
+    x <= U - sum (t[k + 1] - t[k]) z[k]            where t[K + 1] = U
+    x >= t+[K] - sum (t+[k] - t+[k - 1]) z[k]      where t+[0] = L
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
+from emlopt.solvers.builder import Builder, Names
+from emlopt.solvers.fences import RETREAT, Fences
+from emlopt.solvers.linear import Linear
+
+
+@dataclass(frozen=True, eq=False)
+class Thresholds:
+    column: Ints
+    # The last value on the left and the first on the right.
+    below: Floats
+    above: Floats
+    binary: Ints
+    names: Ints
+
+
+@dataclass(eq=False)
+class SplitBook:
+    """Collects the splits of every graph in one program, and then ties them to their columns.
+
+    `margin` keeps a column that share of its range away from each threshold, for solvers whose result is not repaired.
+    """
+
+    margin: float = 0.0
+    # The sides that a solution could not be moved onto, as (column, threshold, whether it is the right side).
+    retreated: set[tuple[int, float, bool]] = field(default_factory=set)
+    _parts: list[Thresholds] = field(default_factory=list)
+    # For the columns that stand for computed features: a function from a solution to their tangents there.
+    _features: list[tuple[Ints, Callable[[Floats], Linear]]] = field(default_factory=list)
+
+    def clear(self) -> None:
+        self._parts, self._features = [], []
+
+    def add(self, builder: Builder, column: Ints, below: Floats, above: Floats, names: Names) -> Linear:
+        """A binary for each of these distinct splits."""
+        known = builder.start[column]
+        binaries = builder.add_binaries(np.where(np.isnan(known), np.nan, known <= below), names)
+        self._parts.append(Thresholds(column, below, above, binaries.matrix.indices.astype(np.int64), names.indices))
+        return binaries
+
+    def add_features(self, columns: Ints, tangents: Callable[[Floats], Linear]) -> None:
+        self._features.append((columns, tangents))
+
+    def write(self, builder: Builder) -> None:
+        if not self._parts:
+            return
+        column, below, above, binary, indices = (
+            np.concatenate([getattr(part, name) for part in self._parts])
+            for name in ("column", "below", "above", "binary", "names")
+        )
+        order = np.lexsort((below, column))
+        column, below, above, binary, indices = column[order], below[order], above[order], binary[order], indices[order]
+        self._sorted = Thresholds(column, below, above, binary, indices)
+        first = run_starts(column)
+        last, owner = np.roll(first, -1), np.cumsum(first) - 1
+        low, high = builder.lower[column], builder.upper[column]
+        rows = np.column_stack([indices[:, 0], np.arange(len(column))])
+        z, inner = Linear.of(binary), np.flatnonzero(~last)
+        same = below[inner] == below[inner + 1]
+        builder.add_rows(
+            z[inner] - z[inner + 1], np.where(same, 0.0, -np.inf), 0.0, Names("splits_in_order", rows[inner])
+        )
+
+        below, above = self._with_margins(builder, first, last)
+        ends = np.where(last, high, np.roll(below, -1))
+        starts = np.where(first, low, np.roll(above, 1))
+        x, count = Linear.of(column[first]), int(first.sum())
+        falls, drops = (z * (ends - below)).summed(owner, count), (z * (above - starts)).summed(owner, count)
+        builder.add_rows(x + falls, -np.inf, high[first], Names("left_of_splits", rows[first]))
+        builder.add_rows(x + drops, above[last], np.inf, Names("right_of_splits", rows[first]))
+
+    def _with_margins(self, builder: Builder, first: Bools, last: Bools) -> tuple[Floats, Floats]:
+        column, below, above = self._sorted.column, self._sorted.below.copy(), self._sorted.above.copy()
+        low, high = builder.lower[column], builder.upper[column]
+        size = np.maximum(np.minimum(high - low, np.maximum(np.abs(below), 1.0)), np.abs(below))
+        if self.margin:
+            wanted = np.where(above - below < 0.5, self.margin * np.maximum(high - low, 1.0), 0.0)
+            distinct = np.flatnonzero(first | (below != np.roll(below, 1)))
+            own = np.searchsorted(distinct, np.arange(len(below)), side="right") - 1
+            before = np.where(first[distinct], low[distinct], np.roll(above[distinct], 1))[own]
+            after = np.where(np.roll(first[distinct], -1), high[distinct], np.roll(below[distinct], -1))[own]
+            return below - np.minimum(wanted, (below - before) / 2), above + np.minimum(wanted, (after - above) / 2)
+        for own_column, threshold, right in self.retreated:
+            at = (column == own_column) & (self._sorted.below == threshold)
+            (above if right else below)[at] += (RETREAT if right else -RETREAT) * size[at]
+        return below, above
+
+    def fences(self, x: Floats, host_size: int) -> list[Fences]:
+        """The cell that the binaries in `x` choose."""
+        if not self._parts:
+            return []
+        splits = self._sorted
+        left = x[splits.binary] > 0.5
+        columns, owner = np.unique(splits.column, return_inverse=True)
+        lower, upper, passed = (np.full(len(columns), end) for end in (-np.inf, np.inf, -np.inf))
+        np.maximum.at(lower, owner[~left], splits.above[~left])
+        np.maximum.at(passed, owner[~left], splits.below[~left])
+        np.minimum.at(upper, owner[left], splits.below[left])
+        expressions = Linear.of(np.minimum(columns, host_size - 1)) * (columns < host_size)
+        for own, tangents in self._features:
+            used = np.isin(own, columns)
+            expressions += tangents(x)[used].summed(np.searchsorted(columns, own[used]), len(columns))
+        # A feature that is a step function itself has no tangent, and follows the fences of its own steps.
+        kept = abs(expressions.matrix) @ np.ones(expressions.matrix.shape[1]) > 0
+
+        def retreat(under: Bools, over: Bools) -> bool:
+            count = len(self.retreated)
+            for broken, thresholds, right in ((under, passed, True), (over, upper, False)):
+                pairs = zip(columns[kept][broken].tolist(), thresholds[kept][broken].tolist(), strict=True)
+                self.retreated.update((column, threshold, right) for column, threshold in pairs)
+            return len(self.retreated) > count
+
+        return [Fences(expressions[kept], lower[kept], upper[kept], retreat)]

@@ -1,0 +1,151 @@
+"""Sums of trees as mixed-integer rows.
+
+Each leaf that the bounds leave reachable has a share `0 <= leaf <= 1`, and those of one tree sum to 1. For each split
+of a tree, with its shared binary `z` (see `splits`):
+
+    sum(leaves wholly on its left) <= z        sum(leaves wholly on its right) <= 1 - z
+
+That counts every such leaf of the tree, and not only those below the split's own node, which tightens the relaxation.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emlopt.bounds.linear import Interval
+from emlopt.encode.splits import SplitBook
+from emlopt.encode.thresholds import column_thresholds
+from emlopt.graph.forest import LEAF, reachable
+from emlopt.graph.nodes import Trees
+from emlopt.solvers.arrays import Bools, Floats, Ints, ranks
+from emlopt.solvers.builder import Builder, Names
+from emlopt.solvers.jit import compiled
+from emlopt.solvers.linear import Linear
+
+# The tight rows grow with the square of a tree's size, so a larger tree gets the plain ones.
+MOST_NODES_FOR_TIGHT_ROWS = 512
+
+
+def write_trees(
+    builder: Builder,
+    book: SplitBook,
+    node: Trees,
+    features: Linear,
+    bounds: Interval,
+    tangents: Callable[[Floats], Linear],
+    stem: str,
+) -> Linear:
+    """The outputs, flat over rows. `tangents` gives the features near a solution, over the user's own columns."""
+    forest, (rows, width) = node.forest, bounds.lower.shape
+    row, original, end = reachable(forest, np.ascontiguousarray(bounds.lower), np.ascontiguousarray(bounds.upper))
+    is_leaf = forest.feature[original] == LEAF
+    inner, tree = np.flatnonzero(~is_leaf), _tree_numbers(end)
+    lone = np.bincount(tree)[tree] == 1
+    leaves = np.flatnonzero(is_leaf & ~lone)
+    values = forest.leaf_values(node.size)
+
+    def total(shares: Linear, nodes: Ints) -> Linear:
+        entries = values[original[nodes]].tocoo()
+        where = row[nodes][entries.row] * node.size + entries.col, entries.row
+        return shares.mapped(csr_array((entries.data, where), (rows * node.size, len(nodes))))
+
+    constant = total(Linear.fixed(np.ones(lone.sum())), np.flatnonzero(lone))
+    if not len(inner):
+        return constant
+    feature = row[inner] * width + forest.feature[original[inner]]
+    used, position = np.unique(feature, return_inverse=True)
+    names = Names(f"{stem}_feature", np.column_stack(np.divmod(used, width)))
+    flat = Interval(bounds.lower.ravel()[used], bounds.upper.ravel()[used])
+    column, offset, factor, whole = _columns(builder, book, features[used], flat, lambda x: tangents(x)[used], names)
+
+    pairs, pair = np.unique(position + 1j * forest.threshold[original[inner]], return_inverse=True)
+    own = pairs.real.astype(np.int64)
+    below, above = column_thresholds(offset[own], factor[own], whole[own], pairs.imag.copy())
+    distinct, first, split = np.unique(column[own] + 1j * below, return_index=True, return_inverse=True)
+    split_names = Names(f"{stem}_left", np.column_stack([used[own[first]] // width, np.arange(len(first))]))
+    z = book.add(builder, column[own[first]], below[first], above[first], split_names)
+
+    node_split, flipped = np.full(len(end), -1), np.zeros(len(end), dtype=bool)
+    node_split[inner], flipped[inner] = split[pair], factor[position] < 0
+    line_node, line_side, starts, members = _leaves_beside(end, node_split, distinct.real.astype(np.int64), flipped)
+    sides = csr_array((np.ones(len(members)), np.searchsorted(leaves, members), starts), (len(line_node), len(leaves)))
+    allowed = z[node_split[line_node]] * np.where(line_side, -1.0, 1.0) + Linear.fixed(line_side.astype(float))
+    start = 1 - np.minimum(sides.T @ (1 - allowed.value(builder.start)), 1.0)
+    in_row = tree - tree[np.searchsorted(row, row)]
+    leaf_names = Names(f"{stem}_leaf", np.column_stack([row[leaves], in_row[leaves], ranks(tree[leaves])]))
+    shares = Linear.of(builder.add_columns(np.zeros(len(leaves)), np.ones(len(leaves)), leaf_names, start=start))
+    _, roots, owner = np.unique(tree[leaves], return_index=True, return_inverse=True)
+    builder.add_rows(
+        shares.summed(owner, len(roots)), 1.0, 1.0, Names(f"{stem}_one_leaf", leaf_names.indices[roots, :2])
+    )
+    side_names = Names(f"{stem}_side", np.column_stack([row[line_node], in_row[line_node], ranks(tree[line_node])]))
+    builder.at_most(shares.mapped(sides), allowed, side_names)
+    return constant + total(shares, leaves)
+
+
+def _columns(
+    builder: Builder,
+    book: SplitBook,
+    features: Linear,
+    bounds: Interval,
+    tangents: Callable[[Floats], Linear],
+    names: Names,
+) -> tuple[Ints, Floats, Floats, Bools]:
+    """Each feature as `offset + factor * column`, with a new column where need be, and whether that is whole."""
+    matrix = csr_array(features.matrix.copy())
+    matrix.eliminate_zeros()
+    padded = np.append(matrix.indices, 0)[matrix.indptr[:-1]].astype(np.int64)
+    single = (np.diff(matrix.indptr) == 1) & (padded < builder.base.size)
+    fractional = matrix.copy()
+    fractional.data = ((matrix.data % 1 != 0) | ~builder.integer[matrix.indices]).astype(float)
+    whole = np.where(single, builder.integer[padded], (fractional.sum(axis=1) == 0) & (features.constant % 1 == 0))
+    factor = np.where(single, np.append(matrix.data, 0.0)[matrix.indptr[:-1]], 1.0)
+    if not single.all():
+        computed = features[~single]
+        low, high = bounds.lower[~single], bounds.upper[~single]
+        padded[~single] = new = builder.add_columns(low, high, names[~single], start=computed.value(builder.start))
+        builder.equate(Linear.of(new), computed, names.called("value")[~single])
+        book.add_features(new, lambda x: tangents(x)[~single])
+    return padded, np.where(single, features.constant, 0.0), factor, whole
+
+
+@compiled
+def _tree_numbers(end: Ints) -> Ints:
+    numbers, root, count = np.empty(len(end), np.int64), 0, 0
+    while root < len(end):
+        for node in range(root, end[root]):
+            numbers[node] = count
+        root, count = end[root], count + 1
+    return numbers
+
+
+@compiled
+def _leaves_beside(end: Ints, split: Ints, column: Ints, flipped: Bools) -> tuple[Ints, Ints, Ints, Ints]:
+    """Lines of leaves: each has a node, a side of its split (1 for right), and a run of `members` from its start.
+
+    Splits are numbered by column and then threshold. A `flipped` node's left child is on the column's right.
+    """
+    nodes, sides, starts, members = [0][:0], [0][:0], [0], [0][:0]
+    taken, done_in, root = np.full(len(end), -1), np.full(len(column), -1), 0
+    while root < len(end):
+        tight = end[root] - root <= MOST_NODES_FOR_TIGHT_ROWS
+        for node in range(root, end[root]):
+            own = split[node]
+            if own < 0 or (tight and done_in[own] == root):
+                continue
+            done_in[own] = root
+            for side in range(2):
+                for other in range(root if tight else node, end[root] if tight else node + 1):
+                    theirs = split[other]
+                    if theirs >= 0 and column[theirs] == column[own] and (theirs >= own if side else theirs <= own):
+                        child = end[other + 1] if side != flipped[other] else other + 1
+                        for leaf in range(child, end[child]):
+                            if split[leaf] < 0 and taken[leaf] != len(nodes):
+                                taken[leaf] = len(nodes)
+                                members.append(leaf)
+                nodes.append(node)
+                sides.append(side)
+                starts.append(len(members))
+        root = end[root]
+    return np.array(nodes), np.array(sides), np.array(starts), np.array(members)

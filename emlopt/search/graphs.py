@@ -1,0 +1,54 @@
+"""The enclosure of batches by their nodes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from emlopt.batch import Batch
+from emlopt.bounds.linear import Interval
+from emlopt.encode.curves import CurveColumns
+from emlopt.encode.neurons import GraphWriter, ReluEncoding
+from emlopt.encode.splits import SplitBook
+from emlopt.graph.nodes import Product, Smooth
+from emlopt.search.cover import Cover
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.builder import Builder
+from emlopt.solvers.fences import Fences
+
+
+@dataclass(eq=False)
+class Graphs:
+    """It must be written first, so that its columns have the same numbers each time."""
+
+    batches: list[tuple[Batch, list[Interval]]]
+    relu: ReluEncoding
+    _book: SplitBook = field(default_factory=SplitBook)
+    _covers: list[Cover] = field(default_factory=list)
+
+    @property
+    def exact(self) -> bool:
+        return not any(batch.graph.has(Smooth, Product) for batch, _ in self.batches)
+
+    def write(self, builder: Builder) -> None:
+        self._host_size, curves = builder.base.size, []
+        self._book.clear()
+        for batch, bounds in self.batches:
+            writer = GraphWriter(builder, batch, self._book, self.relu)
+            writer.write_all(bounds)
+            curves += writer.curves
+        self._book.write(builder)
+        self._covers = self._covers or [_cover(builder, curve) for curve in curves]
+        for cover in self._covers:
+            cover.write(builder)
+
+    def refine(self, x: Floats | None, fractional: bool = False) -> bool:
+        return bool([cover for cover in self._covers if cover.refine(x, fractional)])
+
+    def fences(self, x: Floats) -> list[Fences]:
+        return self._book.fences(x, self._host_size)
+
+
+def _cover(builder: Builder, curve: CurveColumns) -> Cover:
+    count, width = len(curve.columns), (builder.upper - builder.lower)[curve.columns]
+    cells = curve.enclose(np.arange(count), curve.lower[:, None], curve.upper[:, None])
+    return Cover(curve.columns, np.empty((0, 2), dtype=np.int64), np.zeros((count, 1), dtype=bool), width, cells, curve)

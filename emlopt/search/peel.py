@@ -1,0 +1,96 @@
+"""Outputs that the search does not need.
+
+One that nothing constrains is dropped. One that is an increasing curve, and is only compared with constants, is
+replaced by the curve's argument, so that `P >= 0.8` costs no approximation. Both are computed after the solve.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emlopt.batch import Batch
+from emlopt.graph.curves import INCREASING, Curve, inverse
+from emlopt.graph.nodes import Affine, Graph, Smooth
+from emlopt.graph.tape import Tape
+from emlopt.graph.tensor import Symbolic, joined
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.program import Program
+
+
+def own_limits(program: Program) -> tuple[Floats, Floats]:
+    """The bounds of the columns, together with the rows that have only one."""
+    matrix, lower, upper = program.matrix, program.lower.copy(), program.upper.copy()
+    rows = np.flatnonzero(np.diff(matrix.indptr) == 1)
+    column, factor = matrix.indices[matrix.indptr[rows]], matrix.data[matrix.indptr[rows]]
+    low, high = program.row_lower[rows] / factor, program.row_upper[rows] / factor
+    np.maximum.at(lower, column, np.where(factor > 0, low, high))
+    np.minimum.at(upper, column, np.where(factor > 0, high, low))
+    return lower, upper
+
+
+def outer_curve(graph: Graph, output: int) -> tuple[int, int, float] | None:
+    """The node, its entry and the weight, if the output is a multiple of one increasing curve, plus a constant."""
+    last = graph.affine(len(graph.nodes) - 1)
+    lines = [(parent, csr_array(weight[[output]])) for parent, weight in zip(last.parents, last.weights, strict=True)]
+    terms = [
+        (p, int(entry), float(w)) for p, line in lines for entry, w in zip(line.indices, line.data, strict=True) if w
+    ]
+    node = graph.nodes[terms[0][0]] if len(terms) == 1 else None
+    return terms[0] if isinstance(node, Smooth) and node.curve in INCREASING else None
+
+
+def argument_limits(curve: Curve, weight: float, bias: float, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Where `lower <= bias + weight * curve(argument) <= upper`."""
+    low, high = (inverse(curve, (end - bias) / weight) for end in (lower, upper))
+    return (low, high) if weight > 0 else (high, low)
+
+
+def peel(program: Program, batches: list[Batch]) -> tuple[Program, list[Batch]]:
+    matrix, (lower, upper) = program.matrix, own_limits(program)
+    short = np.diff(matrix.indptr) == 1
+    shared = program.cost != 0
+    for columns in (matrix[~short].indices, program.products, *(b.inputs for b in batches)):
+        shared[columns] = True
+    for ordered in program.ordered_sets:
+        shared[ordered.columns] = True
+    new_lower, new_upper, moved = program.lower.copy(), program.upper.copy(), np.zeros(program.size, dtype=bool)
+    peeled = []
+    for batch in batches:
+        graph, kept, changed = batch.graph, [], False
+        last = graph.affine(len(graph.nodes) - 1)
+        for output, columns in enumerate(batch.outputs.T):
+            private = not shared[columns].any()
+            if private and np.isneginf(lower[columns]).all() and np.isposinf(upper[columns]).all():
+                changed = True
+            elif private and (outer := outer_curve(graph, output)):
+                node, entry, weight = graph.nodes[outer[0]], *outer[1:]
+                assert isinstance(node, Smooth)
+                limits = argument_limits(node.curve, weight, last.bias[output], lower[columns], upper[columns])
+                new_lower[columns], new_upper[columns] = _inset(*limits)
+                moved[columns] = changed = True
+                kept.append((output, graph.affine(node.parents[0]), entry))
+            else:
+                kept.append((output, last, output))
+        if kept:
+            peeled.append(_with_outputs(batch, kept) if changed else batch)
+    void = short & (abs(matrix) @ moved > 0)
+    row_lower, row_upper = np.where(void, -np.inf, program.row_lower), np.where(void, np.inf, program.row_upper)
+    return replace(program, lower=new_lower, upper=new_upper, row_lower=row_lower, row_upper=row_upper), peeled
+
+
+def _inset(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """A hair inside, so that the comparison holds after rounding. Crossed, if no argument will do."""
+    empty = (lower == np.inf) | (upper == -np.inf) | (lower > upper)
+    lower, upper = np.where(empty, 1.0, lower), np.where(empty, 0.0, upper)
+    hair = np.clip((upper - lower) / 2, 0.0, 1e-9)
+    return lower + hair, upper - hair
+
+
+def _with_outputs(batch: Batch, kept: list[tuple[int, Affine, int]]) -> Batch:
+    entries = [
+        Symbolic((node.size,), dict(zip(node.parents, node.weights, strict=True)), node.bias).taken(np.array([entry]))
+        for _, node, entry in kept
+    ]
+    graph = Tape.continuing(batch.graph).finish(joined(entries))
+    return replace(batch, graph=graph, outputs=batch.outputs[:, [output for output, _, _ in kept]])

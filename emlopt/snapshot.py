@@ -1,0 +1,101 @@
+"""A batch as rows that stand on their own, for a solver that will neither refine nor repair them."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+import numpy as np
+
+from emlopt.batch import Batch
+from emlopt.bounds.linear import Interval
+from emlopt.encode.cells import write_cells
+from emlopt.encode.curves import CurveColumns
+from emlopt.encode.neurons import GraphWriter, ReluEncoding
+from emlopt.encode.splits import SplitBook
+from emlopt.graph.curves import INCREASING, values_and_slopes
+from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
+from emlopt.search.collapse import collapse, is_piecewise_linear
+from emlopt.search.peel import argument_limits, outer_curve
+from emlopt.search.tighten import tight_bounds
+from emlopt.solvers.arrays import Bools, Floats, ranks
+from emlopt.solvers.builder import Builder, Names, box_program
+
+# Wider than the solvers' integrality tolerance, as a share of a feature's range.
+SPLIT_MARGIN = 2e-5
+# No slope of a curve that is not exp or a square is steeper.
+_STEEPEST = 1.13
+
+
+@dataclass(frozen=True)
+class Style:
+    relu: ReluEncoding = "bigm"
+    collapse: bool = False
+    tolerance: float = 1e-3
+
+
+def encode_alone(batch: Batch, box: Interval, integer: Bools, limits: Interval, style: Style) -> tuple[Builder, Floats]:
+    """Encode on fresh columns, the decisions and then the outputs, so that nothing but the box is assumed.
+
+    Pieces end where an output meets its `limits`. Also returns how far each output can be from the true one.
+    """
+    free = np.full(batch.outputs.size, np.inf)
+    program = box_program(np.append(box.lower, -free), np.append(box.upper, free))
+    builder = Builder(replace(program, integer=np.append(integer, np.zeros(len(free), dtype=bool))))
+    inputs = np.arange(batch.inputs.size).reshape(batch.inputs.shape)
+    outputs = inputs.size + np.arange(len(free)).reshape(batch.outputs.shape)
+    single = batch.dimension == 1 and batch.nonlinear.all() and np.isfinite(box.upper - box.lower).all()
+    if style.collapse and single and is_piecewise_linear(batch) and not batch.graph.has(Trees):
+        cells = collapse(batch, box, np.zeros(inputs.shape, dtype=bool))
+        names = Names("piece", np.column_stack([cells.row, ranks(cells.row)]))
+        write_cells(builder, cells, np.hstack([inputs, outputs]), names)
+        return builder, np.zeros(outputs.shape)
+    bounds, book = tight_bounds(batch, box.lower, box.upper, math.inf), SplitBook(SPLIT_MARGIN)
+    writer = GraphWriter(builder, replace(batch, inputs=inputs, outputs=outputs), book, style.relu)
+    writer.write_all(bounds)
+    book.write(builder)
+    own_errors = [np.zeros((len(batch), node.size)) for node in batch.graph.nodes]
+    for curve in writer.curves:
+        cells, worst = curve.chords(style.tolerance, _cuts(batch, curve, limits))
+        indices = np.column_stack([curve.names.indices[cells.row], ranks(cells.row)])
+        write_cells(builder, cells, curve.columns, Names(f"{curve.names.stem}_piece", indices))
+        own_errors[curve.node].ravel()[curve.entries] += worst
+    return builder, _carried(batch, bounds, own_errors) if writer.curves else own_errors[-1]
+
+
+def _cuts(batch: Batch, curve: CurveColumns, limits: Interval) -> Floats:
+    graph, cuts = batch.graph, [curve.lower]
+    row, entry = np.divmod(curve.entries, graph.nodes[curve.node].size)
+    for output in np.flatnonzero(np.isfinite([limits.lower, limits.upper]).any(axis=(0, 1))).tolist():
+        if (outer := outer_curve(graph, output)) and outer[0] == curve.node:
+            bias, own = graph.affine(len(graph.nodes) - 1).bias[output], limits[row]
+            ends = argument_limits(curve.curve, outer[2], bias, own.lower[:, output], own.upper[:, output])
+            cuts += [np.where(entry == outer[1], end, curve.lower) for end in ends]
+    return np.column_stack(cuts)
+
+
+def _carried(batch: Batch, bounds: list[Interval], errors: list[Floats]) -> Floats:
+    """The error of the outputs, from that of each node's own pieces."""
+    for index, node in enumerate(batch.graph.nodes):
+        match node:
+            case Input():
+                pass
+            case Affine():
+                for parent, weight in zip(node.parents, node.weights, strict=True):
+                    errors[index] += errors[parent] @ abs(weight).T
+            case Relu():
+                errors[index] = errors[node.parents[0]] * (bounds[index].upper > 0)
+            case Smooth():
+                before = bounds[node.parents[0]]
+                steepest_at = np.stack([before.upper, np.clip(0.0, before.lower, before.upper)])
+                slope = values_and_slopes(node.curve, steepest_at)[1].max(axis=0)
+                errors[index] += errors[node.parents[0]] * (slope if node.curve in INCREASING else _STEEPEST)
+            case Product():
+                left, right = (bounds[parent] for parent in node.parents)
+                errors[index] *= left.radius * right.radius
+                for parent, other in zip(node.parents, (right, left), strict=True):
+                    errors[index] += errors[parent] * (np.abs(other.middle) + other.radius)
+            case Trees():
+                errors[index] = errors[node.parents[0]].any(axis=1, keepdims=True) * 2 * bounds[index].radius
+            case _:
+                assert_never(node)
+    return errors[-1]
