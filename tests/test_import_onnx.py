@@ -6,6 +6,7 @@ import pickle
 import random
 import time
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import onnx
@@ -129,6 +130,12 @@ REFUSED = {
     "two base values": tree_classifier([0, 1], (0, 1), base_values=[0.5, 0.5]),
     "post_transform='SOFTMAX'": tree_classifier([0, 1], (0,), post_transform="SOFTMAX"),
     "classes in a softmax": single("Softmax", "x", shape=(1, 5000)),
+    "numbers in all": written(
+        " ".join(
+            f"{after} = LeakyRelu({before})" for before, after in pairwise(["x", *map("t{}".format, range(600)), "y"])
+        ),
+        shape=(1, 120),
+    ),
     "10,001 operators": graph_of([node("Neg", ["x"], [f"y{i}"]) for i in range(10_001)]),
 }
 

@@ -8,11 +8,12 @@ from emlopt.solvers.errors import EmloptError
 MAX_OPERATORS = 10_000
 MAX_TENSOR_ENTRIES = 2**23
 MAX_NEURONS = 2**20
+MAX_LAYERS = 3_000
 MAX_INPUTS = MAX_OUTPUTS = 2**16
 MAX_CLASSES = 128
 MAX_TREE_NODES = 2**22
 # Of all tensors and of the matrices between them, as the reader comes to hold them.
-MAX_HELD_NUMBERS = 2**26
+MAX_HELD_NUMBERS = 2**25
 
 
 class RefusalError(EmloptError):

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from emlopt.graph.curves import Curve, values_and_slopes
-from emlopt.graph.limits import MAX_HELD_NUMBERS, MAX_NEURONS, MAX_OPERATORS, RefusalError, require_at_most
+from emlopt.graph.limits import MAX_HELD_NUMBERS, MAX_LAYERS, MAX_NEURONS, RefusalError, require_at_most
 from emlopt.graph.nodes import Affine, Graph, Input, Node, Product, Relu, Smooth
 from emlopt.graph.tensor import Symbolic, Tensor, broadcast, common_shape, held_numbers, joined, scale, symbolic
 
@@ -45,7 +45,7 @@ class Tape:
         node = make(tuple(self._affine(symbolic(argument)) for argument in arguments))
         self._neurons += node.size
         require_at_most(self._neurons, MAX_NEURONS, "neurons")
-        require_at_most(len(self._nodes) // 2, MAX_OPERATORS, "layers")
+        require_at_most(len(self._nodes) // 2, MAX_LAYERS, "layers")
         self._nodes.append(node)
         return Symbolic.of_node(len(self._nodes) - 1, shape)
 

@@ -16,6 +16,8 @@ from emlopt.solvers.arrays import Floats, Ints
 Constant: TypeAlias = NDArray[Any]
 # Up to this many entries, the overhead of a sparse matrix outweighs its savings.
 _ALWAYS_DENSE = 2**14
+# Handling a matrix, however small, takes about as long as handling this many numbers.
+_MATRIX_OVERHEAD = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +157,7 @@ def joined(tensors: Sequence[Tensor]) -> Symbolic:
     shape = checked_shape([sum(part.size for part in parts)])
     _require_room(sum(map(held_numbers, parts)))
     widths = {node: weight.shape[1] for part in parts for node, weight in part.weights.items()}
-    _require_room(len(widths) * (shape[0] + 256 * len(parts)))
+    _require_room(len(widths) * (shape[0] + _MATRIX_OVERHEAD // 8 * len(parts)))
     weights: dict[int, Matrix] = {}
     for node, width in widths.items():
         blocks = [part.weights.get(node) for part in parts]
@@ -177,7 +179,7 @@ def joined(tensors: Sequence[Tensor]) -> Symbolic:
 def held_numbers(tensor: Tensor) -> int:
     weights = tensor.weights.values() if isinstance(tensor, Symbolic) else ()
     steps = tensor.trail.steps.size if isinstance(tensor, Symbolic) and tensor.trail else 0
-    return tensor.size + steps + sum(weight.size for weight in weights)
+    return tensor.size + steps + sum(weight.size + _MATRIX_OVERHEAD for weight in weights)
 
 
 def compact(matrix: Any) -> Matrix:
