@@ -5,7 +5,7 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -23,9 +23,8 @@ from emlopt.requirements import (
 )
 from emlopt.result import Result
 from emlopt.search.peel import peel
-from emlopt.search.strategy import optimise
+from emlopt.search.strategy import Method, Route, optimise
 from emlopt.solvers.arrays import Floats
-from emlopt.solvers.backend import Backend
 from emlopt.solvers.errors import InputError, SolverError
 from emlopt.solvers.products import oriented
 from emlopt.solvers.proof import Limits, Proof
@@ -39,6 +38,7 @@ def solve(
     time_limit: float | None = None,
     gap: float = 1e-4,
     *,
+    method: Method = "auto",
     relu: ReluEncoding = "bigm",
     threads: int | None = None,
     log: bool = False,
@@ -50,6 +50,7 @@ def solve(
         solver: "highs", "gurobi" or "scip".
         time_limit: Seconds for the whole call. The limit and Ctrl-C both keep the best solution so far.
         gap: The relative distance between objective and bound at which a solution counts as optimal.
+        method: "auto" chooses among emlopt's searches. "milp" gives the back-end the plain encoding and nothing else.
         relu: "bigm", or "sos1" on Gurobi and SCIP, which needs no bounds on the inputs.
         threads: The back-end's threads; by default its own choice.
         log: Print the back-end's log to stderr, in place of the progress line.
@@ -57,6 +58,8 @@ def solve(
     started = time.perf_counter()
     _require_valid_options(time_limit, gap, threads)
     require_known_encoding(relu)
+    if method not in get_args(Method):
+        raise InputError(f"There is no method {method!r}. Use method='auto' or method='milp'.")
     backend = get_backend(solver)
     predictors, host = active_predictors(model), Host()
     host.read(model)
@@ -67,7 +70,9 @@ def solve(
     with ExitStack() as stack:
         line = stack.enter_context(ProgressLine(sign)) if sys.stderr.isatty() and not log else None
         deadline = started + (math.inf if time_limit is None else time_limit)
-        proof = _prove(problem, backend, relu, Limits(gap, deadline, threads, log, line.update if line else None))
+        proof = _prove(
+            problem, Route(backend, relu, method), Limits(gap, deadline, threads, log, line.update if line else None)
+        )
 
     max_error = None
     solution = None if proof.unbounded else proof.best
@@ -88,21 +93,21 @@ def solve(
     )
 
 
-def _prove(problem: Problem, backend: Backend, relu: ReluEncoding, limits: Limits) -> Proof:
+def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
     stated, batches = peel(problem.program, problem.batches)
     if (stated.lower > stated.upper).any() or (stated.row_lower > stated.row_upper).any():
         return Proof(Repairer(stated, stated, batches), limits, bound=math.inf)
     narrowed = narrow(stated, batches, limits.seconds_left)
     decisions = np.concatenate([np.empty(0), *(batch.inputs.ravel() for batch in batches)])
     narrowed = oriented(narrowed, np.isin(np.arange(narrowed.size), decisions))
-    require_bounded_inputs(problem, narrowed, batches, relu)
-    require_bounded_factors(problem, narrowed, backend)
+    require_bounded_inputs(problem, narrowed, batches, route.relu)
+    require_bounded_factors(problem, narrowed, route.backend)
     proof = Proof(Repairer(stated, narrowed, batches), limits)
     with suppress(KeyboardInterrupt):
-        optimise(batches, backend, relu, proof)
+        optimise(batches, route, proof)
         if proof.best is None and not proof.finished:
             raise SolverError(
-                f"{backend.name} found no point that is true of the trained models within its tolerances. "
+                f"{route.backend.name} found no point that is true of the trained models within its tolerances. "
                 "Tighten the bounds of the inputs, or rescale variables whose ranges are very large."
             )
     return proof

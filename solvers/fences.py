@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from emlopt.solvers.arrays import Bools, Floats
+from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.backend import Status
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.lp import WarmLp
+from emlopt.solvers.program import Program
 from emlopt.solvers.repair import Repairer
 from emlopt.solvers.scaling import ranges, scale
 
@@ -39,47 +40,45 @@ class Fences:
 
 def enter(repairer: Repairer, x: Floats, all_fences: Sequence[Fences]) -> Floats:
     """A point near `x` within the fences, or as near to them as the constraints allow."""
-    stated, x = repairer.stated, x[: repairer.stated.size]
+    program, x = repairer.narrowed, x[: repairer.narrowed.size]
     if not all_fences:
         return x
     expressions = Linear.stacked([fences.expressions for fences in all_fences])
     lower, upper = (np.concatenate([getattr(f, side) for f in all_fences]) for side in ("lower", "upper"))
     matrix, plain = expressions.widened(len(x)), expressions.is_column()
-    x = np.clip(np.where(stated.integer, np.round(x), x), stated.lower, stated.upper)
-    size = np.maximum(np.minimum(ranges(repairer.narrowed), np.maximum(np.abs(x), 1.0)), np.abs(x))
-    margin = np.where(plain, COLUMN_MARGIN, ROW_MARGIN) * (abs(matrix) @ (size * ~stated.integer))
-    margin = np.minimum(margin, np.maximum(upper - lower, 0.0) / 2)
     columns = matrix.indices[matrix.indptr[:-1][plain]]
+    lower[plain] = np.where(lower[plain] > program.lower[columns], lower[plain], -np.inf)
+    upper[plain] = np.where(upper[plain] < program.upper[columns], upper[plain], np.inf)
+    x = np.where(program.integer, np.round(x), x)
+    np.maximum.at(x, columns, lower[plain])
+    np.minimum.at(x, columns, upper[plain])
+    x = np.clip(x, program.lower, program.upper)
+    size = np.maximum(np.minimum(ranges(program), 1.0), np.abs(x))
+    margin = np.where(plain, COLUMN_MARGIN, ROW_MARGIN) * (abs(matrix) @ (size * ~program.integer))
+    value = expressions.value(x)
+    pushes = np.where(value < lower + margin, margin, 0.0), np.where(value > upper - margin, -margin, 0.0)
+    if not any(push[~plain].any() or _blocked(program, x, columns, push[plain]) for push in pushes):
+        return x
 
-    def clipped(point: Floats, inset: Floats) -> Floats:
-        point = point.copy()
-        np.maximum.at(point, columns, (lower + inset)[plain])
-        np.minimum.at(point, columns, (upper - inset)[plain])
-        return np.clip(point, stated.lower, stated.upper)
-
-    # If the rows hold with room to spare, the point may stay right at the wall.
-    inside = clipped(x, margin)
-    activity, value = stated.matrix @ inside, expressions.value(inside)
-    rounding = 1e-13 * (abs(stated.matrix) @ np.abs(inside))
-    broken = np.maximum(stated.row_lower - activity, activity - stated.row_upper) > rounding
-    near = np.zeros(len(x))
-    near[matrix[np.minimum(value - lower, upper - value) <= 2 * margin].indices] = 1.0
-    if (
-        not (abs(stated.matrix) @ near)[broken].any()
-        and ((lower + margin <= value) & (value <= upper - margin))[~plain].all()
-    ):
-        return clipped(x, 0 * margin)
-
-    moved = _furthest_inside(repairer, clipped(x, 0 * margin), expressions, lower, upper, margin)
+    moved = _furthest_inside(repairer, x, expressions, lower, upper, np.clip((upper - lower) / 2, 0.0, margin))
     if moved is None:
-        return clipped(x, 0 * margin)
+        return x
     # The constraints hold such a column at a wall. They mean a round number or the threshold, not the LP's rounding.
-    for wall in (np.nextafter(lower[plain], -np.inf), upper[plain]):
-        held = np.abs(moved[columns] - wall) <= 1e-12 * size[columns]
+    walls = upper[plain], np.where(lower == upper, lower, np.nextafter(lower, -np.inf))[plain]
+    for wall in walls:
+        held = (np.abs(moved[columns] - wall) <= 1e-12 * size[columns]) & ~program.integer[columns]
         for column, threshold in zip(columns[held].tolist(), wall[held].tolist(), strict=True):
             short = round(threshold, 10 - math.ceil(math.log10(size[column] or 1.0)))
             moved[column] = short if abs(short - threshold) <= 1e-14 * size[column] else threshold
     return moved
+
+
+def _blocked(program: Program, x: Floats, columns: Ints, push: Floats) -> bool:
+    """Whether a row keeps the columns from moving this far off their walls. If none does, they may stay at them."""
+    step = np.bincount(columns, push, len(x))
+    activity, terms = program.matrix @ (x + step), abs(program.matrix)
+    broken = np.maximum(program.row_lower - activity, activity - program.row_upper) > 1e-13 * (terms @ np.abs(x))
+    return bool((terms @ np.abs(step))[broken].any())
 
 
 def _furthest_inside(

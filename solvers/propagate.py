@@ -3,6 +3,7 @@
 Bounds never cross: an empty box shrinks to a point, and finding it infeasible is left to the solver.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,21 @@ def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, F
         if not spreading and (sweep >= MOST_SWEEPS or not has_shrunk(lower, upper, old_lower, old_upper).any()):
             break
     return lower, upper
+
+
+def with_exact_pins(program: Program) -> Program:
+    """The program with the bounds from rows whose other columns are all fixed, with no allowance for rounding."""
+    lower, upper, count = program.lower.copy(), program.upper.copy(), -1
+    while count < (count := int((fixed := lower == upper).sum())):
+        free = csr_array(program.matrix.multiply(~fixed))
+        free.eliminate_zeros()
+        rows = np.flatnonzero(np.diff(free.indptr) == 1)
+        column, factor = free.indices[free.indptr[rows]], free.data[free.indptr[rows]]
+        rest = program.matrix[rows] @ np.where(fixed, lower, 0.0)
+        ends = np.sort([(side[rows] - rest) / factor for side in (program.row_lower, program.row_upper)], axis=0)
+        real = ~program.integer[column]
+        intersect(lower, upper, (column[real],), *ends[:, real])
+    return replace(program, lower=lower, upper=upper)
 
 
 def propagate_lines(program: Program, lower: Floats, upper: Floats) -> None:

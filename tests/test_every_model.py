@@ -3,6 +3,7 @@
 import booster_models
 import network_models
 import numpy as np
+import onnx
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
@@ -23,14 +24,14 @@ TABULAR = {
 
 def assert_extremes(m, predict_at_solution, sampled, tolerance=2e-5, **options):
     """The last output's minimum and maximum are true, and no sample beats them."""
-    output = list(m.model.output.values())[-1]
-    slack = tolerance * max(np.abs(sampled).max(), 1.0)
+    output = list(m.learned.output.values())[-1]
+    slack = tolerance * max(float(np.abs(sampled).max()), 1.0)
     for sign in (1, -1):
         m.del_component("goal")
         m.goal = pyo.Objective(expr=sign * output)
         result = emlopt.solve(m, time_limit=30, **options)
         assert result.status == "optimal"
-        assert values(m.model.output) == pytest.approx(np.ravel(predict_at_solution()), abs=slack)
+        assert values(m.learned.output) == pytest.approx(np.ravel(predict_at_solution()), abs=slack)
         assert result.bound <= (sign * sampled).min() + slack
         assert result.objective <= (sign * sampled).min() + slack + 1e-4 * abs(result.objective)
 
@@ -57,7 +58,7 @@ def tabular_case(name, free_numbers, free_category):
             frame.iloc[:, i].dropna().sample(SAMPLES, replace=True, random_state=0).array,
         )
     named = isinstance(table, pd.DataFrame) and load_model(model, len(row)).input_names
-    m.model = emlopt.Predictor(model, dict(zip(frame.columns, row, strict=True)) if named else row)
+    m.learned = emlopt.Predictor(model, dict(zip(frame.columns, row, strict=True)) if named else row)
 
     def outputs(rows):
         return np.reshape(predict(model, rows if isinstance(table, pd.DataFrame) else rows.to_numpy()), (len(rows), -1))
@@ -90,7 +91,7 @@ def network_case(model, width, free, predict):
     m.x = pyo.Var(np.linspace(0, width - 1, free).astype(int).tolist(), bounds=(-2, 2))
     samples[:, list(m.x)] = random.uniform(-2, 2, (SAMPLES, len(m.x)))
     row = [m.x[i] if i in m.x else float(samples[0, i]) for i in range(width)]
-    m.model = emlopt.Predictor(model, row)
+    m.learned = emlopt.Predictor(model, row)
     return m, lambda: predict(model, np.array([[pyo.value(entry) for entry in row]])), predict(model, samples)[:, -1]
 
 
@@ -116,4 +117,9 @@ OTHERS_FILES = {
 def test_other_peoples_files(name, data_dir):
     assert {path.stem for path in (data_dir / "onnx").glob("*.onnx")} == set(OTHERS_FILES)
     width = OTHERS_FILES[name]
-    assert_extremes(*network_case(str(data_dir / "onnx" / f"{name}.onnx"), width, min(width, 4), run))
+    path = str(data_dir / "onnx" / f"{name}.onnx")
+    standard = onnx.load(path)
+    # This file's kernels start with the number of channels, which onnxruntime refuses.
+    for kernel in (a for node in standard.graph.node for a in node.attribute if a.name == "kernel_shape"):
+        del kernel.ints[:-2]
+    assert_extremes(*network_case(path, width, min(width, 4), lambda _, points: run(standard, points)))

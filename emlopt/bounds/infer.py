@@ -8,12 +8,13 @@ from scipy.sparse import csr_array, vstack
 from emlopt.batch import Batch
 from emlopt.bounds.linear import Interval, output_bounds
 from emlopt.bounds.steps import close_flat_sides
+from emlopt.graph.nodes import Trees
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.links import linked_columns, with_linear_links
 from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
-from emlopt.solvers.propagate import has_shrunk, intersect, propagate
+from emlopt.solvers.propagate import has_shrunk, intersect, propagate, with_exact_pins
 from emlopt.solvers.scaling import scale
 
 MOST_ROUNDS = 4
@@ -23,6 +24,8 @@ MOST_TIGHTENED = 32
 
 def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
     """The program with implied bounds on the columns that take part in anything nonlinear."""
+    if any(batch.graph.has(Trees) for batch in batches):
+        program = with_exact_pins(program)
     narrowed = _narrow(program, batches, seconds)
     closed = close_flat_sides(narrowed, batches)
     return narrowed if closed is narrowed else _narrow(closed, batches, seconds)

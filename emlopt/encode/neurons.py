@@ -26,6 +26,7 @@ from emlopt.encode.splits import SplitBook
 from emlopt.encode.trees import write_trees
 from emlopt.graph.curves import Curve, bands, values_and_slopes
 from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
+from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.builder import Builder, Names
 from emlopt.solvers.linear import Linear
@@ -57,9 +58,7 @@ class GraphWriter:
                 case Product():
                     value = self._product(*((self.values[parent], bounds[parent]) for parent in node.parents))
                 case Trees():
-                    (parent,), stem = node.parents, self._stem("trees")
-                    near = partial(self._tangents, parent)
-                    value = write_trees(self.builder, self.book, node, self.values[parent], bounds[parent], near, stem)
+                    value = self._trees(node, bounds[node.parents[0]])
                 case _:
                     assert_never(node)
             self.values.append(value)
@@ -76,6 +75,11 @@ class GraphWriter:
 
     def _names(self, stem: str, count: int) -> Names:
         return Names(stem, np.column_stack(np.divmod(np.arange(count), count // len(self.batch))))
+
+    def _trees(self, node: Trees, bounds: Interval) -> Linear:
+        (parent,), plain = node.parents, plain_features(self.batch.graph, node)[1] != 0
+        near, stem = partial(self._tangents, parent), self._stem("trees")
+        return write_trees(self.builder, self.book, node, self.values[parent], plain, bounds, near, stem)
 
     def _tangents(self, index: int, x: Floats) -> Linear:
         graph = self.batch.graph.ending_at(index)

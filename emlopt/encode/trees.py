@@ -32,11 +32,16 @@ def write_trees(
     book: SplitBook,
     node: Trees,
     features: Linear,
+    plain: Bools,
     bounds: Interval,
     tangents: Callable[[Floats], Linear],
     stem: str,
 ) -> Linear:
-    """The outputs, flat over rows. `tangents` gives the features near a solution, over the user's own columns."""
+    """The outputs, flat over rows.
+
+    `plain` features are inputs, and so free of rounding. `tangents` gives all of them near a solution, over the
+    user's own columns.
+    """
     forest, (rows, width) = node.forest, bounds.lower.shape
     row, original, end = reachable(forest, np.ascontiguousarray(bounds.lower), np.ascontiguousarray(bounds.upper))
     is_leaf = forest.feature[original] == LEAF
@@ -57,7 +62,9 @@ def write_trees(
     used, position = np.unique(feature, return_inverse=True)
     names = Names(f"{stem}_feature", np.column_stack(np.divmod(used, width)))
     flat = Interval(bounds.lower.ravel()[used], bounds.upper.ravel()[used])
-    column, offset, factor, whole = _columns(builder, book, features[used], flat, lambda x: tangents(x)[used], names)
+    column, offset, factor, whole = _columns(
+        builder, book, features[used], plain[used % width], flat, lambda x: tangents(x)[used], names
+    )
 
     pairs, pair = np.unique(position + 1j * forest.threshold[original[inner]], return_inverse=True)
     own = pairs.real.astype(np.int64)
@@ -88,6 +95,7 @@ def _columns(
     builder: Builder,
     book: SplitBook,
     features: Linear,
+    plain: Bools,
     bounds: Interval,
     tangents: Callable[[Floats], Linear],
     names: Names,
@@ -96,7 +104,7 @@ def _columns(
     matrix = csr_array(features.matrix.copy())
     matrix.eliminate_zeros()
     padded = np.append(matrix.indices, 0)[matrix.indptr[:-1]].astype(np.int64)
-    single = (np.diff(matrix.indptr) == 1) & (padded < builder.base.size)
+    single = (np.diff(matrix.indptr) == 1) & plain
     fractional = matrix.copy()
     fractional.data = ((matrix.data % 1 != 0) | ~builder.integer[matrix.indices]).astype(float)
     whole = np.where(single, builder.integer[padded], (fractional.sum(axis=1) == 0) & (features.constant % 1 == 0))

@@ -11,7 +11,7 @@ from onnx import TensorProto, numpy_helper
 from emlopt.export.onnx_model import stored_tensors
 from emlopt.graph.curves import Curve, values_and_slopes
 from emlopt.graph.evaluate import evaluate, node_values
-from emlopt.graph.forest import extremes
+from emlopt.graph.forest import LEAF, extremes
 from emlopt.graph.nodes import Affine, Graph, Input, Product, Relu, Smooth, Trees
 from emlopt.graph.reader import read_onnx
 from emlopt.solvers.arrays import Floats, chunks
@@ -82,8 +82,9 @@ class Rounding:
                     error = errors[left] * values[right] + errors[right] * values[left] + noise * value
                 case Trees():
                     endless = np.full((1, self.graph.nodes[node.parents[0]].size), np.inf)
+                    trees = 2 * (node.forest.feature == LEAF).sum() - len(node.forest.feature)
                     sizes = node.forest._replace(weight=np.abs(node.forest.weight))
-                    error = noise * (extremes(sizes, node.size, -endless, endless)[1] + np.abs(value))
+                    error = noise * (extremes(sizes, node.size, -endless, endless)[1] + np.abs(value) * np.sqrt(trees))
                 case _:
                     assert_never(node)
             errors.append(error)

@@ -58,6 +58,8 @@ def _classes(estimator: Any) -> Any:
     classes = getattr(last, "classes_", None)
     binarizer = getattr(last, "_label_binarizer", getattr(last, "label_binarizer_", None))
     several_labels = getattr(binarizer, "y_type_", "").startswith("multilabel")
+    if package_of(type(last)) == "xgboost" and classes is not None and len(classes) == 2:
+        several_labels = '"num_target":"1"' not in last.get_booster().save_config()
     return None if classes is None or several_labels or np.ndim(classes[0]) else classes
 
 

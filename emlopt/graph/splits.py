@@ -39,6 +39,7 @@ def tree_sums(tape: Tape, features: Tensor, splits: Splits) -> Symbolic:
     left, right, missing = splits.left.copy(), splits.right.copy(), np.isnan(features.bias)
     decided = inner[missing[splits.feature[inner]]]
     left[decided] = right[decided] = np.where(splits.missing_left, left, right)[decided]
+    right = np.where(splits.threshold == np.inf, left, right)
 
     trail = features.trail or Trail.unknown(features.size)
     signs, steps = trail.ascending()

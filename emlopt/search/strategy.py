@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -29,17 +30,28 @@ TIGHTENING_SHARE, TIGHTENING_SECONDS = 0.2, 20.0
 MOST_UNITS = 6000
 
 
-def optimise(batches: list[Batch], backend: Backend, relu: ReluEncoding, proof: Proof) -> None:
+Method: TypeAlias = Literal["auto", "milp"]
+
+
+@dataclass(frozen=True)
+class Route:
+    backend: Backend
+    relu: ReluEncoding
+    method: Method
+
+
+def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
     """Work on `proof` until it is finished, or until no method can add to it."""
     narrowed = proof.repairer.narrowed
     proof.raise_bound(narrowed.least_on_bounds())
-    wide = [batch for batch in batches if batch.nonlinear.any() and not is_collapsible(batch, narrowed)]
-    if wide and not any(batch.graph.has(Trees) for batch in batches):
+    curved, plain = [batch for batch in batches if batch.nonlinear.any()], route.method == "milp"
+    wide = [batch for batch in curved if plain or not is_collapsible(batch, narrowed)]
+    if wide and not plain and not any(batch.graph.has(Trees) for batch in batches):
         descend(narrowed, batches, proof)
-        if relu == "bigm" and not narrowed.ordered_sets and not proof.finished:
+        if route.relu == "bigm" and not narrowed.ordered_sets and not proof.finished:
             _search_regions(batches, proof)
     if not proof.finished:
-        _enclose(batches, wide, backend, relu, proof)
+        _enclose(batches, wide, route, proof)
 
 
 def _search_regions(batches: list[Batch], proof: Proof) -> None:
@@ -52,9 +64,11 @@ def _search_regions(batches: list[Batch], proof: Proof) -> None:
         search.run(math.inf)
 
 
-def _enclose(batches: list[Batch], wide: list[Batch], backend: Backend, relu: ReluEncoding, proof: Proof) -> None:
-    narrowed = proof.repairer.narrowed
-    covers, covered = build_covers(narrowed, [batch for batch in batches if is_collapsible(batch, narrowed)])
+def _enclose(batches: list[Batch], wide: list[Batch], route: Route, proof: Proof) -> None:
+    narrowed, backend, relu = proof.repairer.narrowed, route.backend, route.relu
+    covers, covered = build_covers(
+        narrowed, [batch for batch in batches if batch.nonlinear.any() and batch not in wide]
+    )
     program = replace(with_linear_links(narrowed, batches), products=narrowed.products[~covered])
     deadline = time.perf_counter() + min(TIGHTENING_SHARE * proof.limits.seconds_left, TIGHTENING_SECONDS)
     bounded = [(b, tight_bounds(b, narrowed.lower[b.inputs], narrowed.upper[b.inputs], deadline)) for b in wide]
