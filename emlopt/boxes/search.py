@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -46,13 +47,19 @@ class BoxSearch:
     def run(self, deadline: float) -> None:
         """Work on the proof until no region is left, or until `deadline`. It can be called again."""
         proof, started = self.proof, time.perf_counter()
+        logged = started
         with ThreadPoolExecutor(len(self.workers)) as threads:
             while True:
                 self.incumbent = min(self.incumbent, proof.objective)
                 goal = Goal(self.incumbent, 0.0, 0.9 * proof.limits.gap, 0.9 * proof.absolute_gap)
                 self.closed = min(self.closed, self.pool.close(cutoff_for(goal, self.incumbent)))
                 proof.raise_bound(min(self.closed, self.pool.bound, proof.objective))
-                if proof.finished or not len(self.pool) or time.perf_counter() > deadline:
+                stop = proof.finished or not len(self.pool) or time.perf_counter() > deadline
+                if proof.limits.log and (stop or time.perf_counter() > logged + 1):
+                    logged = time.perf_counter()
+                    counts = f"{self.regions} regions searched, {len(self.pool)} open"
+                    print(f"{logged - started:7.2f} s  {counts}, gap {proof.gap:.3%}", file=sys.stderr)
+                if stop:
                     return
                 hands = self.pool.take(self._batch * len(self.workers), len(self.workers))
                 workers = self.workers[: len(hands)]

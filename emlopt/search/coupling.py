@@ -77,6 +77,7 @@ def _without_definitions(program: Program, block: Ints) -> tuple[Program, Linear
     loose, owned = (csr_array(program.matrix @ diags_array(mask * 1.0)) for mask in (outside, ~outside))
     lowest, highest = _block_span(owned, block)
     rows = np.flatnonzero((program.row_lower == program.row_upper) & (np.diff(loose.indptr) == 1) & (lowest == highest))
+    rows = rows[~program.integer[loose.indices[loose.indptr[rows]]]]
     defined, first = np.unique(loose.indices[loose.indptr[rows]].astype(np.int64), return_index=True)
     identity, rows = Linear.of(np.arange(size)), rows[first]
     if not len(rows):

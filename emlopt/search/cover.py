@@ -109,13 +109,12 @@ class Cover:
         )
         filled = (lower <= upper).all(axis=1)
         parent = parent[filled]
+        parts = _restricted(self.cells[parent], lower[filled], upper[filled])
         if self.function and len(parent):
-            parts = with_products(
-                self.function.enclose(self.cells.row[parent], lower[filled], upper[filled]), self.factors
-            )
-        else:
-            parts = _restricted(self.cells[parent], lower[filled], upper[filled])
-            parts = with_products(_first_columns(parts, self.columns.shape[1] - len(self.factors)), self.factors)
+            fresh = self.function.enclose(parts.row, parts.lower, parts.upper)
+            own = slice(None), slice(fresh.center.shape[1])
+            parts.center[own], parts.slope[own], parts.radius[own] = fresh.center, fresh.slope, fresh.radius
+        parts = with_products(_first_columns(parts, self.columns.shape[1] - len(self.factors)), self.factors)
         kept = np.delete(np.arange(len(self.cells)), chosen)
         source = np.append(kept, len(self.cells) + np.arange(len(parts)))
         self.cells = Cells.joined([self.cells, parts])[source[np.argsort(np.append(kept, parent), kind="stable")]]

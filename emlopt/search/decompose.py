@@ -7,10 +7,11 @@ early, the MILP that finishes the proof is small.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from emlopt.search.counting import with_count
 from emlopt.search.coupling import Coupling, couple
 from emlopt.search.cover import Cover
 from emlopt.search.master import Master, Mix
@@ -19,7 +20,8 @@ from emlopt.solvers.fences import enter
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
 
-MOST_NODES = 60
+# Exact cells make one small MILP, and others need many in turn, so this search stays longer with those.
+FIRST_NODES, NODES_IF_EXACT, NODES_IF_INEXACT = 4, 40, 600
 MOST_PRICINGS = 80
 
 
@@ -35,14 +37,33 @@ class Restriction:
 @dataclass(frozen=True)
 class Node:
     bound: float
-    restrictions: tuple[Restriction, ...]
+    restrictions: tuple[Restriction, ...] = ()
+    # Bounds on integer columns outside the covers: (column, lower, upper).
+    limits: tuple[tuple[int, float, float], ...] = ()
+
+    @property
+    def is_root(self) -> bool:
+        return not self.restrictions and not self.limits
 
 
 def decompose(relaxation: Program, covers: list[Cover], proof: Proof) -> None:
-    """Work on `proof`. `relaxation` is everything but the covers, and its integers are ignored."""
-    coupling = couple(relaxation, covers)
-    if coupling is not None:
-        BranchAndPrice(coupling, covers, proof).run(MOST_NODES)
+    """Work on `proof`. `relaxation` is everything but the covers."""
+    if (coupling := couple(relaxation, covers)) is None:
+        return
+    search = BranchAndPrice(coupling, covers, proof)
+    search.run(FIRST_NODES)
+    most_nodes = NODES_IF_EXACT if all(cover.exact for cover in covers) else NODES_IF_INEXACT
+    if search.first_split and search.blocks > 2 and covers[search.first_split[0]].dimension == 1 and not proof.finished:
+        index, jump = search.first_split
+        costs = search.master.priced(search.root_prices)[0][coupling.columns[index]]
+        counted, cover = with_count(relaxation, covers[index], costs, jump)
+        covers = [cover if i == index else replace(other) for i, other in enumerate(covers)]
+        if coupling := couple(counted, covers):
+            BranchAndPrice(coupling, covers, proof).run(most_nodes)
+        if not proof.finished:
+            search.drop_beaten_cells()
+    else:
+        search.run(most_nodes)
 
 
 class BranchAndPrice:
@@ -51,18 +72,26 @@ class BranchAndPrice:
         self.master = Master(coupling, proof.repairer.objective_range)
         self.blocks = sum(len(cover.columns) for cover in covers)
         self.root_prices = np.zeros(len(coupling.program.row_lower))
+        # The cover of the first row that was split, and how far apart its mixed points were.
+        self.first_split: tuple[int, float] | None = None
+        self._open, self._settled = [Node(-math.inf)], math.inf
 
     def run(self, most_nodes: int) -> None:
-        proof, stack, settled = self.proof, [Node(-math.inf, ())], math.inf
+        """Dive from the node with the best bound, again and again."""
+        proof, nodes = self.proof, self._open
         for _ in range(most_nodes):
-            node = stack.pop()
+            if not nodes or proof.finished:
+                return
+            node = nodes.pop()
             bound, mix = (node.bound, None) if self._is_beaten(node.bound) else self._price(node)
             children = [] if mix is None or self._is_beaten(bound) else self._branch(node, bound, mix)
-            stack += children
-            settled = settled if children else min(settled, bound)
-            proof.raise_bound(min([settled, proof.objective, *(waiting.bound for waiting in stack)]))
-            if not stack or proof.finished:
-                return
+            nodes += children
+            if not children:
+                self._settled = min(self._settled, bound)
+            least = min((waiting.bound for waiting in nodes), default=math.inf)
+            if not children or (proof.best is not None and bound > least + 0.3 * (proof.objective - least)):
+                nodes.sort(key=lambda waiting: -waiting.bound)
+            proof.raise_bound(min(self._settled, proof.objective, least))
 
     def _is_beaten(self, bound: float) -> bool:
         objective = self.proof.objective
@@ -74,16 +103,17 @@ class BranchAndPrice:
         """Generate points until the node's bound meets the master's value."""
         master, proof, bound = self.master, self.proof, node.bound
         mix, prices, precision = None, self.root_prices, math.inf
-        if node.restrictions:
-            columns = np.array([self.coupling.columns[r.cover][r.row, r.side] for r in node.restrictions])
-            master.confine(columns, *np.array([(r.lower, r.upper) for r in node.restrictions]).T)
+        if not node.is_root:
+            columns = np.array([self.coupling.columns[r.cover][r.row, r.side] for r in node.restrictions], dtype=int)
+            master.confine(columns, *np.reshape([(r.lower, r.upper) for r in node.restrictions], (-1, 2)).T)
+            master.limit(node.limits)
         for _ in range(MOST_PRICINGS):
             costs, outside = master.priced(prices)
             x = np.zeros(len(costs))
             picks = [self._pick(i, costs, node, precision, x) for i in range(len(self.covers))]
             if (lagrangian := outside + sum(least for least, _ in picks)) > bound:
                 bound = lagrangian
-                if not node.restrictions:
+                if node.is_root:
                     self.root_prices = prices
                     proof.raise_bound(bound)
             if self._is_beaten(bound):
@@ -146,17 +176,29 @@ class BranchAndPrice:
             truth = cover.values(chosen, np.clip(points, cover.cells.lower[chosen], cover.cells.upper[chosen]))
             errors.append((np.abs(truth - x[columns]) * importance[columns]).sum(axis=1))
         allowance = proof.allowance(mix.objective)
+        loose = self.master.loose[program.integer[self.master.loose]]
+        fraction = np.abs(x[loose] - np.round(x[loose]))
+        # The user's integers must be whole in a solution, and a count need not be.
+        whole = bool(fraction[loose < proof.repairer.stated.size].max(initial=0.0) <= 1e-6)
         true_enough = sum(error.sum() for error in errors) <= 0.1 * allowance
-        if true_enough or not node.restrictions:
+        if (true_enough and whole) or node.is_root:
             before = proof.objective
             proof.offer(enter(proof.repairer, self.coupling.original.value(x), fences))
             if proof.objective < before and not proof.closed:
-                self._drop_beaten_cells()
-        if true_enough or self._is_beaten(bound):
+                self.drop_beaten_cells()
+        if self._is_beaten(bound):
+            return []
+        if fraction.max(initial=0.0) > 1e-6:
+            column = int(loose[(fraction > 1e-6).argmax()])
+            sides = [(column, -math.inf, float(np.floor(x[column]))), (column, float(np.ceil(x[column])), math.inf)]
+            return [
+                Node(bound, node.restrictions, (*node.limits, s)) for s in sides[:: 1 if x[column] % 1 > 0.5 else -1]
+            ]
+        if true_enough:
             return []
         index = int(np.argmax([error.max() for error in errors]))
         halves = self._halves(index, int(errors[index].argmax()), mix, x)
-        return [Node(bound, (*node.restrictions, half)) for half in halves]
+        return [Node(bound, (*node.restrictions, half), node.limits) for half in halves]
 
     def _halves(self, index: int, row: int, mix: Mix, x: Floats) -> list[Restriction]:
         """Two restrictions that part the row's mixed points, the one with the heavier point last."""
@@ -167,6 +209,7 @@ class BranchAndPrice:
         low, high, mean = low[side], high[side], x[decisions[side]]
         if low == high:
             return []
+        self.first_split = self.first_split or (index, float(high - low))
         own = np.arange(*np.searchsorted(cover.cells.row, [row, row + 1]))
         starts, ends = cover.cells.lower[own, side], cover.cells.upper[own, side]
         borders = ends[((low <= ends) if cover.jumps else (low < ends)) & (ends < high)]
@@ -185,8 +228,9 @@ class BranchAndPrice:
         ]
         return halves if mean - low > high - mean else halves[::-1]
 
-    def _drop_beaten_cells(self) -> None:
+    def drop_beaten_cells(self) -> None:
         proof = self.proof
+        self.master.limit(())
         costs, bound = self.master.priced(self.root_prices)
         excesses = []
         for cover, columns in zip(self.covers, self.coupling.columns, strict=True):

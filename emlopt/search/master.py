@@ -41,6 +41,7 @@ class Master:
         self.bundle = coupling.block[self.owned] % self.bundles
         used = (program.cost != 0) | np.isin(np.arange(program.size), program.matrix.indices)
         self.loose = np.flatnonzero(used & (coupling.block < 0))
+        self._lower, self._upper = program.lower[self.loose], program.upper[self.loose]
         self.slacks = len(self.loose) + np.arange(2 * rows)
         self.proposals: list[Floats] = []
         # For each LP column that holds a point: its proposal and its bundle.
@@ -87,6 +88,14 @@ class Master:
         points = len(self.loose) + len(self.slacks) + np.arange(len(self.source))
         self.lp.set_bounds(points, np.zeros(len(points)), np.where(outside.any(axis=1), 0.0, np.inf))
 
+    def limit(self, limits: tuple[tuple[int, float, float], ...]) -> None:
+        """Hold loose columns to these bounds, in place of the last ones."""
+        lower, upper = self.program.lower.copy(), self.program.upper.copy()
+        for column, low, high in limits:
+            lower[column], upper[column] = max(lower[column], low), min(upper[column], high)
+        self._lower, self._upper = lower[self.loose], upper[self.loose]
+        self.lp.set_bounds(np.arange(len(self.loose)), self._lower, self._upper)
+
     def raise_penalty(self) -> bool:
         """Make breaking a row dearer, unless it is as dear as an LP can bear."""
         if self.penalty >= PENALTY**2:
@@ -119,7 +128,7 @@ class Master:
         """The cost of every column at these prices, and the part of the Lagrangian bound outside the blocks."""
         program, loose = self.program, self.loose
         costs = program.cost - self._transposed @ prices
-        ends = np.where(costs[loose] > 0, program.lower[loose], program.upper[loose])
+        ends = np.where(costs[loose] > 0, self._lower, self._upper)
         # On a column with an open side, a cost within the LP's tolerance is zero.
         negligible = np.isinf(ends) & (
             np.abs(costs[loose]) <= 1e-9 * (self.cost_unit + np.abs(prices).max(initial=0.0))
