@@ -7,6 +7,7 @@ from emlopt.solvers.errors import EmloptError, InputError, MissingExtraError, So
 
 if TYPE_CHECKING:
     from emlopt.formulation import formulate
+    from emlopt.inspection import inspect
     from emlopt.predictor import NeuralNetwork, Predictor
     from emlopt.result import Result
     from emlopt.solvers.backend import Status
@@ -23,6 +24,7 @@ __all__ = [
     "Status",
     "UnsupportedError",
     "formulate",
+    "inspect",
     "solve",
 ]
 
@@ -33,6 +35,7 @@ _HOMES = {
     "Result": "result",
     "Status": "solvers.backend",
     "formulate": "formulation",
+    "inspect": "inspection",
     "solve": "solving",
 }
 

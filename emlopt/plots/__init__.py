@@ -1,0 +1,1 @@
+"""Figures, made with the Figure API of matplotlib so that no global state changes."""
