@@ -28,7 +28,7 @@ def main(arguments: list[str] | None = None) -> int:
     names = dict.fromkeys(name for chosen in options.names for name in FAMILIES.get(chosen, [chosen]))
     records = []
     for name in names:
-        for tool in (SUBJECT, *CASES[name].peers):
+        for tool in (SUBJECT, CASES[name].baseline):
             if tool in options.tools:
                 records.append(run(name, options.set, tool, budget, options.reuse))
                 print(f"{name}, {tool}: {time_taken(records[-1], budget.seconds)}", file=sys.stderr)

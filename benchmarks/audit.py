@@ -9,6 +9,7 @@ import pyomo.environ as pyo
 
 from benchmarks.instance import Host
 from benchmarks.record import Record
+from benchmarks.training import predict
 
 # Relative. Solvers' feasibility tolerances of 1e-6 grow on their way through a network.
 TOLERANCE = 1e-5
@@ -17,7 +18,7 @@ TOLERANCE = 1e-5
 def reevaluate(trained: Any, solved: Host, blank: Host) -> tuple[float, float]:
     """The true objective and worst relative violation of a solution, in a host that no tool has touched."""
     inputs = np.array([[pyo.value(entry) for entry in row.inputs] for row in solved.rows])
-    predictions = trained.predict(inputs).reshape(len(inputs), -1)
+    predictions = predict(trained, inputs)
     variables = list(blank.model.component_data_objects(pyo.Var))
     for variable in variables:
         twin = solved.model.component(variable.parent_component().name)[variable.index()]

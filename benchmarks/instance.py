@@ -45,7 +45,17 @@ VARIANTS = {variant.name: variant for variant in (Variant("report", 0, 1.0), Var
 
 @dataclass(frozen=True)
 class Case:
-    """An instance that is not trained yet, and the tools that emlopt is compared with on it."""
+    """An instance that is not trained yet.
+
+    Attributes:
+        baseline: The peer that the family's target refers to; with None, no peer runs.
+        limit: Seconds for each tool.
+    """
 
     make: Callable[[Variant], Instance]
-    peers: tuple[str, ...]
+    baseline: str | None = "omlt-highs"
+    limit: float = 60.0
+
+
+class MissingDataError(Exception):
+    """The instance needs third-party data that is not here."""

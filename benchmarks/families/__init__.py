@@ -1,10 +1,21 @@
 """The families of instances. A family is one function that returns its cases by name."""
 
+from benchmarks.families.chain import chain
+from benchmarks.families.coupled import coupled
 from benchmarks.families.many_inputs import many_inputs
 from benchmarks.families.pricing import catalogue, price_x_sales
+from benchmarks.families.single_row import few_inputs, trees
 from benchmarks.instance import VARIANTS, Instance
 
-FAMILIES = {"catalogue": catalogue(), "many-inputs": many_inputs(), "price-x-sales": price_x_sales()}
+FAMILIES = {
+    "few-inputs": few_inputs(),
+    "many-inputs": many_inputs(),
+    "trees": trees(),
+    "catalogue": catalogue(),
+    "coupled": coupled(),
+    "chain": chain(),
+    "price-x-sales": price_x_sales(),
+}
 CASES = {name: case for cases in FAMILIES.values() for name, case in cases.items()}
 
 

@@ -2,30 +2,48 @@
 
 The size of the box sets the difficulty, and the peer alone chose it: each radius is the first of
 0.02 x 1.25^k (digits) or 0.2 x 1.25^k (diabetes) at which OMLT on HiGHS needed 10 s or more.
+`python -m benchmarks.calibrate` applies that rule.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from scipy.ndimage import zoom
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.preprocessing import scale
 
 from benchmarks.instance import Case, Host, Instance, Row, Variant
-from benchmarks.training import Floats, train_network
+from benchmarks.training import Floats, predict, train_convolutions, train_network
+
+GROWTH = 1.25
+PEER_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Boxed:
+    """An instance for any radius, the first radius that the rule tries, and the one it chose for each set."""
+
+    make: Callable[[float, Variant], Instance]
+    first: float
+    report: float
+    tuning: float
+
+    def __call__(self, variant: Variant) -> Instance:
+        return self.make(getattr(self, variant.name), variant)
 
 
 def many_inputs() -> dict[str, Case]:
     return {
-        "many-inputs-10": _case(_diabetes, report=0.2, tuning=0.2),
-        "many-inputs-64a": _case(partial(_digits, 0), report=0.0763, tuning=0.0763),
-        "many-inputs-64b": _case(partial(_digits, 1), report=0.0954, tuning=0.0954),
+        "many-inputs-10": Case(Boxed(_diabetes, 0.2, report=0.2, tuning=0.2)),
+        "many-inputs-64a": Case(Boxed(partial(_dense, 8, 50, 0), 0.02, report=0.0763, tuning=0.0763)),
+        "many-inputs-64b": Case(Boxed(partial(_dense, 8, 50, 1), 0.02, report=0.0954, tuning=0.0954)),
+        "many-inputs-784": Case(Boxed(partial(_dense, 28, 32, 2), 0.02, report=0.0763, tuning=0.0763)),
+        "many-inputs-conv": Case(Boxed(partial(_convolutional, 3), 0.02, report=0.0488, tuning=0.0488)),
     }
-
-
-def _case(make: Callable[[float, Variant], Instance], **radius: float) -> Case:
-    return Case(lambda variant: make(radius[variant.name], variant), ("omlt-highs",))
 
 
 def _diabetes(radius: float, variant: Variant) -> Instance:
@@ -38,16 +56,33 @@ def _diabetes(radius: float, variant: Variant) -> Instance:
     return Instance(f"2x{width}, 10 inputs, diabetes", network, host)
 
 
-def _digits(image: int, radius: float, variant: Variant) -> Instance:
+def _digits(side: int) -> tuple[Floats, Floats]:
+    """The 8x8 digits, enlarged to `side` and flat, and their labels one-hot."""
+    digits = load_digits()
+    images = zoom(digits.images / 16, (1, side / 8, side / 8), order=1)
+    return images.reshape(len(images), -1), np.eye(10)[digits.target]
+
+
+def _dense(side: int, nominal_width: int, image: int, radius: float, variant: Variant) -> Instance:
+    pixels, labels = _digits(side)
+    width = variant.size(nominal_width)
+    network = train_network(pixels, labels, (width, width), variant.seed)
+    return _confusion(f"2x{width}", network, pixels[image], radius)
+
+
+def _convolutional(image: int, radius: float, variant: Variant) -> Instance:
+    pixels, labels = _digits(14)
+    channels, width = (variant.size(8), variant.size(12)), variant.size(32)
+    network = train_convolutions(pixels.reshape(-1, 1, 14, 14), labels, channels, width, variant.seed)
+    size = f"2 convolutions, {36 * channels[0] + 9 * channels[1] + width} ReLUs"
+    return _confusion(size, network, pixels[image], radius)
+
+
+def _confusion(size: str, network: Any, centre: Floats, radius: float) -> Instance:
     """The most that the second-best digit's score can exceed the best's when each pixel moves by `radius`."""
-    pixels, labels = load_digits(return_X_y=True)
-    pixels, one_hot, width = pixels / 16, np.eye(10), variant.size(50)
-    network = train_network(pixels, one_hot[labels], (width, width), variant.seed)
-    centre = pixels[image]
-    second, best = network.predict([centre])[0].argsort()[-2:]
+    second, best = np.eye(10)[predict(network, centre[None])[0].argsort()[-2:]]
     lower, upper = np.clip([centre - radius, centre + radius], 0, 1)
-    host = partial(_host, lower, upper, one_hot[second] - one_hot[best])
-    return Instance(f"2x{width}, 64 inputs, digits", network, host)
+    return Instance(f"{size}, {len(centre)} inputs, digits", network, partial(_host, lower, upper, second - best))
 
 
 def _host(lower: Floats, upper: Floats, weights: Floats) -> Host:
