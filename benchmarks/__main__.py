@@ -1,77 +1,101 @@
 """Time emlopt and its peers from trained model to proven optimum, and print Markdown tables.
 
-The exit code is 1 if a tool fails, a solution is untrue of the trained model, or it beats a proven bound.
+The exit code is 1 if a solution of emlopt is untrue of the trained model, a true solution beats a bound of emlopt, or
+a tool that a target refers to fails. A peer's untrue solution is only reported.
 """
 
 import argparse
-import json
-import os
-import platform
 import sys
-from dataclasses import asdict
-from importlib.metadata import distributions
 from pathlib import Path
 
 from benchmarks.audit import disagreements
 from benchmarks.families import CASES, FAMILIES
-from benchmarks.instance import VARIANTS
+from benchmarks.instance import VARIANTS, Case
 from benchmarks.report import markdown, time_taken
+from benchmarks.results import Results
 from benchmarks.runner import run
-from benchmarks.tools import GAP, SUBJECT, TOOLS, Budget
-
-PACKAGES = {"emlopt", "highspy", "numpy", "omlt", "pyomo", "pyscipopt", "scikit-learn"}
+from benchmarks.tools import GUROBI_ML, OURS, SCIP_ML, SUBJECT, TOOLS, Budget
 
 
 def main(arguments: list[str] | None = None) -> int:
-    options = _parse(arguments)
-    budget = Budget(options.limit, options.threads)
-    names = dict.fromkeys(name for chosen in options.names for name in FAMILIES.get(chosen, [chosen]))
-    records = []
-    for name in names:
-        for tool in (SUBJECT, CASES[name].baseline):
-            if tool in options.tools:
-                records.append(run(name, options.set, tool, budget, options.reuse))
-                print(f"{name}, {tool}: {time_taken(records[-1], budget.seconds)}", file=sys.stderr)
-    setup = {
-        "set": options.set,
-        "gap": GAP,
-        "limit": budget.seconds,
-        "threads": budget.threads,
-        "machine": f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores",
-        "python": platform.python_version(),
-        **dict(sorted((d.name.lower(), d.version) for d in distributions() if d.name.lower() in PACKAGES)),
-    }
-    print(", ".join(f"{key} {value}" for key, value in setup.items()), end="\n\n")
-    print(markdown(records, budget.seconds))
-    if options.json:
-        results = {"setup": setup, "records": [asdict(record) for record in records]}
-        options.json.write_text(json.dumps(results, indent=1) + "\n")
-    return int(any(disagreements(records)))
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    _check(parser, options)
+    if options.from_json:
+        results = _read(parser, options.from_json)
+    else:
+        results = Results.start(options.set, options.threads)
+        if options.resume and options.json.exists():
+            earlier = _read(parser, options.json)
+            if changed := [key for key, value in results.setup.items() if earlier.setup.get(key) != value]:
+                parser.error(f"{options.json} was run with another {changed[0]}. Match it, or give a new file.")
+            results = earlier
+        _measure(results, options)
+    records = list(results.records.values())
+    print(", ".join(f"{key} {value}" for key, value in results.setup.items()), end="\n\n")
+    print(markdown(records))
+    if options.plot:
+        from benchmarks.plot import plot
+
+        plot(records, options.plot)
+    return int(any(finding.fails for finding in disagreements(records)))
 
 
-def _parse(arguments: list[str] | None) -> argparse.Namespace:
-    known = [*FAMILIES, *CASES]
+def _measure(results: Results, options: argparse.Namespace) -> None:
+    for name in dict.fromkeys(name for chosen in options.names for name in FAMILIES.get(chosen, [chosen])):
+        case = CASES[name]
+        tools = (*OURS, case.baseline, GUROBI_ML, SCIP_ML) if case.baseline else (SUBJECT,)
+        for tool in (tool for tool in tools if tool in options.tools):
+            limit = options.limit or case.limit
+            budget = Budget(min(limit, options.scip_ml_limit) if tool == SCIP_ML else limit, options.threads)
+            record = run(name, options.set, tool, budget, options.reuse, results.records.get((name, tool)))
+            results.add(record)
+            if options.json:
+                results.write(options.json)
+            print(f"{name}, {tool}: {time_taken(record)}", file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", default=list(FAMILIES), help=f"families or instances: {', '.join(known)}")
+    add("names", nargs="*", default=list(FAMILIES), help=f"families or instances: {', '.join([*FAMILIES, *CASES])}")
     add("--tools", nargs="+", choices=TOOLS, default=list(TOOLS), help="run only these")
     add("--set", choices=VARIANTS, default="report", help="tuning has other seeds and sizes a tenth smaller")
-    add("--limit", type=float, default=Budget.seconds, help="seconds for each run (default %(default)s)")
+    add("--limit", type=float, help=f"seconds for each run (default: the instance's own, usually {Case.limit:g})")
+    add("--scip-ml-limit", type=float, default=20.0, help="PySCIPOpt-ML gets at most this (default %(default)s)")
     add("--threads", type=int, default=Budget.threads, help="for every tool (default %(default)s)")
-    add(
-        "--reuse",
-        action="store_true",
-        help="take the peers' records from benchmarks/.cache where it has them",
-    )
-    add("--json", type=Path, metavar="FILE", help="also write the records to this file")
-    options = parser.parse_args(arguments)
+    add("--reuse", action="store_true", help="take the peers' records from benchmarks/.cache where it has them")
+    add("--json", type=Path, metavar="FILE", help="write each record to this file as it arrives")
+    add("--resume", action="store_true", help="keep the records in the --json file, and run what it lacks")
+    add("--from-json", type=Path, metavar="FILE", help="report the records in this file, and run nothing")
+    add("--plot", type=Path, metavar="FILE", help="draw the times to a .png, .svg or .pdf file")
+    return parser
+
+
+def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    known = [*FAMILIES, *CASES]
     if unknown := [name for name in options.names if name not in known]:
         parser.error(f"{unknown[0]} is no family or instance. Choose from {', '.join(known)}.")
-    if not (0 < options.limit <= 86400 and options.threads >= 1):
-        parser.error("--limit must be above 0 and at most a day, and --threads at least 1.")
-    if options.json and not options.json.parent.is_dir():
-        parser.error(f"The folder of {options.json} does not exist.")
-    return options
+    limits = [limit for limit in (options.limit, options.scip_ml_limit) if limit is not None]
+    if not (all(0 < limit <= 86400 for limit in limits) and options.threads >= 1):
+        parser.error("A limit must be above 0 and at most a day, and --threads at least 1.")
+    if options.resume and not options.json:
+        parser.error("--resume needs --json FILE, the file to continue.")
+    if options.plot and options.plot.suffix not in (".png", ".svg", ".pdf"):
+        parser.error(f"{options.plot} must end in .png, .svg or .pdf.")
+    for path in (options.json, options.plot):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            parser.error(f"{path} must name a file in a folder that exists.")
+
+
+def _read(parser: argparse.ArgumentParser, path: Path) -> Results:
+    try:
+        results = Results.read(path)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        parser.error(f"{path} cannot be read ({error}). Give a file that --json wrote.")
+    if unknown := [key for key in results.records if key[0] not in CASES or key[1] not in TOOLS]:
+        parser.error(f"{path} has a record of {' by '.join(unknown[0])}, which this benchmark does not have.")
+    return results
 
 
 if __name__ == "__main__":

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyomo.environ as pyo
 
 from benchmarks.instance import Host
 from benchmarks.record import Record
+from benchmarks.tools import OURS, SCIP_ML
 from benchmarks.training import predict
 
 # Relative. Solvers' feasibility tolerances of 1e-6 grow on their way through a network.
@@ -37,26 +38,37 @@ def _violation(limited: Any) -> float:
     return max(below, above, 0.0) / max(1.0, abs(value))
 
 
-def disagreements(records: list[Record]) -> Iterator[str]:
-    """Everything that is wrong with, or between, the runs of several tools."""
+class Finding(NamedTuple):
+    text: str
+    fails: bool
+
+
+def untruths(record: Record) -> Iterator[str]:
+    """How a solution departs from the trained model."""
+    if record.violation > TOLERANCE:
+        yield f"breaks a constraint by {record.violation:.1e} under the model's own prediction"
+    if record.objective is None or record.claimed is None:
+        return
+    if abs(record.objective - record.claimed) > _slack(record.objective):
+        yield f"claims {record.claimed:.8g} where the model predicts {record.objective:.8g}"
+
+
+def disagreements(records: list[Record]) -> Iterator[Finding]:
+    """Everything that is wrong with, or between, the runs of several tools. A peer's wrong answer fails nothing."""
     for record in records:
         who = f"{record.instance}: {record.tool}"
         if record.error:
-            yield f"{who} failed: {record.error}"
-        if record.violation > TOLERANCE:
-            yield f"{who} breaks a constraint by {record.violation:.1e} under the model's own prediction"
-        if record.objective is None or record.claimed is None:
-            continue
-        if abs(record.objective - record.claimed) > _slack(record.objective):
-            yield f"{who} claims {record.claimed:.8g} where the model predicts {record.objective:.8g}"
-    for finder, prover in product(records, repeat=2):
-        if finder.instance != prover.instance or finder.objective is None or prover.bound is None:
+            # A target would lose the instance in silence, but none refers to PySCIPOpt-ML.
+            yield Finding(f"{who} failed: {record.error}", fails=record.tool != SCIP_ML)
+        for untruth in untruths(record):
+            yield Finding(f"{who} {untruth}", fails=record.tool in OURS)
+    feasible = [record for record in records if record.objective is not None and record.violation <= TOLERANCE]
+    for finder, prover in product(feasible, records):
+        if finder.instance != prover.instance or prover.bound is None:
             continue
         if (finder.objective - prover.bound) * (1 if finder.maximise else -1) > _slack(finder.objective):
-            yield (
-                f"{finder.instance}: {finder.tool} found {finder.objective:.8g}, "
-                f"which beats the bound {prover.bound:.8g} of {prover.tool}"
-            )
+            found = f"{finder.instance}: {finder.tool} found {finder.objective:.8g}"
+            yield Finding(f"{found}, which beats the bound {prover.bound:.8g} of {prover.tool}", prover.tool in OURS)
 
 
 def _slack(objective: float) -> float:

@@ -33,15 +33,18 @@ def train_network(inputs: Floats, targets: Floats, layers: tuple[int, ...], seed
 
 @cached
 def train_convolutions(images: Floats, targets: Floats, channels: tuple[int, int], width: int, seed: int) -> Any:
-    """Two convolutions of stride 2 and a dense layer, for images of shape (1, 14, 14)."""
+    """Two convolutions of stride 2 and a dense layer, for images of shape (1, 14, 14).
+
+    The convolutions have no bias, because OMLT's layer has none.
+    """
     import torch
     from torch import nn
 
     torch.manual_seed(seed)
     first, second = channels
     network = nn.Sequential(
-        *(nn.Conv2d(1, first, 4, stride=2), nn.ReLU()),
-        *(nn.Conv2d(first, second, 2, stride=2), nn.ReLU()),
+        *(nn.Conv2d(1, first, 4, stride=2, bias=False), nn.ReLU()),
+        *(nn.Conv2d(first, second, 2, stride=2, bias=False), nn.ReLU()),
         *(nn.Flatten(), nn.Linear(second * 9, width), nn.ReLU()),
         nn.Linear(width, targets.shape[1]),
     )

@@ -16,6 +16,16 @@ FAMILIES = {
     "chain": chain(),
     "price-x-sales": price_x_sales(),
 }
+# The least geometric mean of the speed-up over each family's baseline.
+TARGETS = {
+    "few-inputs": 200,
+    "many-inputs": 10,
+    "trees": 30,
+    "catalogue": 100,
+    "coupled": 50,
+    "chain": 10,
+    "price-x-sales": 20,
+}
 CASES = {name: case for cases in FAMILIES.values() for name, case in cases.items()}
 
 

@@ -53,7 +53,7 @@ def _diabetes(radius: float, variant: Variant) -> Instance:
     network = train_network(scale(patients), scale(progression), (width, width), variant.seed)
     corner = np.full(patients.shape[1], radius)
     host = partial(_host, -corner, corner, np.array([-1.0]))
-    return Instance(f"2x{width}, 10 inputs, diabetes", network, host)
+    return Instance(f"2x{width}, 10 inputs, diabetes ± {radius}", network, host)
 
 
 def _digits(side: int) -> tuple[Floats, Floats]:
@@ -82,7 +82,9 @@ def _confusion(size: str, network: Any, centre: Floats, radius: float) -> Instan
     """The most that the second-best digit's score can exceed the best's when each pixel moves by `radius`."""
     second, best = np.eye(10)[predict(network, centre[None])[0].argsort()[-2:]]
     lower, upper = np.clip([centre - radius, centre + radius], 0, 1)
-    return Instance(f"{size}, {len(centre)} inputs, digits", network, partial(_host, lower, upper, second - best))
+    return Instance(
+        f"{size}, {len(centre)} inputs, digits ± {radius}", network, partial(_host, lower, upper, second - best)
+    )
 
 
 def _host(lower: Floats, upper: Floats, weights: Floats) -> Host:
