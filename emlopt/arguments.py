@@ -1,6 +1,7 @@
 """The many ways to write a Predictor's `inputs` and `outputs` -> flat rows in the model's order."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import zip_longest
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -17,6 +18,9 @@ from emlopt.trained import TrainedModel
 
 # Entries in the model's order, or groups of them by name.
 Row: TypeAlias = list[Entry] | dict[str, list[Entry]]
+
+_CHOICE = "A category that is a decision is one entry, a dict {label: binary Var}."
+_ONE_COLUMN = f"For many rows, give a DataFrame or a list of dicts. {_CHOICE}"
 
 
 class NotConstructedError(Exception):
@@ -99,6 +103,7 @@ def in_model_order(row: Row, trained: TrainedModel, where: str, from_table: bool
         raise InputError(
             f"{trained.name} takes {trained.width} inputs, but {where} has {len(row)}. "
             "Give one entry for each input; for many rows, give a list of lists."
+            + (f" {_CHOICE}" if trained.export.categories else "")
         )
     return row
 
@@ -123,18 +128,25 @@ def _by_name(row: dict[str, list[Entry]], trained: TrainedModel, where: str, fro
     for name, width in widths.items():
         if name not in row:
             raise InputError(f"{trained.name} needs the input {name!r}, which {where} lacks. Add it.")
-        if width == 1 < len(row[name]) and all(_is_labelled_binary(entry) for entry in row[name]):
-            row[name] = [{binary.index(): binary for binary in row[name]}]
+        if width == 1 < len(row[name]) and (choice := _by_label(row[name])):
+            row[name] = [choice]
         if len(row[name]) != width:
             raise InputError(
                 f"The input {name!r} of {trained.name} has {width} entries, but {where} gives {len(row[name])}. "
-                "Give one for each, flat in C order."
+                + (_ONE_COLUMN if width == 1 else "Give one for each, flat in C order.")
             )
     return [entry for name in widths for entry in row[name]]
 
 
-def _is_labelled_binary(entry: Entry) -> bool:
-    return isinstance(entry, VarData) and entry.is_binary() and isinstance(entry.index(), str)
+def _by_label(entries: list[Entry]) -> dict[str, VarData]:
+    """Binaries whose indices differ in a text label alone, as in `m.colour` or `m.colour[row, :]`. Else nothing."""
+    if not all(isinstance(entry, VarData) and entry.is_binary() for entry in entries):
+        return {}
+    indices = [index if isinstance(index := entry.index(), tuple) else (index,) for entry in entries]
+    varying = [part for part in zip_longest(*indices) if len(set(part)) > 1]
+    if len(varying) != 1 or len({label for label in varying[0] if isinstance(label, str)}) < len(entries):
+        return {}
+    return dict(zip(varying[0], entries, strict=True))
 
 
 def read_outputs(outputs: Any, inputs: Any, rows: int, trained: TrainedModel) -> list[list[VarData]]:

@@ -64,7 +64,9 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     with PauseGC():
         for predictor, sheet in zip(predictors, sheets, strict=True):
             for batch, positions in parts[id(predictor)]:
-                box = Interval(program.lower[batch.inputs], program.upper[batch.inputs])
+                # Crossed bounds keep the model infeasible by themselves, so any box will do.
+                lower = program.lower[batch.inputs]
+                box = Interval(lower, np.maximum(lower, program.upper[batch.inputs]))
                 variables = _pin_inputs(sheet, predictor, host, batch, positions, box)
                 variables += [variable for row in positions for variable in predictor.declaration.results(row)]
                 builder, errors = encode_alone(batch, box, program.integer[batch.inputs], limits[batch.outputs], style)

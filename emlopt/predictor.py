@@ -102,10 +102,15 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         before the last softmax or sigmoid, so a lead is in log-odds; a model without one has its outputs as scores.
         The constraints are `leads`, and a second call replaces them.
         """
+        if not self.is_constructed():
+            raise InputError(
+                f"The Predictor {self.name} is not part of a concrete model yet. Call require_class after adding it to "
+                "one, or on the result of create_instance()."
+            )
         declaration, trained = self.declaration, self.declaration.trained
         count, rows = trained.scored.output_size - trained.graph.output_size, range(len(declaration.rows))
         classes = trained.export.classes or tuple(range(count))
-        labels = list(label) if declaration.many and isinstance(label, list | tuple) else [label] * len(rows)
+        labels = list(label) if isinstance(label, list | tuple) or getattr(label, "ndim", 0) else [label] * len(rows)
         if len(classes) != count or len(labels) != len(rows):
             raise InputError(
                 f"{self.name} has {len(rows)} rows and {count} scores a row, but there are {len(labels)} labels among "
@@ -113,7 +118,7 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
             )
         if not (isinstance(margin, NumericValue) or (isinstance(margin, Real) and 0 <= float(margin) < math.inf)):
             raise InputError(
-                f"The margin for {self.name} is {margin!r}. Give a number of at least 0, a Param or a Var."
+                f"The margin for {self.name} is {margin}. Give one number of at least 0, one Param or one Var."
             )
         what = f"The class required of {self.name}"
         wanted = {row: label_position(own, classes, what) for row, own in enumerate(labels) if own is not None}
@@ -126,10 +131,12 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
             declaration.scores = [flat[row * count : (row + 1) * count] for row in rows]
         self.del_component("leads")
         self.leads = ConstraintList()
-        lead = max(float(margin), SMALLEST_MARGIN) if isinstance(margin, Real) else margin
+        leads = [max(float(margin), SMALLEST_MARGIN) if isinstance(margin, Real) else margin]
+        if isinstance(margin, NumericValue) and not margin.is_potentially_variable():
+            leads.append(SMALLEST_MARGIN)
         for row, position in wanted.items():
             scores = declaration.scores[row]
-            for other in scores[:position] + scores[position + 1 :]:
+            for other, lead in product(scores[:position] + scores[position + 1 :], leads):
                 self.leads.add(scores[position] - other >= lead)
 
     def _make_choices(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,7 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
             current[key] = _refreshed(predictor)
         for position, row in enumerate(declaration.rows):
             trained, variables = current[key].without(row.missing), declaration.results(position)
+            _require_whole_choices(predictor, row.choices)
             offset, entries = _read_inputs(host, predictor, position, trained)
             decisions: dict[int, int] = {}
             pattern = tuple(
@@ -98,6 +100,20 @@ def _refreshed(predictor: Predictor) -> TrainedModel:
             f"{trained.name} has other inputs or outputs than when {predictor.name} was declared. Declare it again."
         )
     return trained
+
+
+def _require_whole_choices(predictor: Predictor, choices: list[list[VarData]]) -> None:
+    for binary in chain.from_iterable(choices):
+        if not (_is_whole(binary.value) if binary.fixed else binary.is_binary()):
+            raise InputError(
+                f"{binary.name} chooses a category for {predictor.name}, which takes no mix of labels, but it is no "
+                "longer 0 or 1. Give it domain=Binary again, or fix it to 0 or 1."
+            )
+
+
+def _is_whole(value: float | None) -> bool:
+    """Other solvers leave a binary within their tolerance of 0 or 1."""
+    return value is not None and min(abs(value), abs(value - 1)) <= 1e-5
 
 
 def _read_inputs(

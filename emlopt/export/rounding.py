@@ -102,7 +102,8 @@ def _terms(node: Affine, values: list[Floats]) -> Floats:
 
 
 def _root_mean_square(samples: Floats) -> Floats:
-    result: Floats = np.sqrt(np.mean(samples**2, axis=0))
+    # Squares would underflow far down an exponential.
+    result: Floats = np.hypot.reduce(samples, axis=0) / np.sqrt(len(samples))
     return result
 
 

@@ -25,6 +25,8 @@ class Runner(Protocol):
 
 def as_label(value: Any) -> Hashable:
     """A label as a plain Python value, with None for every spelling of a missing one."""
+    if getattr(value, "ndim", 0):
+        return repr(value)
     if type(value).__name__ in ("NAType", "NaTType") or value != value:
         return None
     label: Hashable = value.item() if isinstance(value, np.generic) else value
