@@ -65,7 +65,8 @@ def test_each_peer_is_given_the_problem_that_emlopt_solves(kind, peer):
 
 
 def test_the_command_reports_the_optimum_of_a_grid_and_survives_an_interruption(tmp_path, monkeypatch, capsys):
-    pytest.importorskip("gurobi_ml")
+    pytest.importorskip("omlt")
+    pytest.importorskip("pyscipopt")
     monkeypatch.setattr(runner, "STORE", tmp_path)
     started, run_worker = [], runner._run_worker
 
@@ -76,14 +77,14 @@ def test_the_command_reports_the_optimum_of_a_grid_and_survives_an_interruption(
         return run_worker(arguments, *rest)
 
     monkeypatch.setattr(runner, "_run_worker", interrupted_once)
-    command = ["price-x-sales-1", "--set", "tuning", "--tools", "emlopt", "gurobi-ml", "--resume"]
+    command = ["price-x-sales-1", "--set", "tuning", "--tools", "emlopt", "omlt-scip", "--resume"]
     command += ["--json", str(tmp_path / "results.json")]
     with pytest.raises(KeyboardInterrupt):
         main(command)
     assert main(command) == 0
-    assert started == ["emlopt", "gurobi-ml", "gurobi-ml"]
+    assert started == ["emlopt", "omlt-scip", "omlt-scip"]
     report = capsys.readouterr().out
-    assert "against gurobi-ml" in report
+    assert "price-x-sales, against OMLT" in report
     assert main(["--from-json", command[-1], "--plot", str(tmp_path / "times.svg")]) == 0
     assert capsys.readouterr().out == report
     assert "price-x-sales-1" in (tmp_path / "times.svg").read_text()
@@ -97,7 +98,7 @@ def test_the_command_reports_the_optimum_of_a_grid_and_survives_an_interruption(
     best = (prices * sales)[sales <= host.model.supply.ub].max()
     records = json.loads((tmp_path / "results.json").read_text())["records"]
     assert [record["objective"] for record in records] == pytest.approx([best, best], rel=2e-4)
-    stored = runner.run("price-x-sales-1", "tuning", "gurobi-ml", Budget(), reuse=True)
+    stored = runner.run("price-x-sales-1", "tuning", "omlt-scip", Budget(), reuse=True)
     assert stored == replace(Record(**records[1]), stored=True)
 
 

@@ -17,8 +17,11 @@ from omlt import OmltBlock
 from omlt.gbt import GBTBigMFormulation, GradientBoostedTreeModel
 from omlt.neuralnet import NetworkDefinition, ReluBigMFormulation
 from omlt.neuralnet.layer import ConvLayer2D, DenseLayer, IndexMapper, InputLayer
+from onnxmltools import convert_lightgbm, convert_xgboost
+from onnxmltools.convert.common.data_types import FloatTensorType
 from pyomo.contrib.solver.common.factory import SolverFactory
 from pyomo.contrib.solver.common.results import TerminationCondition
+from skl2onnx import to_onnx
 
 from benchmarks.instance import Host
 from benchmarks.tools import GAP, Budget, Claim, finite
@@ -65,10 +68,6 @@ def attach(trained: Any, host: Host) -> None:
 
 
 def _trees(trained: Any, bounds: list[Any]) -> Any:
-    from onnxmltools import convert_lightgbm, convert_xgboost
-    from onnxmltools.convert.common.data_types import FloatTensorType
-    from skl2onnx import to_onnx
-
     library = type(trained).__module__.partition(".")[0]
     if library == "sklearn":
         exported = to_onnx(trained, np.zeros((1, len(bounds)), np.float32))
