@@ -52,22 +52,22 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     require_bounded_inputs(problem, program, problem.batches, relu)
     limits, style, worst = Interval(*own_limits(problem.program)), Style(relu, collapse, tolerance), 0.0
 
-    parts: dict[int, list[tuple[Batch, Ints]]] = defaultdict(list)
+    parts: dict[int, list[tuple[Batch, Ints, frozenset[int]]]] = defaultdict(list)
     for batch, origin in zip(problem.batches, problem.origins, strict=True):
         rows: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for row, (predictor, position) in enumerate(origin.rows):
             rows[id(predictor)].append((row, position))
         for key, places in rows.items():
             own, positions = np.array(places).T
-            parts[key].append((batch.take(own), positions))
+            parts[key].append((batch.take(own), positions, origin.trained.unread_numbers))
     sheets = [Sheet(predictor.declaration.many) for predictor in predictors]
     with PauseGC():
         for predictor, sheet in zip(predictors, sheets, strict=True):
-            for batch, positions in parts[id(predictor)]:
+            for batch, positions, unread in parts[id(predictor)]:
                 # Crossed bounds keep the model infeasible by themselves, so any box will do.
                 lower = program.lower[batch.inputs]
                 box = Interval(lower, np.maximum(lower, program.upper[batch.inputs]))
-                variables = _pin_inputs(sheet, predictor, host, batch, positions, box)
+                variables = _pin_inputs(sheet, predictor, host, batch, positions, box, unread)
                 variables += [variable for row in positions for variable in predictor.declaration.results(row)]
                 builder, errors = encode_alone(batch, box, program.integer[batch.inputs], limits[batch.outputs], style)
                 sheet.write(builder, positions, variables)
@@ -90,9 +90,12 @@ class Formulate(Transformation):  # type: ignore[misc]
 
 
 def _pin_inputs(
-    sheet: Sheet, predictor: Predictor, host: Host, batch: Batch, positions: Ints, box: Interval
+    sheet: Sheet, predictor: Predictor, host: Host, batch: Batch, positions: Ints, box: Interval, unread: frozenset[int]
 ) -> list[VarData]:
-    """Constrain the inputs to what the encoding assumes of them, and return the Vars of the decisions."""
+    """Constrain the inputs to what the encoding assumes of them, and return the Vars of the decisions.
+
+    It assumes nothing of the `unread` entries, the numbers of categories that the graph knows by label alone.
+    """
     variables: list[VarData] = []
     for row, position in enumerate(positions.tolist()):
         own = []
@@ -108,7 +111,7 @@ def _pin_inputs(
         ):
             terms[at].append(float(coefficient) * own[decision])
         for at, entry in enumerate(predictor.declaration.rows[position].entries):
-            if type(entry) is not float and not (isinstance(entry, VarData) and not entry.fixed):
+            if at not in unread and type(entry) is not float and not (isinstance(entry, VarData) and not entry.fixed):
                 # Solvers may drop a constraint with no variable, so a pin on Params gets one that must be zero.
                 drift = sheet.variable("drift", sheet.key(position, at), 0.0, 0.0)
                 assumed = float(batch.offset[row, at]) + sum(terms[at])

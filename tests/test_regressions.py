@@ -103,3 +103,17 @@ def test_a_log_link_on_tiny_inputs_is_imported(scale):
     m.count = emlopt.Predictor(model, m.x)
     m.least = pyo.Objective(expr=m.count.output)
     assert emlopt.solve(m).objective == pytest.approx(model.predict([[4 * scale]])[0], rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["binaries", "integer", "param"])
+def test_formulate_keeps_every_label_that_is_a_number(kind):
+    shops = [10, 20, 35]
+    model = make_pipeline(OneHotEncoder(), DecisionTreeRegressor()).fit([[shop] for shop in shops], [1.0, 5.0, 2.0])
+    m = pyo.ConcreteModel()
+    m.pick, m.shop = pyo.Var(shops, domain=pyo.Binary), pyo.Var(domain=pyo.Integers)
+    m.given = pyo.Param(initialize=20, mutable=True)
+    m.sales = emlopt.Predictor(model, [{"binaries": dict(m.pick), "integer": m.shop, "param": m.given}[kind]])
+    m.most = pyo.Objective(expr=m.sales.output, sense=pyo.maximize)
+    emlopt.formulate(m)
+    pyo.SolverFactory("highs").solve(m)
+    assert m.most() == pytest.approx(5)
