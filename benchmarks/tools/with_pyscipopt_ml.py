@@ -20,7 +20,8 @@ def solve(trained: Any, host: Host, budget: Budget) -> Claim:
     twin = Translation(host, model.addVar, model.addCons)
     set_objective = Model.setObjective if twin.objective.degree() <= 1 else set_nonlinear_objective
     set_objective(model, twin.objective, "maximize" if twin.maximise else "minimize")
-    options = {"formulation": "bigm"} if is_network(trained) else {"epsilon": SPLIT_MARGIN}
+    # For networks its default, SOS1, beats its big-M on the tuning set.
+    options = {} if is_network(trained) else {"epsilon": SPLIT_MARGIN}
     inputs, outputs = np.array(twin.inputs, object), np.array(twin.outputs, object)
     add_predictor_constr(model, without_convolutions(trained, inputs.shape[1]), inputs, outputs, **options)
     model.setParams({"limits/gap": GAP, "limits/time": budget.left_since(started + twin.seconds)})
