@@ -69,7 +69,8 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
                 box = Interval(lower, np.maximum(lower, program.upper[batch.inputs]))
                 variables = _pin_inputs(sheet, predictor, host, batch, positions, box, unread)
                 variables += [variable for row in positions for variable in predictor.declaration.results(row)]
-                builder, errors = encode_alone(batch, box, program.integer[batch.inputs], limits[batch.outputs], style)
+                integer = program.integer[batch.inputs]
+                builder, errors = encode_alone(batch, box, integer, limits[batch.outputs], style, host.levels)
                 sheet.write(builder, positions, variables)
                 for row, output in np.argwhere(errors).tolist():
                     sheet.state("error_bound", sheet.key(int(positions[row]), output), float(errors[row, output]))

@@ -23,6 +23,7 @@ PASSIVE = {
     *("Var", "Param", "Set", "RangeSet", "SetOf", "Expression", "Suffix", "BuildAction", "BuildCheck"),
     *("ExternalFunction", "BooleanVar", "Port", "ContinuousSet"),
 }
+_MOST_LEVELS = 1024
 DISJUNCT_REMEDY = "Declare the Predictor outside the disjunct, and put the constraints on its outputs inside."
 
 
@@ -72,6 +73,8 @@ class Host:
         # None for a column that stands for no variable of the user's.
         self.variables: list[VarData | None] = []
         self.maximise = False
+        # For a column that is a sum of discrete variables: sorted numbers, among which are all that it can be.
+        self.levels: dict[int, list[float]] = {}
         self._labels: dict[int, str] = {}
         self._column_of: dict[int, int] = {}
         self._columns: list[tuple[float, float, bool]] = []
@@ -197,6 +200,19 @@ class Host:
         self.variables.append(None)
         self._columns.append((low, high, False))
         return len(self.variables) - 1
+
+    def sum_levels(self, offset: float, terms: dict[int, float], choices: list[list[VarData]]) -> list[float]:
+        """What the sum can be, or nothing if that is a continuum or too much to list."""
+        if any(terms.keys() <= {self._column_of.get(id(binary)) for binary in choice} for choice in choices):
+            return sorted({offset, *(offset + coefficient for coefficient in terms.values())})
+        levels = {offset}
+        for column, coefficient in terms.items():
+            low, high, integer = self._columns[column]
+            if not (integer and len(levels) * (high - low + 1) <= _MOST_LEVELS):
+                return []
+            steps = range(math.floor(low), math.ceil(high) + 1)
+            levels = {level + coefficient * step for level in levels for step in steps}
+        return sorted(levels)
 
     def constant_column(self, fixed: VarData) -> int:
         value = self._terms(fixed, fixed)[0]

@@ -110,7 +110,9 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         declaration, trained = self.declaration, self.declaration.trained
         count, rows = trained.scored.output_size - trained.graph.output_size, range(len(declaration.rows))
         classes = trained.export.classes or tuple(range(count))
-        labels = list(label) if isinstance(label, list | tuple) or getattr(label, "ndim", 0) else [label] * len(rows)
+        labels = (
+            list(label) if isinstance(label, list | tuple) or getattr(label, "shape", None) else [label] * len(rows)
+        )
         if len(classes) != count or len(labels) != len(rows):
             raise InputError(
                 f"{self.name} has {len(rows)} rows and {count} scores a row, but there are {len(labels)} labels among "

@@ -133,6 +133,7 @@ def _read_inputs(
             if len(terms) > 1 and i < trained.width:
                 column = host.add_column(f"the sum {host.label(next(iter(terms)))} + ...")
                 host.add_row(terms | {column: -1.0}, -offset[i], -offset[i])
+                host.levels[column] = host.sum_levels(offset[i], terms, predictor.declaration.rows[position].choices)
                 offset[i], entries[i] = 0.0, {column: 1.0}
     return offset, entries
 

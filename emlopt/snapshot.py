@@ -1,6 +1,5 @@
 """A batch as rows that stand on their own, for a solver that will neither refine nor repair them."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import assert_never
 
@@ -11,7 +10,7 @@ from emlopt.bounds.linear import Interval
 from emlopt.encode.cells import write_cells
 from emlopt.encode.curves import CurveColumns
 from emlopt.encode.neurons import GraphWriter, ReluEncoding
-from emlopt.encode.splits import SplitBook
+from emlopt.encode.splits import Levels, SplitBook
 from emlopt.graph.curves import INCREASING, values_and_slopes
 from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
 from emlopt.search.collapse import collapse, is_piecewise_linear
@@ -33,9 +32,12 @@ class Style:
     tolerance: float = 1e-3
 
 
-def encode_alone(batch: Batch, box: Interval, integer: Bools, limits: Interval, style: Style) -> tuple[Builder, Floats]:
+def encode_alone(
+    batch: Batch, box: Interval, integer: Bools, limits: Interval, style: Style, levels: Levels | None = None
+) -> tuple[Builder, Floats]:
     """Encode on fresh columns, the decisions and then the outputs, so that nothing but the box is assumed.
 
+    `levels` lists the values of the discrete sums among the batch's columns.
     Pieces end where an output meets its `limits`. Also returns how far each output can be from the true one.
     """
     free = np.full(batch.outputs.size, np.inf)
@@ -49,7 +51,9 @@ def encode_alone(batch: Batch, box: Interval, integer: Bools, limits: Interval, 
         names = Names("piece", np.column_stack([cells.row, ranks(cells.row)]))
         write_cells(builder, cells, np.hstack([inputs, outputs]), names)
         return builder, np.zeros(outputs.shape)
-    bounds, book = tight_bounds(batch, box.lower, box.upper, math.inf), SplitBook(SPLIT_MARGIN)
+    bounds, book = tight_bounds(batch, box.lower, box.upper), SplitBook(SPLIT_MARGIN)
+    columns = batch.inputs.ravel().tolist()
+    book.levels = {own: listed for own, column in enumerate(columns) if (listed := (levels or {}).get(column))}
     writer = GraphWriter(builder, replace(batch, inputs=inputs, outputs=outputs), book, style.relu)
     writer.write_all(bounds)
     book.write(builder)

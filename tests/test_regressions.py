@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBRegressor
 
 import emlopt
 
@@ -112,8 +113,25 @@ def test_formulate_keeps_every_label_that_is_a_number(kind):
     m = pyo.ConcreteModel()
     m.pick, m.shop = pyo.Var(shops, domain=pyo.Binary), pyo.Var(domain=pyo.Integers)
     m.given = pyo.Param(initialize=20, mutable=True)
-    m.sales = emlopt.Predictor(model, [{"binaries": dict(m.pick), "integer": m.shop, "param": m.given}[kind]])
-    m.most = pyo.Objective(expr=m.sales.output, sense=pyo.maximize)
+    m.sales = emlopt.Predictor(model, [[{"binaries": dict(m.pick), "integer": m.shop, "param": m.given}[kind]]])
+    m.most = pyo.Objective(expr=m.sales.output[0], sense=pyo.maximize)
     emlopt.formulate(m)
     pyo.SolverFactory("highs").solve(m)
     assert m.most() == pytest.approx(5)
+
+
+@pytest.mark.parametrize("sense", [pyo.maximize, pyo.minimize])
+@pytest.mark.parametrize("as_sum", [False, True])
+def test_formulate_keeps_a_price_that_is_a_threshold(as_sum, sense):
+    ladder = [0.99, 1.49, 1.99, 2.49]
+    model = XGBRegressor(n_estimators=5, learning_rate=1).fit(np.c_[ladder * 5], [2.0, 5.0, 1.0, 3.0] * 5)
+    m = pyo.ConcreteModel()
+    m.pick = pyo.Var(ladder, domain=pyo.Binary)
+    price = 0.99 + 0.5 * m.pick[1.49] + m.pick[1.99] if as_sum else dict(m.pick)
+    m.sales = emlopt.Predictor(model, [[price]])
+    m.goal = pyo.Objective(expr=m.sales.output[0], sense=sense)
+    emlopt.formulate(m)
+    pyo.SolverFactory("highs").solve(m)
+    predicted = model.predict(np.c_[ladder])
+    assert m.goal() == pytest.approx(predicted.max() if sense == pyo.maximize else predicted.min(), abs=1e-5)
+    assert m.pick[1.49 if sense == pyo.maximize else 1.99].value == pytest.approx(1)

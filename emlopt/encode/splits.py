@@ -18,6 +18,8 @@ from emlopt.solvers.builder import Builder, Names
 from emlopt.solvers.fences import RETREAT, Fences
 from emlopt.solvers.linear import Linear
 
+Levels = dict[int, list[float]]
+
 
 @dataclass(frozen=True, eq=False)
 class Thresholds:
@@ -37,6 +39,8 @@ class SplitBook:
     """
 
     margin: float = 0.0
+    # The sorted values of columns that take only these. A margin stops at them.
+    levels: Levels = field(default_factory=dict)
     # The sides that a solution could not be moved onto, as (column, threshold, whether it is the right side).
     retreated: set[tuple[int, float, bool]] = field(default_factory=set)
     _parts: list[Thresholds] = field(default_factory=list)
@@ -94,10 +98,16 @@ class SplitBook:
             own = np.searchsorted(distinct, np.arange(len(below)), side="right") - 1
             before = np.where(first[distinct], low[distinct], np.roll(above[distinct], 1))[own]
             after = np.where(np.roll(first[distinct], -1), high[distinct], np.roll(below[distinct], -1))[own]
-            return below - np.minimum(wanted, (below - before) / 2), above + np.minimum(wanted, (after - above) / 2)
-        for own_column, threshold, right in self.retreated:
+            left, right = np.minimum(wanted, (below - before) / 2), np.minimum(wanted, (after - above) / 2)
+            for listed, levels in self.levels.items():
+                at, padded = column == listed, np.array([-np.inf, *levels, np.inf])
+                past = np.searchsorted(padded, below[at], side="right")
+                left[at] = np.minimum(left[at], below[at] - padded[past - 1])
+                right[at] = np.minimum(right[at], padded[past] - above[at])
+            return below - left, above + right
+        for own_column, threshold, is_right in self.retreated:
             at = (column == own_column) & (self._sorted.below == threshold)
-            (above if right else below)[at] += (RETREAT if right else -RETREAT) * size[at]
+            (above if is_right else below)[at] += (RETREAT if is_right else -RETREAT) * size[at]
         return below, above
 
     def fences(self, x: Floats, host_size: int) -> list[Fences]:
