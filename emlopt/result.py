@@ -20,6 +20,7 @@ class Result:
         seconds: The wall time of the whole call.
         solver: The back-end.
         method: The methods that ran, in order.
+        times: Seconds by activity, such as "reading" and each method. Two methods may run at once.
     """
 
     status: Status
@@ -30,6 +31,7 @@ class Result:
     seconds: float
     solver: str
     method: str
+    times: dict[str, float]
 
     def __str__(self) -> str:
         lines = {"status": f"{self.status} after {self.seconds:.2f} s ({self.method}, {self.solver})"}

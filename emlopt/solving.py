@@ -52,7 +52,7 @@ def solve(
         gap: The relative distance between objective and bound at which a solution counts as optimal.
         method: "auto" chooses among emlopt's searches. "milp" gives the back-end the plain encoding and nothing else.
         relu: "bigm", or "sos1" on Gurobi and SCIP, which needs no bounds on the inputs.
-        threads: The back-end's threads; by default its own choice.
+        threads: For emlopt's searches and for the back-end; by default as many as there are cores.
         log: Print the back-end's log to stderr, in place of the progress line.
     """
     started = time.perf_counter()
@@ -69,12 +69,13 @@ def solve(
     sign = -1.0 if host.maximise else 1.0
     with ExitStack() as stack:
         line = stack.enter_context(ProgressLine(sign)) if sys.stderr.isatty() and not log else None
+        read = time.perf_counter()
         deadline = started + (math.inf if time_limit is None else time_limit)
         proof = _prove(
             problem, Route(backend, relu, method), Limits(gap, deadline, threads, log, line.update if line else None)
         )
 
-    max_error = None
+    max_error, proven = None, time.perf_counter()
     solution = None if proof.unbounded else proof.best
     if solution is not None:
         for batch in problem.batches:
@@ -90,10 +91,12 @@ def solve(
         seconds=time.perf_counter() - started,
         solver=backend.name,
         method=" + ".join(proof.methods) or "bounds",
+        times={"reading": read - started, **proof.times, "checking": time.perf_counter() - proven},
     )
 
 
 def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
+    started = time.perf_counter()
     stated, batches = peel(problem.program, problem.batches)
     if (stated.lower > stated.upper).any() or (stated.row_lower > stated.row_upper).any():
         return Proof(Repairer(stated, stated, batches), limits, bound=math.inf)
@@ -102,7 +105,7 @@ def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
     narrowed = oriented(narrowed, np.isin(np.arange(narrowed.size), decisions))
     require_bounded_inputs(problem, narrowed, batches, route.relu)
     require_bounded_factors(problem, narrowed, route.backend)
-    proof = Proof(Repairer(stated, narrowed, batches), limits)
+    proof = Proof(Repairer(stated, narrowed, batches), limits, times={"bounds": time.perf_counter() - started})
     with suppress(KeyboardInterrupt):
         optimise(batches, route, proof)
         if proof.best is None and not proof.finished:

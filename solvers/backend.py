@@ -33,6 +33,8 @@ class Settings:
     strict: bool = False
     threads: int | None = None
     log: bool = False
+    # Asked now and then. True ends the solve as the time limit would.
+    should_stop: Callable[[], bool] = lambda: False
     # Called now and then with the best objective (inf if none) and the bound (-inf if none).
     on_progress: Callable[[float, float], None] | None = None
 

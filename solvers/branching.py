@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emlopt.solvers.arrays import Floats, Ints
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit import compiled, inner
 from emlopt.solvers.simplex import (
     CUT_OFF,
     FAILED,
@@ -52,7 +52,7 @@ def cutoff_for(goal: Goal, incumbent: float) -> float:
     return incumbent - max(goal.gap * abs(incumbent + goal.offset), goal.absolute_gap)
 
 
-@compiled
+@inner
 def branch_and_bound(
     root: Tableau, choices: Choices, goal: Goal, history: Floats, unit: float, most_nodes: int, best: Floats
 ) -> tuple[list[Tableau], Floats, float, int]:
@@ -101,7 +101,7 @@ def branch_and_bound(
     return stack, bounds[: level + 1], closed, nodes
 
 
-@compiled
+@inner
 def _distances(value: Floats, choices: Choices, k: int) -> tuple[float, float]:
     """How far each side of a choice is from the point."""
     if choices.second[k] >= 0:
@@ -110,7 +110,7 @@ def _distances(value: Floats, choices: Choices, k: int) -> tuple[float, float]:
     return steps - math.floor(steps), math.ceil(steps) - steps
 
 
-@compiled
+@inner
 def _decide(t: Tableau, choices: Choices, k: int, side: int) -> None:
     variable, steps = choices.first[k], choices.detail[k]
     lower = upper = 0.0
@@ -123,18 +123,18 @@ def _decide(t: Tableau, choices: Choices, k: int, side: int) -> None:
     restrict(t, variable, lower, upper)
 
 
-@compiled
+@inner
 def _record(history: Floats, key: int, side: int, rate: float) -> None:
     history[key, side, 0] += rate
     history[key, side, 1] += 1
 
 
-@compiled
+@inner
 def _rate(history: Floats, key: int, side: int) -> float:
     return float(history[key, side, 0] / max(history[key, side, 1], 1.0))
 
 
-@compiled
+@inner
 def _choose(t: Tableau, scratch: Tableau, choices: Choices, history: Floats, unit: float, cutoff: float) -> int:
     """The broken choice whose two sides should gain most together, or -1. Sides with little history are tried out."""
     best, best_score = -1, -1.0

@@ -1,4 +1,4 @@
-"""Compiling the loops that cannot be batched."""
+"""Compiling the loops that cannot be batched. They run without the GIL, and divide by zero as NumPy does."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -7,12 +7,19 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
 
 def compiled(function: Function) -> Function:
-    """Compiled on first use and kept on disk. It runs without the GIL, and divides by zero as NumPy does."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+    """For Python to call. It is compiled on first use, and kept on disk."""
+    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def inner(function: Function) -> Function:
+    """For compiled code alone to call, which halves the time to compile it."""
+    return cast(Function, njit(**_INNER)(function))
 
 
 def vectorised(function: Function) -> Function:
-    """The same, but free to reorder sums, which is what lets a loop use vector instructions."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(function))
+    """As `inner`, but free to reorder sums, which is what lets a loop use vector instructions."""
+    return cast(Function, njit(fastmath={"reassoc", "contract"}, **_INNER)(function))

@@ -2,8 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from threading import Lock
 
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Status
@@ -35,16 +37,36 @@ class Proof:
     bound: float = -math.inf
     unbounded: bool = False
     methods: list[str] = field(default_factory=list)
+    # Seconds by activity. Two may run at once.
+    times: dict[str, float] = field(default_factory=dict)
+    # Tells the methods on other threads to end.
+    stopped: bool = False
+    _lock: Lock = field(default_factory=Lock)
+
+    @contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.times[activity] = self.times.get(activity, 0.0) + time.perf_counter() - started
+
+    def running(self, method: str) -> AbstractContextManager[None]:
+        if method not in self.methods:
+            self.methods.append(method)
+        return self.timing(method)
 
     def offer(self, x: Floats) -> None:
         """Keep the true solution nearest to `x`, if there is one and it is the best so far."""
         solution = self.repairer.repair(x)
-        if solution is not None and (objective := self.repairer.stated.objective(solution)) < self.objective:
-            self.best, self.objective = solution, objective
-            self.report()
+        with self._lock:
+            if solution is not None and (objective := self.repairer.stated.objective(solution)) < self.objective:
+                self.best, self.objective = solution, objective
+        self.report()
 
     def raise_bound(self, bound: float) -> None:
-        self.bound = max(self.bound, bound)
+        with self._lock:
+            self.bound = max(self.bound, bound)
         self.report()
 
     def report(self, objective: float = math.inf, bound: float = -math.inf) -> None:
@@ -74,7 +96,7 @@ class Proof:
 
     @property
     def finished(self) -> bool:
-        return self.closed or self.unbounded or self.limits.seconds_left <= 0
+        return self.closed or self.unbounded or self.stopped or self.limits.seconds_left <= 0
 
     @property
     def gap(self) -> float:

@@ -149,6 +149,7 @@ def _solve(
         strict=strict,
         threads=limits.threads,
         log=limits.log,
+        should_stop=lambda: proof.finished,
         on_progress=proof.report if limits.on_progress else None,
     )
     return solve_scaled(backend, relaxation, _tight_columns(relaxation, proof), settings)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emlopt.solvers.arrays import Floats, Ints
-from emlopt.solvers.jit import compiled, vectorised
+from emlopt.solvers.jit import inner, vectorised
 
 OPTIMAL, CUT_OFF, INFEASIBLE, FAILED = range(4)
 # A bound of this size or more is none.
@@ -37,7 +37,7 @@ class Tableau(NamedTuple):
     checksum: Floats
 
 
-@compiled
+@inner
 def start(body: Floats, constants: Floats, lower: Floats, upper: Floats, checked: Floats) -> Tableau:
     """The columns are the first variables, and line r of `body` defines the r-th after them. Line 0 is left free.
 
@@ -64,7 +64,7 @@ def start(body: Floats, constants: Floats, lower: Floats, upper: Floats, checked
     return Tableau(body, basic, nonbasic, counts, place, value, lower, upper, checksum)
 
 
-@compiled
+@inner
 def duplicate(t: Tableau) -> Tableau:
     return Tableau(
         t.body.copy(),
@@ -79,7 +79,7 @@ def duplicate(t: Tableau) -> Tableau:
     )
 
 
-@compiled
+@inner
 def overwrite(target: Tableau, t: Tableau) -> None:
     lines, columns = t.counts[0], t.counts[1]
     target.counts[0], target.counts[1] = lines, columns
@@ -94,7 +94,7 @@ def overwrite(target: Tableau, t: Tableau) -> None:
         target.lower[variable], target.upper[variable] = t.lower[variable], t.upper[variable]
 
 
-@compiled
+@inner
 def set_cost(t: Tableau, first: int, first_weight: float, second: int, second_weight: float) -> bool:
     """Minimise a sum of two variables from now on. False if that would take a variable to an endless bound."""
     body, columns = t.body, t.counts[1]
@@ -119,7 +119,7 @@ def set_cost(t: Tableau, first: int, first_weight: float, second: int, second_we
     return True
 
 
-@compiled
+@inner
 def restrict(t: Tableau, variable: int, lower: float, upper: float) -> None:
     t.lower[variable], t.upper[variable] = lower, upper
     if t.place[variable] < 0:
@@ -127,14 +127,14 @@ def restrict(t: Tableau, variable: int, lower: float, upper: float) -> None:
         _move(t.body, t.basic, t.counts[0], t.value, -1 - t.place[variable], variable, end)
 
 
-@compiled
+@inner
 def _move(body: Floats, basic: Ints, lines: int, value: Floats, column: int, variable: int, end: float) -> None:
     step, value[variable] = end - value[variable], end
     for line in range(lines):
         value[basic[line]] += step * body[line, column]
 
 
-@compiled
+@inner
 def drop_fixed_columns(t: Tableau) -> None:
     """Neither these variables nor their `place` may be used again."""
     for column in range(t.counts[1] - 1, -1, -1):
@@ -146,7 +146,7 @@ def drop_fixed_columns(t: Tableau) -> None:
                 t.body[line, column] = t.body[line, last]
 
 
-@compiled
+@inner
 def drop_if_basic(t: Tableau, variable: int) -> None:
     """Forget a variable whose bounds the others imply."""
     line = t.place[variable]
@@ -158,7 +158,7 @@ def drop_if_basic(t: Tableau, variable: int) -> None:
             t.body[line, column] = t.body[last, column]
 
 
-@compiled
+@inner
 def least_cost(t: Tableau) -> float:
     """A lower bound on the cost, at any pivot."""
     bound = t.value[-1]

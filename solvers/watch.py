@@ -22,7 +22,7 @@ class Watch:
     def __init__(self, settings: Settings) -> None:
         self.interrupted = False
         self.failure: BaseException | None = None
-        self._on_progress = settings.on_progress
+        self._on_progress, self._should_stop = settings.on_progress, settings.should_stop
         self._deadline = time.monotonic() + settings.seconds
         self._next_report = -math.inf
 
@@ -32,7 +32,7 @@ class Watch:
 
     @property
     def must_stop(self) -> bool:
-        return self.interrupted or self.failure is not None
+        return self.interrupted or self.failure is not None or self._should_stop()
 
     def report(self, objective_and_bound: Callable[[], tuple[float, float]]) -> None:
         """Pass on the progress if a report is due. Only then is the solver asked for it."""

@@ -22,7 +22,7 @@ settings.load_profile("quick")
 
 def pytest_sessionstart():
     # Otherwise the first solves would go without the compiled search.
-    from emlopt.boxes.warm import compile_now
+    from emlopt.search.warm import compile_now
 
     compile_now()
 

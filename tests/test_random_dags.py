@@ -73,7 +73,7 @@ dags = st.builds(Dag, st.integers(0, 10**6), scales, scales, scales)
 def test_every_bound_holds(dag):
     m = dag.model()
     (batch,) = compile_problem(Host(), [m.net]).batches
-    bounds = tight_bounds(batch, dag.lower[None], dag.upper[None], np.inf)
+    bounds = tight_bounds(batch, dag.lower[None], dag.upper[None])
     for bound, value in zip(bounds, node_values(batch.graph, dag.sample(2000)), strict=True):
         rounding = 1e-12 * np.abs(value).max(initial=0)
         assert (bound.lower - rounding <= value).all()

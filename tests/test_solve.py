@@ -185,7 +185,7 @@ def test_a_terminal_gets_progress_and_the_log_comes_on_request(monkeypatch, capf
     emlopt.solve(box_model(random_mlp([9, 8, 8, 1]), 9))
     assert capfd.readouterr() == ("", "")
     emlopt.solve(box_model(random_mlp([9, 8, 8, 1]), 9), log=True)
-    assert "regions searched" in capfd.readouterr().err
+    assert "regions open" in capfd.readouterr().err
     emlopt.solve(box_model(random_mlp([9, 8, 8, 1]), 9), method="milp", log=True)
     assert "HiGHS" in capfd.readouterr().err
     monkeypatch.setattr("emlopt.progress.QUIET_SECONDS", 0.1)

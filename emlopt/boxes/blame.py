@@ -6,12 +6,12 @@ from emlopt.boxes.circuit import PRODUCT, RELU, Circuit
 from emlopt.boxes.forms import Forms, Region
 from emlopt.boxes.region_lp import RegionLp
 from emlopt.solvers.arrays import Floats
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit import inner
 
 
-@compiled
-def symbol_blame(circuit: Circuit, region: Region, forms: Forms, lp: RegionLp, symbols: int) -> Floats:
-    """For each symbol, the error of its relaxation times its effect on the cost and the priced rows."""
+@inner
+def symbol_blame(circuit: Circuit, region: Region, forms: Forms, lp: RegionLp, symbols: int) -> tuple[Floats, Floats]:
+    """For each symbol: its effect on the cost and the priced rows, and that times the error of its relaxation."""
     t, effect, blame = lp.tableau, np.zeros(symbols), np.zeros(symbols)
     cost = len(t.value) - 2
     for variable in range(symbols, cost + 1):
@@ -30,10 +30,10 @@ def symbol_blame(circuit: Circuit, region: Region, forms: Forms, lp: RegionLp, s
             for r in range(forms.length[u]):
                 effect[r] += effect[s] * slope * forms.terms[u, r]
         blame[s] = abs(effect[s]) * error
-    return blame
+    return effect, blame
 
 
-@compiled
+@inner
 def pass_to_decisions(circuit: Circuit, forms: Forms, blame: Floats) -> None:
     """Share each symbol's blame among the symbols that make its argument vary, last first."""
     share = np.zeros(len(blame))

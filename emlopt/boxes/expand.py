@@ -6,16 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from emlopt.boxes.blame import pass_to_decisions, symbol_blame
-from emlopt.boxes.circuit import PRODUCT, RELU, Circuit, true_cost
+from emlopt.boxes.circuit import PRODUCT, RELU, TREES, Circuit, true_cost
 from emlopt.boxes.forms import Forms, Region, relax
 from emlopt.boxes.region_lp import RegionLp, build, clip_by_reduced_costs, confine, read_decisions, tighten
-from emlopt.solvers.arrays import Bools, Floats
+from emlopt.boxes.trees import choose_tree_split
+from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.branching import Goal, branch_and_bound, cutoff_for
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit import compiled, inner
 from emlopt.solvers.simplex import CUT_OFF, FAILED, INFEASIBLE, OPTIMAL, least_cost, set_cost, solve
 
 # A side this narrow, as a share of its ends, is not split again.
 _NARROWEST = 1e-11
+# About 0.15 s, in multiplications. The clock is only read between regions.
+_MOST_WORK_IN_ONE_LP = 3e8
 
 
 class Regions(NamedTuple):
@@ -25,6 +28,16 @@ class Regions(NamedTuple):
     upper: Floats
     imposed: Bools
     bound: Floats
+    variant: Ints
+
+
+class Variants(NamedTuple):
+    """Problems with the circuit's structure. Each has a line of these arrays, in place of the circuit's own."""
+
+    weight: Floats
+    bias: Floats
+    least: Floats
+    most: Floats
 
 
 class Plan(NamedTuple):
@@ -38,30 +51,52 @@ class Plan(NamedTuple):
 
 
 class Findings(NamedTuple):
-    # The best true solution, and the best LP solution of the last batch: the decisions, and then the cost.
-    solution: Floats
+    # The best true solution of each variant, and the best solution of any LP: the decisions, and then the cost.
+    solutions: Floats
     hint: Floats
-    # The least bound of any closed region, the number of children, and the work done.
+    # For each variant, the least bound of a closed region.
+    closed: Floats
+    # The number of children, and the work that is still allowed.
     tally: Floats
     history: Floats
 
 
 @compiled
 def expand(
-    circuit: Circuit, forms: Forms, plan: Plan, goal: Goal, parents: Regions, children: Regions, found: Findings
+    circuit: Circuit,
+    variants: Variants,
+    forms: Forms,
+    plan: Plan,
+    goal: Goal,
+    parents: Regions,
+    children: Regions,
+    found: Findings,
 ) -> int:
     """Returns how many of the parents were dealt with before the room for children or the work allowed ran out."""
-    point = np.zeros(len(circuit.kind))
+    point, loaded = np.zeros(len(circuit.kind)), -1
     for i in range(len(parents.bound)):
-        if found.tally[2] <= 0 or 2 * found.tally[1] > len(children.bound):
+        first, variant = int(found.tally[0]), parents.variant[i]
+        if found.tally[1] <= 0 or 2 * first > len(children.bound):
             return i
-        region = Region(parents.lower[i], parents.upper[i], parents.imposed[i])
-        closed = _expand_one(circuit, forms, plan, goal, region, parents.bound[i], children, found, point)
-        found.tally[0] = min(found.tally[0], closed)
+        if variant != loaded:
+            for k in range(len(circuit.weight)):
+                circuit.weight[k] = variants.weight[variant, k]
+            for u in range(len(point)):
+                circuit.bias[u] = variants.bias[variant, u]
+                circuit.least[u], circuit.most[u] = variants.least[variant, u], variants.most[variant, u]
+        region, solution, loaded = (
+            Region(parents.lower[i], parents.upper[i], parents.imposed[i]),
+            found.solutions[variant],
+            variant,
+        )
+        closed = _expand_one(circuit, forms, plan, goal, region, parents.bound[i], children, found, solution, point)
+        found.closed[variant] = min(found.closed[variant], closed)
+        for child in range(first, int(found.tally[0])):
+            children.variant[child] = variant
     return len(parents.bound)
 
 
-@compiled
+@inner
 def _expand_one(
     circuit: Circuit,
     forms: Forms,
@@ -71,13 +106,16 @@ def _expand_one(
     bound: float,
     children: Regions,
     found: Findings,
+    solution: Floats,
     point: Floats,
 ) -> float:
     """Returns a bound on all of the region that is in no child."""
     closed, rounds = math.inf, 0
     while True:
-        cutoff = cutoff_for(goal, found.solution[-1])
-        found.tally[2] -= 4 * len(circuit.source)
+        cutoff = cutoff_for(goal, solution[-1])
+        if bound >= cutoff:
+            return min(closed, bound)
+        found.tally[1] -= 4 * len(circuit.source) + 20 * len(circuit.forest.end) + 2e4
         symbols = relax(circuit, region, forms)
         if symbols < 0:
             return closed
@@ -89,16 +127,16 @@ def _expand_one(
         cost = len(t.value) - 2
         origin, unit = lp.origin[cost], lp.unit[cost]
         status = solve(t, (cutoff - origin) / unit) if set_cost(t, cost, 1.0, cost, 0.0) else FAILED
-        found.tally[2] -= t.counts[2] * t.body.size
+        found.tally[1] -= t.counts[2] * t.body.size
         if status == INFEASIBLE:
             return closed
         if status != FAILED:
             bound = max(bound, origin + unit * least_cost(t))
         if status == OPTIMAL:
             read_decisions(circuit, region, lp, t.value, point)
-            _keep_if_better(found.solution, point, true_cost(circuit, point))
+            _keep_if_better(solution, point, true_cost(circuit, point))
             _keep_if_better(found.hint, point, bound)
-            cutoff = cutoff_for(goal, found.solution[-1])
+            cutoff = cutoff_for(goal, solution[-1])
         if status == CUT_OFF or bound >= cutoff:
             return min(closed, bound)
         pairs = 0
@@ -108,28 +146,30 @@ def _expand_one(
         finish = status == OPTIMAL and exact and pairs <= plan.most_choices
         if status != OPTIMAL or (finish and plan.by_box):
             break
-        closed, neurons = min(closed, cutoff), rounds < plan.tightenings
+        closed, neurons = (
+            min(closed, cutoff),
+            rounds < plan.tightenings and 20 * pairs * t.body.size < _MOST_WORK_IN_ONE_LP,
+        )
         clip_by_reduced_costs(circuit, region, lp, (cutoff - origin) / unit)
         if neurons or plan.tighten_decisions:
-            found.tally[2] -= 10 * (pairs * neurons + circuit.decisions) * t.body.size
+            found.tally[1] -= 10 * (pairs * neurons + circuit.decisions) * t.body.size
             if not tighten(circuit, region, lp, (cutoff - origin) / unit, plan.tighten_decisions, neurons):
                 return closed
         if not neurons:
             break
         rounds += 1
 
-    at, cut = _choose_split(circuit, region, forms, lp, symbols, plan.by_box)
+    at, cut, resume = _choose_split(circuit, region, forms, lp, symbols, plan.by_box)
     if finish:
         best = np.empty(len(t.value))
-        own_goal = Goal((found.solution[-1] - origin) / unit, origin / unit, goal.gap, goal.absolute_gap / unit)
+        own_goal = Goal((solution[-1] - origin) / unit, origin / unit, goal.gap, goal.absolute_gap / unit)
         size = t.body.size
-        stack, bounds, least, nodes = branch_and_bound(
-            t, lp.choices, own_goal, found.history, unit, plan.most_nodes, best
-        )
-        found.tally[2] -= 5 * nodes * size
+        most_nodes = min(plan.most_nodes, 2 + int(_MOST_WORK_IN_ONE_LP / (5 * size)))
+        stack, bounds, least, nodes = branch_and_bound(t, lp.choices, own_goal, found.history, unit, most_nodes, best)
+        found.tally[1] -= 5 * nodes * size
         if best[-1] < own_goal.incumbent:
             read_decisions(circuit, region, lp, best, point)
-            _keep_if_better(found.solution, point, origin + unit * best[-1])
+            _keep_if_better(solution, point, origin + unit * best[-1])
         if not len(bounds):
             return min(closed, max(bound, origin + unit * least))
         if not plan.by_box and nodes > 1 and 2 * len(bounds) <= len(children.bound):
@@ -149,12 +189,12 @@ def _expand_one(
         return min(closed, bound)
     whole = at < circuit.decisions and circuit.integer[at]
     left, right = _add_child(children, found, region, bound), _add_child(children, found, region, bound)
-    left.upper[at], right.lower[at] = (np.floor(cut), np.floor(cut) + 1) if whole else (cut, cut)
+    left.upper[at], right.lower[at] = (np.floor(cut), np.floor(cut) + 1) if whole else (cut, resume)
     left.imposed[at] = right.imposed[at] = True
     return closed
 
 
-@compiled
+@inner
 def _keep_if_better(kept: Floats, point: Floats, cost: float) -> None:
     if cost < kept[-1]:
         for i in range(len(kept) - 1):
@@ -162,10 +202,10 @@ def _keep_if_better(kept: Floats, point: Floats, cost: float) -> None:
         kept[-1] = cost
 
 
-@compiled
+@inner
 def _add_child(children: Regions, found: Findings, region: Region, bound: float) -> Region:
-    i = int(found.tally[1])
-    found.tally[1] += 1
+    i = int(found.tally[0])
+    found.tally[0] += 1
     children.bound[i] = bound
     for u in range(len(region.lower)):
         children.lower[i, u], children.upper[i, u] = region.lower[u], region.upper[u]
@@ -173,7 +213,7 @@ def _add_child(children: Regions, found: Findings, region: Region, bound: float)
     return Region(children.lower[i], children.upper[i], children.imposed[i])
 
 
-@compiled
+@inner
 def _take_decided(circuit: Circuit, region: Region, lp: RegionLp, lower: Floats, upper: Floats) -> None:
     """Impose on the region the choices that a node of its LP has made."""
     for k in range(len(lp.choices.first)):
@@ -186,23 +226,41 @@ def _take_decided(circuit: Circuit, region: Region, lp: RegionLp, lower: Floats,
             region.lower[u], region.imposed[u] = 0.0, True
 
 
-@compiled
+@inner
 def _choose_split(
     circuit: Circuit, region: Region, forms: Forms, lp: RegionLp, symbols: int, by_box: bool
-) -> tuple[int, float]:
-    """A unit and where to cut its argument, or -1 if no split can help."""
+) -> tuple[int, float, float]:
+    """A unit, and where the two parts of its argument end and start. The unit is -1 if no split can help."""
     at, cut = -1, 0.0
     for u in range(circuit.decisions):
         x = lp.origin[u] + lp.unit[u] * lp.tableau.value[u]
         if circuit.integer[u] and region.lower[u] < x < region.upper[u] and abs(x - np.rint(x)) > 1e-7:
             at, cut = u, x
             if not circuit.curved[u]:
-                return at, cut
-    blame, most = symbol_blame(circuit, region, forms, lp, symbols), 0.0
+                return at, cut, cut
+    (effect, blame), most = symbol_blame(circuit, region, forms, lp, symbols), 0.0
+    # A curve or a product of trees is exact once they are, so trees go first unless they matter little.
+    worst, smooth_blame = -1, 0.0
+    for s in range(circuit.decisions, symbols):
+        if circuit.kind[forms.owner[s]] != TREES:
+            smooth_blame += blame[s]
+        elif worst < 0 or blame[s] > blame[worst]:
+            worst = s
+    if worst >= 0 and 10 * blame[worst] >= smooth_blame:
+        block = circuit.block_of[forms.owner[worst]]
+        first = circuit.blocks[block, 4]
+        effects = np.zeros(circuit.blocks[block, 5])
+        for k in range(len(effects)):
+            effects[k] = effect[forms.symbol[first + k]] if forms.symbol[first + k] >= 0 else 0.0
+        unit, threshold = choose_tree_split(circuit, block, region.lower, region.upper, effects)
+        if unit >= 0:
+            return unit, threshold, np.nextafter(threshold, math.inf)
     if by_box:
         pass_to_decisions(circuit, forms, blame)
     for s in range(circuit.decisions if by_box else symbols):
         u = forms.owner[s]
+        if circuit.kind[u] == TREES:
+            continue
         if circuit.kind[u] == PRODUCT:
             a, b = circuit.source[circuit.first[u]], circuit.source[circuit.first[u] + 1]
             u = a if _share_left(circuit, region, a) >= _share_left(circuit, region, b) else b
@@ -210,9 +268,9 @@ def _choose_split(
         middle = 0.0 if circuit.kind[u] == RELU else (low + high) / 2
         if blame[s] > most and high - low > _NARROWEST * max(abs(low), abs(high)) and low < middle < high:
             at, cut, most = u, middle, blame[s]
-    return at, cut
+    return at, cut, cut
 
 
-@compiled
+@inner
 def _share_left(circuit: Circuit, region: Region, u: int) -> float:
     return float((region.upper[u] - region.lower[u]) / max(circuit.width[u], 1e-100))

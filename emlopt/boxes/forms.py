@@ -1,7 +1,7 @@
 """A circuit within one region, as affine forms over a few symbols.
 
 Each decision is a symbol, and so is each unit that is not linear in the region: the value of an unstable ReLU, or
-the distance of a curve or a product from its linear part. Bounds come from replacing each ReLU's symbol by a line
+the distance of a curve, a product or a sum of trees from its linear part. Bounds come from replacing each ReLU's symbol by a line
 above or below it, last first. Stable neurons cost nothing there, so a small box is bounded in microseconds.
 """
 
@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emlopt.boxes.circuit import LINEAR, PRODUCT, RELU, Circuit
+from emlopt.boxes.circuit import LINEAR, PRODUCT, RELU, TREES, Circuit, bound_block
 from emlopt.graph.curves import LEVEL_BAND, band, extent
 from emlopt.solvers.arrays import Bools, Floats, Ints
-from emlopt.solvers.jit import vectorised
+from emlopt.solvers.jit import compiled, vectorised
 
 
 class Region(NamedTuple):
@@ -60,7 +60,7 @@ def blank_forms(circuit: Circuit) -> Forms:
 @vectorised
 def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
     """Fill in the forms and narrow the region. Returns the number of symbols, or -1 if the region is empty."""
-    decisions, kind, first, source, weight, bias, _, _, slack, _, _, _ = circuit
+    decisions, kind, first, source, weight, bias, _, _, slack = circuit[:9]
     terms, constant, length, slope, symbol, value, owner, span, scratch = forms
     lower, upper, imposed = region
     for unit in range(decisions):
@@ -95,7 +95,11 @@ def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
         constant[unit], length[unit] = offset, used
 
         least = most = 0.0
-        if kind[unit] == PRODUCT:
+        if kind[unit] == TREES:
+            if unit == circuit.blocks[circuit.block_of[unit], 4]:
+                bound_block(circuit, circuit.block_of[unit], lower, upper)
+            constant[unit], most = lower[unit], upper[unit] - lower[unit]
+        elif kind[unit] == PRODUCT:
             a, b = source[first[unit]], source[first[unit] + 1]
             a0, a1, b0, b1 = value[a, 0], value[a, 1], value[b, 0], value[b, 1]
             constant[unit] -= (a0 + a1) * (b0 + b1) / 4
@@ -142,3 +146,9 @@ def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
             symbol[unit], owner[symbols], span[symbols, 0], span[symbols, 1] = symbols, unit, least, most
             symbols += 1
     return symbols
+
+
+@compiled
+def narrow_region(circuit: Circuit, region: Region, forms: Forms) -> bool:
+    """`relax`, for Python to call. False if the region is empty."""
+    return relax(circuit, region, forms) >= 0

@@ -11,7 +11,11 @@ MOST_BYTES = 400 * 2**20
 
 def blank_regions(count: int, units: int) -> Regions:
     return Regions(
-        np.empty((count, units)), np.empty((count, units)), np.empty((count, units), dtype=bool), np.full(count, np.inf)
+        np.empty((count, units)),
+        np.empty((count, units)),
+        np.empty((count, units), dtype=bool),
+        np.full(count, np.inf),
+        np.zeros(count, dtype=np.int64),
     )
 
 

@@ -13,7 +13,7 @@ from emlopt.boxes.circuit import RELU, Circuit
 from emlopt.boxes.forms import Forms, Region
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.branching import Choices
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit import inner
 from emlopt.solvers.simplex import (
     CUT_OFF,
     ENDLESS,
@@ -44,7 +44,7 @@ class RegionLp(NamedTuple):
     owner: Ints
 
 
-@compiled
+@inner
 def build(circuit: Circuit, region: Region, forms: Forms, symbols: int) -> RegionLp:
     kind, last = circuit.kind, len(circuit.kind) - 1
     lines, count = 1, 0
@@ -106,14 +106,14 @@ def build(circuit: Circuit, region: Region, forms: Forms, symbols: int) -> Regio
     return RegionLp(tableau, Choices(table[0], table[1], table[2], table[3]), origin, unit, owner)
 
 
-@compiled
+@inner
 def read_decisions(circuit: Circuit, region: Region, lp: RegionLp, variables: Floats, point: Floats) -> None:
     for u in range(circuit.decisions):
         x = min(max(lp.origin[u] + lp.unit[u] * variables[u], region.lower[u]), region.upper[u])
         point[u] = np.rint(x) if circuit.integer[u] else x
 
 
-@compiled
+@inner
 def confine(circuit: Circuit, region: Region, lp: RegionLp, u: int, least: float, most: float) -> None:
     """Narrow a decision to where its column is between `least` and `most`."""
     if lp.unit[u] <= 0:
@@ -125,7 +125,7 @@ def confine(circuit: Circuit, region: Region, lp: RegionLp, u: int, least: float
     region.upper[u] = max(min(region.upper[u], high), region.lower[u])
 
 
-@compiled
+@inner
 def clip_by_reduced_costs(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float) -> None:
     t = lp.tableau
     room = cutoff - least_cost(t) + _MARGIN
@@ -136,7 +136,7 @@ def clip_by_reduced_costs(circuit: Circuit, region: Region, lp: RegionLp, cutoff
             confine(circuit, region, lp, u, least, most)
 
 
-@compiled
+@inner
 def tighten(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float, decisions: bool, neurons: bool) -> bool:
     """Narrow the region to where the solved LP can beat `cutoff`, by two LPs a unit. False if it cannot at all."""
     t, saved, choices = duplicate(lp.tableau), duplicate(lp.tableau), lp.choices

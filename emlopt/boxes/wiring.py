@@ -8,10 +8,11 @@ from scipy.sparse import csr_array, vstack
 from scipy.sparse.csgraph import breadth_first_order
 
 from emlopt.batch import Batch
-from emlopt.boxes.circuit import DECISION, LINEAR, PRODUCT, RELU, Circuit
+from emlopt.boxes.circuit import DECISION, LINEAR, PRODUCT, RELU, TREES, Circuit
 from emlopt.boxes.order import causal_order
 from emlopt.encode.expressions import affine_expressions, input_expressions
 from emlopt.graph.curves import Curve
+from emlopt.graph.forest import Forest, grown_together
 from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.linear import Linear
@@ -34,8 +35,10 @@ class _Units:
     """Units by number, in any order. The program's columns are the first numbers."""
 
     def __init__(self, columns: int) -> None:
-        self.count = columns
+        self.count = self.columns = columns
         self.groups: list[tuple[Ints, Ints, Ints, Linear]] = []
+        # For each node of trees: its forest, and for each row the numbers of its features and of its outputs.
+        self.trees: list[tuple[Forest, Ints, Ints]] = []
 
     def define(self, numbers: Ints, kind: int | Ints, step: Ints | int, arguments: Linear) -> None:
         self.groups.append((numbers, np.full(len(numbers), kind), np.full(len(numbers), step), arguments))
@@ -48,6 +51,20 @@ class _Units:
     def multiply(self, step: Ints, left: Ints, right: Ints) -> Linear:
         kinds = np.where(left == right, int(Curve.square), PRODUCT)
         return Linear.of(self.add(kinds, step, Linear.of(left) + Linear.of(right) * (left != right)))
+
+    def _add_trees(self, node: Trees, step: Ints, features: Linear) -> Linear:
+        features.matrix.eliminate_zeros()
+        plain = features.is_column() & (
+            np.append(features.matrix.indices, 0)[features.matrix.indptr[:-1]] < self.columns
+        )
+        numbers, each = np.empty(len(features), dtype=np.int64), np.repeat(step, len(features) // len(step))
+        numbers[plain], numbers[~plain] = (
+            features[plain].matrix.indices,
+            self.add(LINEAR, each[~plain], features[~plain]),
+        )
+        outputs = self.add(TREES, np.repeat(step, node.size), Linear.fixed(np.zeros(len(step) * node.size)))
+        self.trees.append((node.forest, numbers.reshape(len(step), -1), outputs.reshape(len(step), -1)))
+        return Linear.of(outputs)
 
     def add_batch(self, batch: Batch, step: Ints) -> None:
         values: list[Linear] = []
@@ -64,7 +81,7 @@ class _Units:
                 case Product():
                     values.append(self.multiply(own, *(self.add(LINEAR, own, values[p]) for p in node.parents)))
                 case Trees():
-                    raise AssertionError("a circuit has no trees")
+                    values.append(self._add_trees(node, step, values[node.parents[0]]))
                 case _:
                     assert_never(node)
         self.define(batch.outputs.ravel(), LINEAR, np.repeat(step, batch.graph.output_size), values[-1])
@@ -78,6 +95,9 @@ def wire(stated: Program, narrowed: Program, batches: list[Batch]) -> Wired | No
     step, units = order.step, _Units(stated.size)
     decisions = np.flatnonzero(step == 0)
     lower, upper = (side[0, decisions] for side in propagate(narrowed, narrowed.lower[None], narrowed.upper[None]))
+    used = [stated.matrix.indices, np.flatnonzero(stated.cost), stated.products.ravel()]
+    idle = ~np.isin(decisions, np.concatenate([*used, *(batch.inputs[:, batch.read].ravel() for batch in batches)]))
+    lower[idle] = upper[idle] = np.clip(0.0, lower, upper)[idle]
     if (np.isinf(lower) & np.isinf(upper)).any():
         return None
     units.define(decisions, DECISION, 0, Linear.fixed(np.zeros(len(decisions))))
@@ -112,7 +132,9 @@ def _sorted(units: _Units, least: Floats, most: Floats, integer: Bools) -> Wired
     first, source = matrix.indptr.astype(np.int64), position[matrix.indices]
     decisions, nonlinear = int((kind == DECISION).sum()), np.flatnonzero(kind >= RELU)
     # One more vertex, which leads to every nonlinear unit.
-    edges = np.append(source, nonlinear)
+    blocks, features = _blocks(units, position)
+    block_of = np.where(kind == TREES, np.searchsorted(blocks[:, 4], np.arange(units.count), side="right") - 1, -1)
+    edges = np.concatenate([source, nonlinear, features])
     needs = csr_array((np.ones(len(edges)), edges, np.append(first, len(edges))), (units.count + 1,) * 2)
     curved = np.isin(np.arange(decisions), breadth_first_order(needs, units.count, return_predecessors=False))
     unknown = np.zeros(units.count)
@@ -129,5 +151,19 @@ def _sorted(units: _Units, least: Floats, most: Floats, integer: Bools) -> Wired
         unknown,
         integer[numbers[:decisions]],
         curved,
+        grown_together([forest for forest, _, _ in units.trees]),
+        blocks,
+        features,
+        block_of,
     )
     return Wired(circuit, position[: len(integer)])
+
+
+def _blocks(units: _Units, position: Ints) -> tuple[Ints, Ints]:
+    blocks, features, root = [], [np.empty(0, dtype=np.int64)], 0
+    for forest, own_features, own_outputs in units.trees:
+        for line, outputs in zip(position[own_features], position[own_outputs], strict=True):
+            blocks.append((root, root + len(forest.end), sum(map(len, features)), len(line), outputs[0], len(outputs)))
+            features.append(line)
+        root += len(forest.end)
+    return np.array(sorted(blocks, key=lambda block: block[4]), dtype=np.int64).reshape(-1, 6), np.concatenate(features)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array, vstack
 
-from emlopt.search.cover import Cover
+from emlopt.search.priced import Priced
 from emlopt.solvers.arrays import Floats, Ints, ranks
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.linear import Linear
@@ -15,10 +15,10 @@ from emlopt.solvers.scaling import ranges, row_maxima, units
 
 @dataclass(frozen=True, eq=False)
 class Coupling:
-    """`program` holds only the tying rows, each scaled to size 1. A block is one row of one cover."""
+    """`program` holds only the tying rows, each scaled to size 1. A block is one row of one group."""
 
     program: Program
-    # For each cover, its columns, none of which is in two blocks.
+    # For each group, its columns, none of which is in two blocks.
     columns: list[Ints]
     # The block of each column, or -1.
     block: Ints
@@ -26,9 +26,9 @@ class Coupling:
     original: Linear
 
 
-def couple(relaxation: Program, covers: list[Cover]) -> Coupling | None:
+def couple(relaxation: Program, groups: list[Priced]) -> Coupling | None:
     """Clips the cells by the rows that concern one block. None if that leaves a block no cell."""
-    program, columns = _with_private_columns(relaxation, covers)
+    program, columns = _with_private_columns(relaxation, groups)
     firsts = np.cumsum([0, *map(len, columns)])
     block, position = np.full(program.size, -1), np.zeros(program.size, dtype=np.int64)
     for own, first in zip(columns, firsts, strict=False):
@@ -37,9 +37,9 @@ def couple(relaxation: Program, covers: list[Cover]) -> Coupling | None:
 
     lowest, highest = _block_span(program.matrix, block)
     local = (lowest == highest) & (lowest >= 0)
-    for cover, own, first in zip(covers, columns, firsts, strict=False):
+    for group, own, first in zip(groups, columns, firsts, strict=False):
         rows = np.flatnonzero(local & (first <= lowest) & (lowest < first + len(own)))
-        if not cover.clip(*_local_limits(program, own, rows, lowest[rows] - first, position)):
+        if not group.clip(*_local_limits(program, own, rows, lowest[rows] - first, position)):
             return None
     tying = np.flatnonzero(~local & (np.diff(program.matrix.indptr) > 0))
     width = ranges(program)
@@ -53,16 +53,16 @@ def couple(relaxation: Program, covers: list[Cover]) -> Coupling | None:
     return Coupling(tied, columns, block, original)
 
 
-def _with_private_columns(program: Program, covers: list[Cover]) -> tuple[Program, list[Ints]]:
-    flat = np.concatenate([cover.columns.ravel() for cover in covers])
+def _with_private_columns(program: Program, groups: list[Priced]) -> tuple[Program, list[Ints]]:
+    flat = np.concatenate([group.columns.ravel() for group in groups])
     repeats = np.delete(np.arange(len(flat)), np.unique(flat, return_index=True)[1])
     if len(repeats):
         builder, shared = Builder(program), flat[repeats]
         flat[repeats] = builder.add_columns(program.lower[shared], program.upper[shared])
         builder.equate(Linear.of(flat[repeats]), Linear.of(shared))
         program = builder.build()
-    parts = np.split(flat, np.cumsum([cover.columns.size for cover in covers])[:-1])
-    return program, [part.reshape(cover.columns.shape) for part, cover in zip(parts, covers, strict=True)]
+    parts = np.split(flat, np.cumsum([group.columns.size for group in groups])[:-1])
+    return program, [part.reshape(group.columns.shape) for part, group in zip(parts, groups, strict=True)]
 
 
 def _block_span(matrix: csr_array, block: Ints) -> tuple[Floats, Floats]:

@@ -1,35 +1,66 @@
-"""Which rows get a cover, and their first cells."""
+"""Which rows are priced one by one, and setting them up."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from emlopt.batch import Batch
 from emlopt.bounds.linear import Interval
+from emlopt.boxes.worker import MOST_BOX_SIDES
 from emlopt.encode.cells import Cells
 from emlopt.graph.nodes import Trees
 from emlopt.search.collapse import RowFunction, collapse, has_exact_jumps, is_piecewise_linear
 from emlopt.search.cover import Cover, with_products
-from emlopt.solvers.arrays import Bools, Ints
+from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.program import Program
 from emlopt.solvers.scaling import ranges
 
+MOST_ROW_DECISIONS = 4
+
 
 def is_collapsible(batch: Batch, program: Program) -> bool:
-    bounded = np.isfinite((program.upper - program.lower)[batch.inputs]).all()
-    return batch.dimension == 1 and bool(bounded and batch.nonlinear.all()) and has_exact_jumps(batch)
+    return (
+        batch.dimension == 1 and _is_bounded(batch, program) and bool(batch.nonlinear.all()) and has_exact_jumps(batch)
+    )
 
 
-def build_covers(program: Program, batches: list[Batch]) -> tuple[list[Cover], Bools]:
-    """Covers for the batches, and which of the program's products they take over."""
+def _is_bounded(batch: Batch, program: Program) -> bool:
+    return bool(np.isfinite((program.upper - program.lower)[batch.inputs]).all())
+
+
+def is_decomposable(batches: list[Batch], program: Program) -> bool:
+    """Whether these are rows of few decisions, too many for one box, and none feeds or shares one with another."""
+    inputs = np.concatenate([np.empty(0, dtype=np.int64), *(batch.inputs.ravel() for batch in batches)])
+    rows, free = sum(map(len, batches)), (program.upper > program.lower)[inputs].sum()
+    if free <= MOST_BOX_SIDES - 2 or rows < 3 or len(np.unique(inputs)) < len(inputs):
+        return False
+    for batch in batches:
+        # The binaries of a category are no sides of a box.
+        sides = (~program.integer | (program.upper - program.lower > 1))[batch.inputs].sum(axis=1).max()
+        if sides > MOST_ROW_DECISIONS or not _is_bounded(batch, program) or np.isin(batch.outputs, inputs).any():
+            return False
+    # Equations that tie outputs to inputs make a chain.
+    equations = abs(program.matrix[program.row_lower == program.row_upper])
+    outputs = np.concatenate([batch.outputs.ravel() for batch in batches])
+    given, computed = (equations @ np.isin(np.arange(program.size), own) > 0 for own in (inputs, outputs))
+    return bool((given & computed).sum() < rows / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Alike:
+    """Rows of one batch with the same products of their own columns, and the same integer decisions."""
+
+    batch: Batch
+    # (rows, columns): decisions, outputs and products. (products, 2): the positions of each one's factors.
+    columns: Ints
+    factors: Ints
+
+
+def alike_rows(program: Program, batches: list[Batch], taken: Bools) -> Iterator[Alike]:
+    """Also marks, in `taken`, which of the program's products the rows take over."""
     product_of = {(min(a, b), max(a, b)): number for number, (_, a, b) in enumerate(program.products.tolist())}
-    taken = np.zeros(len(program.products), dtype=bool)
-    width = ranges(program)
-    width = np.where(np.isfinite(width) & (width > 0), width, 1.0)
-    # Exact cells need no function, so those of different batches can share a cover.
-    alike: dict[tuple[RowFunction | None, bool, int, tuple[tuple[int, int], ...]], list[tuple[Ints, Cells]]]
-    alike = defaultdict(list)
     for batch in batches:
         columns = np.hstack([batch.inputs, batch.outputs])
         pairs = [(a, b) for b in range(columns.shape[1]) for a in range(b + 1)] if product_of else []
@@ -38,21 +69,33 @@ def build_covers(program: Program, batches: list[Batch]) -> tuple[list[Cover], B
             dtype=np.int64,
         )
         taken[numbers[numbers >= 0]] = True
-        patterns, pattern_of = np.unique(numbers >= 0, axis=0, return_inverse=True)
-        for i, pattern in enumerate(patterns):
-            rows = np.flatnonzero(pattern_of == i)
-            own = batch.take(rows)
-            box = Interval(program.lower[own.inputs], program.upper[own.inputs])
-            function = None if own.dimension == 1 and is_piecewise_linear(own) else RowFunction(own)
-            key = function, own.graph.has(Trees), columns.shape[1], tuple(pairs[j] for j in np.flatnonzero(pattern))
+        kinds = np.hstack([numbers >= 0, program.integer[batch.inputs] & (batch.dimension > 1)])
+        patterns, pattern_of = np.unique(kinds, axis=0, return_inverse=True)
+        for i, pattern in enumerate(patterns[:, : len(pairs)]):
+            rows, factors = np.flatnonzero(pattern_of == i), np.array(pairs, dtype=np.int64).reshape(-1, 2)[pattern]
             products = program.products[numbers[rows][:, pattern], 0]
-            alike[key].append((np.hstack([columns[rows], products]), collapse(own, box, program.integer[own.inputs])))
+            yield Alike(batch.take(rows), np.hstack([columns[rows], products]), factors)
 
-    covers = []
-    for (function, jumps, _, factor_pairs), parts in alike.items():
-        columns, factors = np.vstack([c for c, _ in parts]), np.array(factor_pairs, dtype=np.int64).reshape(-1, 2)
-        firsts = np.cumsum([0, *(len(c) for c, _ in parts[:-1])])
+
+def column_widths(program: Program) -> Floats:
+    width = ranges(program)
+    return np.where(np.isfinite(width) & (width > 0), width, 1.0)
+
+
+def build_covers(program: Program, batches: list[Batch], taken: Bools) -> list[Cover]:
+    # Exact cells need no function, so those of different batches can share a cover.
+    merged: dict[tuple[RowFunction | None, bool, int, bytes], list[tuple[Alike, Cells]]] = defaultdict(list)
+    for rows in alike_rows(program, batches, taken):
+        batch = rows.batch
+        box = Interval(program.lower[batch.inputs], program.upper[batch.inputs])
+        function = None if is_piecewise_linear(batch) else RowFunction(batch)
+        key = function, batch.graph.has(Trees), rows.columns.shape[1], rows.factors.tobytes()
+        merged[key].append((rows, collapse(batch, box, program.integer[batch.inputs])))
+    covers, width = [], column_widths(program)
+    for (function, jumps, _, _), parts in merged.items():
+        columns, factors = np.vstack([rows.columns for rows, _ in parts]), parts[0][0].factors
+        firsts = np.cumsum([0, *(len(rows.columns) for rows, _ in parts[:-1])])
         cells = Cells.joined([replace(c, row=c.row + first) for (_, c), first in zip(parts, firsts, strict=True)])
-        integer = program.integer[columns[:, : cells.lower.shape[1]]]
+        integer = program.integer[columns[:, :1]]
         covers.append(Cover(columns, factors, integer, width[columns], with_products(cells, factors), function, jumps))
-    return covers, taken
+    return covers

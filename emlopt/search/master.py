@@ -139,8 +139,11 @@ class Master:
     def mixed(self, mix: Mix) -> Floats:
         x = np.zeros(self.program.size)
         x[self.loose] = mix.loose_values
-        for proposal in np.flatnonzero(mix.shares.any(axis=1)):
-            x[self.owned] += mix.shares[proposal, self.bundle] * self.proposals[proposal]
+        heaviest = mix.shares.argmax(axis=0)[self.bundle]
+        used = np.flatnonzero(mix.shares.any(axis=1))
+        # As steps from one of the points, so that a column on which they agree keeps its exact value.
+        base = sum(np.where(heaviest == proposal, self.proposals[proposal], 0.0) for proposal in used)
+        x[self.owned] = base + sum(mix.shares[p, self.bundle] * (self.proposals[p] - base) for p in used)
         return x
 
     def span(self, mix: Mix, columns: Ints) -> tuple[Floats, Floats]:

@@ -4,17 +4,20 @@ One that nothing constrains is dropped. One that is an increasing curve, and is 
 replaced by the curve's argument, so that `P >= 0.8` costs no approximation. Both are computed after the solve.
 """
 
-from dataclasses import replace
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.batch import Batch
-from emlopt.graph.curves import INCREASING, Curve, inverse
+from emlopt.graph.curves import INCREASING, Curve, inverse, values_and_slopes
 from emlopt.graph.nodes import Affine, Graph, Smooth
 from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Symbolic, joined
-from emlopt.solvers.arrays import Floats
+from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.program import Program
 
 
@@ -46,14 +49,11 @@ def argument_limits(curve: Curve, weight: float, bias: float, lower: Floats, upp
     return (low, high) if weight > 0 else (high, low)
 
 
-def peel(program: Program, batches: list[Batch]) -> tuple[Program, list[Batch]]:
+def peel(program: Program, batches: list[Batch], wanted: int = -1) -> tuple[Program, list[Batch]]:
+    """The column `wanted` is never dropped."""
     matrix, (lower, upper) = program.matrix, own_limits(program)
     short = np.diff(matrix.indptr) == 1
-    shared = program.cost != 0
-    for columns in (matrix[~short].indices, program.products, *(b.inputs for b in batches)):
-        shared[columns] = True
-    for ordered in program.ordered_sets:
-        shared[ordered.columns] = True
+    shared = _shared_columns(program, batches) | (program.cost != 0)
     new_lower, new_upper, moved = program.lower.copy(), program.upper.copy(), np.zeros(program.size, dtype=bool)
     peeled = []
     for batch in batches:
@@ -61,7 +61,12 @@ def peel(program: Program, batches: list[Batch]) -> tuple[Program, list[Batch]]:
         last = graph.affine(len(graph.nodes) - 1)
         for output, columns in enumerate(batch.outputs.T):
             private = not shared[columns].any()
-            if private and np.isneginf(lower[columns]).all() and np.isposinf(upper[columns]).all():
+            if (
+                private
+                and wanted not in columns
+                and np.isneginf(lower[columns]).all()
+                and np.isposinf(upper[columns]).all()
+            ):
                 changed = True
             elif private and (outer := outer_curve(graph, output)):
                 node, entry, weight = graph.nodes[outer[0]], *outer[1:]
@@ -77,6 +82,50 @@ def peel(program: Program, batches: list[Batch]) -> tuple[Program, list[Batch]]:
     void = short & (abs(matrix) @ moved > 0)
     row_lower, row_upper = np.where(void, -np.inf, program.row_lower), np.where(void, np.inf, program.row_upper)
     return replace(program, lower=new_lower, upper=new_upper, row_lower=row_lower, row_upper=row_upper), peeled
+
+
+@dataclass(frozen=True, eq=False)
+class Inner:
+    """A problem with the same solutions, and the original cost as an increasing function of its own."""
+
+    program: Program
+    batches: list[Batch]
+    cost: Callable[[float], float]
+
+
+def without_outer_curve(program: Program, batches: list[Batch]) -> Inner | None:
+    """None unless the cost is one output, which is an increasing curve and is in no other row."""
+    (paid,) = np.nonzero(program.cost)
+    for batch in batches if len(paid) == 1 else ():
+        for output in np.flatnonzero(batch.outputs[0] == paid[0]).tolist() if len(batch) == 1 else ():
+            bare, peeled = peel(replace(program, cost=0 * program.cost, offset=0.0), batches, int(paid[0]))
+            outer = outer_curve(batch.graph, output)
+            if not outer or _shared_columns(program, batches)[paid[0]]:
+                return None
+            node, last, price = batch.graph.nodes[outer[0]], batch.graph.affine(-1), float(program.cost[paid[0]])
+            assert isinstance(node, Smooth)
+            cost = partial(_curved_cost, node.curve, price * outer[2], price * last.bias[output] + program.offset)
+            return Inner(replace(bare, cost=np.sign(program.cost * outer[2])), peeled, cost)
+    return None
+
+
+def _curved_cost(curve: Curve, weight: float, constant: float, inner: float) -> float:
+    if math.isinf(inner):
+        return inner
+    return float(constant + weight * values_and_slopes(curve, np.array([inner * np.sign(weight)]))[0, 0])
+
+
+def _shared_columns(program: Program, batches: list[Batch]) -> Bools:
+    """The columns that anything but the cost and their own limits depends on."""
+    shared, long = np.zeros(program.size, dtype=bool), program.matrix[np.diff(program.matrix.indptr) > 1]
+    for columns in (
+        long.indices,
+        program.products,
+        *(b.inputs for b in batches),
+        *(s.columns for s in program.ordered_sets),
+    ):
+        shared[columns] = True
+    return shared
 
 
 def _inset(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:

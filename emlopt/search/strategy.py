@@ -2,35 +2,40 @@
 
 import math
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from functools import partial
+from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from emlopt.batch import Batch
-from emlopt.bounds.probe import Prober
+from emlopt.bounds.infer import narrow
 from emlopt.boxes.search import BoxSearch
-from emlopt.boxes.warm import is_ready
 from emlopt.boxes.wiring import wire
 from emlopt.encode.neurons import ReluEncoding
-from emlopt.graph.nodes import Trees
-from emlopt.search.covering import build_covers, is_collapsible
-from emlopt.search.decompose import decompose
+from emlopt.leaves.gather import gather
+from emlopt.leaves.search import LeafSearch
+from emlopt.search import warm
+from emlopt.search.covering import is_collapsible, is_decomposable
 from emlopt.search.descent import descend
-from emlopt.search.graphs import Graphs
-from emlopt.search.tighten import tight_bounds
+from emlopt.search.enclosing import enclose, price_rows
+from emlopt.search.join import join_rows
+from emlopt.search.neighbourhoods import Neighbourhoods
+from emlopt.search.peel import without_outer_curve
 from emlopt.solvers.backend import Backend
-from emlopt.solvers.links import with_linear_links
-from emlopt.solvers.products import product_enclosures
 from emlopt.solvers.proof import Proof
-from emlopt.solvers.refine import Enclosure, refine_until_proven, relax
-
-# Tightening by LP may take this share of the time limit, and no more seconds than this.
-TIGHTENING_SHARE, TIGHTENING_SECONDS = 0.2, 20.0
-MOST_UNITS = 6000
-
+from emlopt.solvers.registry import get_backend
+from emlopt.solvers.repair import Repairer
 
 Method: TypeAlias = Literal["auto", "milp"]
+
+MOST_UNITS = 8000
+# A search has the cores to itself for this long, and then for as long as each doubling of time cuts the gap this much.
+FIRST_SECONDS, PROMISING = 1.0, 0.8
+# Beside the MILP, neighbourhoods get this share of the other core.
+NEIGHBOURHOOD_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -38,48 +43,128 @@ class Route:
     backend: Backend
     relu: ReluEncoding
     method: Method
+    # False within a neighbourhood, which gets one method and no more.
+    thorough: bool = True
+
+
+class Search(Protocol):
+    name: str
+
+    def run(self, deadline: float, threads: int | None = None) -> bool:
+        """Work on the proof until `deadline`, and say whether there is more to do."""
 
 
 def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
     """Work on `proof` until it is finished, or until no method can add to it."""
     narrowed = proof.repairer.narrowed
     proof.raise_bound(narrowed.least_on_bounds())
-    curved, plain = [batch for batch in batches if batch.nonlinear.any()], route.method == "milp"
-    wide = [batch for batch in curved if plain or not is_collapsible(batch, narrowed)]
-    if wide and not plain and not any(batch.graph.has(Trees) for batch in batches):
-        descend(narrowed, batches, proof)
-        if route.relu == "bigm" and not narrowed.ordered_sets and not proof.finished:
-            _search_regions(batches, proof)
-    if not proof.finished:
-        _enclose(batches, wide, route, proof)
+    if route.method == "milp":
+        return enclose(batches, [], route.backend, route.relu, proof)
+    batches = join_rows(batches, narrowed.size)
+    curved = [batch for batch in batches if batch.nonlinear.any()]
+    covered = [batch for batch in curved if is_collapsible(batch, narrowed)]
+    milp = partial(enclose, batches, covered, route.backend, route.relu, proof)
+    if len(covered) == len(curved):
+        return milp()
+    if route.relu == "bigm" and not narrowed.ordered_sets and is_decomposable(curved, narrowed):
+        if warm.is_ready() or warm.wait(proof.limits.seconds_left / 2):
+            price_rows(batches, covered, proof)
+    elif route.thorough:
+        _optimise_under_curve(batches, route, proof)
+    if proof.finished:
+        return None
+    start = _search_for(batches, route, proof)
+    search = start() if start and warm.is_ready() else None
+    if proof.best is None and not isinstance(search, LeafSearch):
+        with proof.timing("first solutions"):
+            descend(narrowed, batches, proof)
+    if search and not _search_while_promising(search, proof, math.inf if not route.thorough else FIRST_SECONDS):
+        start = search = None
+    if proof.finished:
+        return None
+    return _beside(milp, partial(_support, batches, route, proof, search, start), proof) if route.thorough else milp()
 
 
-def _search_regions(batches: list[Batch], proof: Proof) -> None:
-    repairer = proof.repairer
-    if repairer.stated.size + sum(len(batch) * batch.neurons for batch in batches) > MOST_UNITS:
+def _optimise_under_curve(batches: list[Batch], route: Route, proof: Proof) -> None:
+    """If the cost is an increasing curve of something, such as a probability of its log-odds, minimise that instead."""
+    inner = without_outer_curve(proof.repairer.stated, batches)
+    if inner is None:
         return
-    if (wired := wire(repairer.stated, repairer.narrowed, batches)) and is_ready():
-        search = BoxSearch(wired, proof)
-        proof.methods.append("box search" if search.plan.by_box else "neuron search")
-        search.run(math.inf)
-
-
-def _enclose(batches: list[Batch], wide: list[Batch], route: Route, proof: Proof) -> None:
-    narrowed, backend, relu = proof.repairer.narrowed, route.backend, route.relu
-    covers, covered = build_covers(
-        narrowed, [batch for batch in batches if batch.nonlinear.any() and batch not in wide]
+    limits, repairer = proof.limits, proof.repairer
+    lower, upper = (
+        np.where(inner.program.cost != 0, getattr(inner.program, s), getattr(repairer.narrowed, s))
+        for s in ("lower", "upper")
     )
-    program = replace(with_linear_links(narrowed, batches), products=narrowed.products[~covered])
-    deadline = time.perf_counter() + min(TIGHTENING_SHARE * proof.limits.seconds_left, TIGHTENING_SECONDS)
-    bounded = [(b, tight_bounds(b, narrowed.lower[b.inputs], narrowed.upper[b.inputs], deadline)) for b in wide]
-    enclosures: list[Enclosure] = [Graphs(bounded, relu)]
-    if len(program.products) and not backend.takes_products:
-        enclosures += product_enclosures(program, Prober(narrowed, batches))
-        program = replace(program, products=np.empty((0, 3), dtype=np.int64))
+    narrowed = narrow(replace(inner.program, lower=lower, upper=upper), inner.batches, limits.seconds_left)
+    report = limits.on_progress and (lambda best, bound: proof.report(inner.cost(best), inner.cost(bound)))
+    limits = replace(limits, gap=limits.gap / 20, on_progress=report)
+    part = Proof(Repairer(inner.program, narrowed, inner.batches), limits, methods=proof.methods, times=proof.times)
+    try:
+        optimise(inner.batches, route, part)
+    finally:
+        if part.best is not None:
+            proof.offer(part.best)
+        proof.raise_bound(inner.cost(part.bound))
 
-    if covers:
-        proof.methods.append("decomposition")
-        decompose(relax(program, enclosures).build(), covers, proof)
-    if not proof.finished:
-        proof.methods.append("MILP")
-        refine_until_proven(program, [*enclosures, *covers], backend, proof, trust_start=bool(wide))
+
+def _search_for(batches: list[Batch], route: Route, proof: Proof) -> Callable[[], Search] | None:
+    stated, narrowed = proof.repairer.stated, proof.repairer.narrowed
+    if route.relu != "bigm" or stated.ordered_sets:
+        return None
+    with proof.timing("encoding"):
+        if gathered := gather(stated, narrowed, batches):
+            return partial(LeafSearch, gathered, proof)
+        small = stated.size + sum(len(batch) * batch.neurons for batch in batches) <= MOST_UNITS
+        wired = wire(stated, narrowed, batches) if small else None
+        return wired and partial(BoxSearch, wired, proof)
+
+
+def _search_while_promising(search: Search, proof: Proof, seconds: float) -> bool:
+    """Says whether the search has more to do."""
+    started = time.perf_counter()
+    with proof.running(search.name):
+        more, before = search.run(started + seconds / 4), math.inf
+        while more and not proof.finished:
+            distance = proof.objective - proof.bound
+            if time.perf_counter() > started + seconds and not distance < PROMISING * before:
+                break
+            more, before = search.run(2 * time.perf_counter() - started), distance
+    return more
+
+
+def _beside(main: Callable[[], None], other: Callable[[], None], proof: Proof) -> None:
+    """Run both until `main` is done. It stays on this thread, which alone can take Ctrl-C."""
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(other)
+        try:
+            main()
+        finally:
+            proof.stopped = True
+    proof.stopped = False
+    running.result()
+
+
+def _support(
+    batches: list[Batch], route: Route, proof: Proof, search: Search | None, start: Callable[[], Search] | None
+) -> None:
+    """What the other core does while the MILP runs: better solutions, and the search once it is compiled."""
+    program, started = proof.repairer.narrowed, time.perf_counter()
+    # Of the back-ends, only HiGHS can run on two threads at once.
+    inner = Route(get_backend("highs"), "bigm", "auto", thorough=False)
+    bounded = np.isfinite(program.upper - program.lower)[program.products[:, 1:]].all()
+    possible = route.relu == "bigm" and bounded and not program.ordered_sets
+    near = Neighbourhoods(batches, proof, partial(optimise, batches, inner))
+    while not proof.finished:
+        now = time.perf_counter()
+        turn = min(max(now - started, FIRST_SECONDS), 4.0)
+        if start and not search and warm.compiler().poll() is not None:
+            search, start = start() if warm.is_ready() else None, None
+        if search:
+            with proof.running(search.name):
+                if not search.run(now + turn * (1 - NEIGHBOURHOOD_SHARE), threads=1):
+                    search = start = None
+        elif not proof.finished:
+            time.sleep(0.02)
+        if possible and proof.best is not None and time.perf_counter() > started + FIRST_SECONDS / 2:
+            with proof.running("neighbourhoods"):
+                near.run(time.perf_counter() + turn * NEIGHBOURHOOD_SHARE)

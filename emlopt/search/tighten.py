@@ -1,6 +1,6 @@
 """Neuron bounds from the LP relaxation of the layers before them."""
 
-import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,9 @@ from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.scaling import scale
 
 
-def tight_bounds(batch: Batch, lower: Floats, upper: Floats, deadline: float) -> list[Interval]:
+def tight_bounds(
+    batch: Batch, lower: Floats, upper: Floats, late: Callable[[], bool] = lambda: False
+) -> list[Interval]:
     """Bounds on every node that hold on all of each row's box, by LP for as many rows as the time allows.
 
     Decisions that reach no nonlinear node may be unbounded; the bounds of the output are then void.
@@ -34,16 +36,16 @@ def tight_bounds(batch: Batch, lower: Floats, upper: Floats, deadline: float) ->
         if isinstance(node, Relu) and set(graph.nodes[node.parents[0]].parents) - {0}
     }
     for row in range(len(batch) if deep and not graph.has(Trees) else 0):
-        if time.perf_counter() > deadline:
+        if late():
             break
         only = slice(row, row + 1)
-        for known, better in zip(bounds, _by_lp(batch.take(only), box[only], deep, deadline), strict=True):
+        for known, better in zip(bounds, _by_lp(batch.take(only), box[only], deep, late), strict=True):
             known.lower[only] = np.maximum(known.lower[only], better.lower)
             known.upper[only] = np.maximum(known.lower[only], np.minimum(known.upper[only], better.upper))
     return bounds
 
 
-def _by_lp(row: Batch, box: Interval, deep: set[int], deadline: float) -> list[Interval]:
+def _by_lp(row: Batch, box: Interval, deep: set[int], late: Callable[[], bool]) -> list[Interval]:
     builder = Builder(box_program(box.lower[0], box.upper[0]))
     writer = GraphWriter(builder, replace(row, inputs=np.arange(row.dimension)[None]), SplitBook())
     bounds: list[Interval] = []
@@ -51,16 +53,14 @@ def _by_lp(row: Batch, box: Interval, deep: set[int], deadline: float) -> list[I
         bounds.append(next_bounds(row, box, bounds))
         low, high = bounds[index].lower[0], bounds[index].upper[0]
         unstable = np.flatnonzero((low < 0) & (high > 0))
-        if index not in deep or not len(unstable) or time.perf_counter() > deadline:
+        if index not in deep or not len(unstable) or late():
             continue
         arguments = writer.write_nodes(bounds, index + 1)[unstable]
         program = builder.build()
         scaled = scale(program, np.ones(program.size, dtype=bool))
         width = (high - low)[unstable]
         objectives = csr_array(arguments.widened(program.size).multiply(scaled.unit).multiply(1 / width[:, None]))
-        minima = WarmLp(scaled.program).minima(
-            csr_array(vstack([objectives, -objectives])), deadline - time.perf_counter()
-        )
+        minima = WarmLp(scaled.program).minima(csr_array(vstack([objectives, -objectives])), late)
         # The margin covers the LP's tolerances. The relaxation of a box is never really infeasible.
         least, most = np.where(np.isfinite(minima), minima - 1e-6, -np.inf).reshape(2, -1) * width
         origin = arguments.value(scaled.shift)

@@ -1,0 +1,70 @@
+"""What one thread needs to expand regions, and sharing a round of them among threads."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+import numpy as np
+
+from emlopt.boxes.circuit import Circuit
+from emlopt.boxes.expand import Findings, Plan, Regions, Variants, expand
+from emlopt.boxes.forms import blank_forms
+from emlopt.boxes.pool import Pool, blank_regions
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.branching import Goal
+
+BY_BOX = Plan(by_box=True, most_choices=20, most_nodes=200, tighten_decisions=True, tightenings=0)
+BY_NEURON = Plan(by_box=False, most_choices=10**6, most_nodes=5000, tighten_decisions=False, tightenings=1)
+MOST_BOX_SIDES = 8
+# About 20 ms, in multiplications.
+ROUND_WORK = 6e7
+ROOM_FOR_CHILDREN = 1024
+
+
+def thread_count(wanted: int | None) -> int:
+    return wanted or min(os.cpu_count() or 1, 8)
+
+
+def roots(variants: Variants) -> Regions:
+    """One region for each variant, which is all of it."""
+    count, imposed = len(variants.least), np.isfinite(variants.least) | np.isfinite(variants.most)
+    return Regions(variants.least.copy(), variants.most.copy(), imposed, np.full(count, -np.inf), np.arange(count))
+
+
+class Worker:
+    def __init__(self, circuit: Circuit) -> None:
+        units = len(circuit.kind)
+        self.circuit = circuit._replace(**{name: getattr(circuit, name).copy() for name in Variants._fields})
+        self.forms, self.children = blank_forms(circuit), blank_regions(ROOM_FOR_CHILDREN, units)
+        self.history = np.zeros((units, 2, 2))
+
+    def expand(self, variants: Variants, plan: Plan, goal: Goal, parents: Regions, solutions: Floats) -> int:
+        hint, closed = np.full(solutions.shape[1], np.inf), np.full(len(solutions), np.inf)
+        self.found = Findings(solutions.copy(), hint, closed, np.array([0.0, ROUND_WORK]), self.history)
+        return expand(self.circuit, variants, self.forms, plan, goal, parents, self.children, self.found)
+
+
+def run_round(
+    threads: Executor,
+    workers: Sequence[Worker],
+    pool: Pool,
+    count: int,
+    task: tuple[Variants, Plan, Goal],
+    solutions: Floats,
+    closed: Floats,
+) -> tuple[int, Floats]:
+    """Expand up to `count` regions on each worker, and improve `solutions` and `closed`, a line for each variant.
+
+    Returns the most regions that one worker expanded, and the best solution of an LP.
+    """
+    jobs = list(zip(workers, pool.take(count * len(workers), len(workers)), strict=False))
+    others = [threads.submit(worker.expand, *task, hand, solutions) for worker, hand in jobs[1:]]
+    done = [jobs[0][0].expand(*task, jobs[0][1], solutions), *(other.result() for other in others)]
+    for (worker, hand), expanded in zip(jobs, done, strict=True):
+        found = worker.found
+        pool.add(hand, slice(expanded, None))
+        pool.add(worker.children, slice(int(found.tally[0])))
+        np.minimum(closed, found.closed, out=closed)
+        better = found.solutions[:, -1] < solutions[:, -1]
+        solutions[better] = found.solutions[better]
+    return max(done), min((worker.found.hint for worker, _ in jobs), key=lambda point: point[-1])

@@ -1,0 +1,64 @@
+"""The methods that write the models as rows for a back-end: the decomposition, and the MILP."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from emlopt.batch import Batch
+from emlopt.bounds.probe import Prober
+from emlopt.encode.neurons import ReluEncoding
+from emlopt.search.covering import alike_rows, build_covers, column_widths
+from emlopt.search.decompose import decompose
+from emlopt.search.graphs import Graphs
+from emlopt.search.priced import Priced, PricedCover
+from emlopt.search.priced_boxes import PricedBoxes
+from emlopt.search.tighten import tight_bounds
+from emlopt.solvers.backend import Backend
+from emlopt.solvers.links import with_linear_links
+from emlopt.solvers.products import product_enclosures
+from emlopt.solvers.proof import Proof
+from emlopt.solvers.refine import Enclosure, refine_until_proven, relax
+
+# Tightening by LP may take this share of the time limit, and no more seconds than this.
+TIGHTENING_SHARE, TIGHTENING_SECONDS = 0.2, 20.0
+
+
+def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: ReluEncoding, proof: Proof) -> None:
+    """Work on `proof`, with cells for the `covered` batches, and the others node by node."""
+    narrowed = proof.repairer.narrowed
+    with proof.timing("encoding"):
+        taken = np.zeros(len(narrowed.products), dtype=bool)
+        covers = build_covers(narrowed, covered, taken)
+        program = replace(with_linear_links(narrowed, batches), products=narrowed.products[~taken])
+        deadline = time.perf_counter() + min(TIGHTENING_SHARE * proof.limits.seconds_left, TIGHTENING_SECONDS)
+        wide = [batch for batch in batches if batch.nonlinear.any() and batch not in covered]
+        boxes = [(batch, narrowed.lower[batch.inputs], narrowed.upper[batch.inputs]) for batch in wide]
+        bounded = [
+            (box[0], tight_bounds(*box, lambda: proof.finished or time.perf_counter() > deadline)) for box in boxes
+        ]
+        enclosures: list[Enclosure] = [Graphs(bounded, relu)]
+        if len(program.products) and not backend.takes_products:
+            enclosures += product_enclosures(program, Prober(narrowed, batches))
+            program = replace(program, products=np.empty((0, 3), dtype=np.int64))
+    if covers and not proof.finished:
+        with proof.running("decomposition"):
+            decompose(relax(program, enclosures).build(), list(map(PricedCover, covers)), proof)
+    if not proof.finished:
+        with proof.running("MILP"):
+            refine_until_proven(program, [*enclosures, *covers], backend, proof, trust_start=bool(wide))
+
+
+def price_rows(batches: list[Batch], covered: list[Batch], proof: Proof) -> None:
+    """Work on `proof` by the decomposition, with cells for the `covered` batches and a box search for the others."""
+    narrowed = proof.repairer.narrowed
+    with proof.running("decomposition"):
+        taken, width = np.zeros(len(narrowed.products), dtype=bool), column_widths(narrowed)
+        groups: list[Priced] = [PricedCover(cover) for cover in build_covers(narrowed, covered, taken)]
+        wide = [batch for batch in batches if batch.nonlinear.any() and batch not in covered]
+        groups += [
+            PricedBoxes(r.batch, r.columns, r.factors, narrowed, width, proof)
+            for r in alike_rows(narrowed, wide, taken)
+        ]
+        if taken.all():
+            decompose(replace(with_linear_links(narrowed, batches), products=narrowed.products[:0]), groups, proof)

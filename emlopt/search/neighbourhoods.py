@@ -1,0 +1,64 @@
+"""Large-neighbourhood search: solve the problem again with most decisions held at, or near, the best solution."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from emlopt.batch import Batch
+from emlopt.bounds.infer import narrow
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.proof import Proof
+from emlopt.solvers.repair import Repairer
+
+SECONDS_EACH = 0.5
+
+
+class Neighbourhoods:
+    def __init__(self, batches: list[Batch], proof: Proof, optimise: Callable[[Proof], None]) -> None:
+        self.batches, self.proof, self.optimise = batches, proof, optimise
+        self.random, self.tries = np.random.default_rng(0), 0
+        program = proof.repairer.narrowed
+        inputs = np.concatenate([batch.curved_inputs.ravel() for batch in batches])
+        # In the order of the rows, so that a run of them frees whole rows. A column of an equation may follow others.
+        inputs = inputs[np.sort(np.unique(inputs, return_index=True)[1])]
+        computed = np.concatenate([batch.outputs.ravel() for batch in batches])
+        short = np.diff(program.matrix.indptr) < 8
+        tied = program.matrix[short & (program.row_lower == program.row_upper)].indices
+        free = np.isin(inputs, np.append(computed, tied), invert=True) | program.integer[inputs]
+        self.decisions = np.append(inputs[free], np.setdiff1d(np.flatnonzero(program.integer), inputs))
+        # How many decisions are free, or else what share of its range each may move.
+        self.sizes = [float(min(6, len(self.decisions))), 0.1]
+
+    def run(self, deadline: float) -> None:
+        while self.proof.best is not None and len(self.decisions) and not self.proof.finished:
+            if time.perf_counter() > deadline:
+                return
+            self.tries += 1
+            self._try(self.tries % 2, self.proof.best, time.perf_counter() + SECONDS_EACH)
+
+    def _try(self, kind: int, best: Floats, deadline: float) -> None:
+        proof, decisions = self.proof, self.decisions
+        narrowed, count = proof.repairer.narrowed, len(decisions)
+        lower, upper = narrowed.lower.copy(), narrowed.upper.copy()
+        reach = np.zeros(count)
+        if kind:
+            reach = self.sizes[1] * np.nan_to_num(upper - lower)[decisions]
+            reach = np.where(narrowed.integer[decisions], np.floor(reach + self.random.random(count)), reach)
+        else:
+            starts = self.random.integers(count, size=max(round(self.sizes[0] / 2), 1))
+            reach[np.append(starts, starts + 1) % count] = np.inf
+        lower[decisions] = np.maximum(lower[decisions], np.minimum(best[decisions] - reach, upper[decisions]))
+        upper[decisions] = np.minimum(upper[decisions], np.maximum(best[decisions] + reach, lower[decisions]))
+        limits = replace(
+            proof.limits, deadline=min(deadline, proof.limits.deadline), threads=1, log=False, on_progress=None
+        )
+        near = narrow(replace(narrowed, lower=lower, upper=upper), self.batches, limits.seconds_left)
+        part = Proof(Repairer(proof.repairer.stated, near, self.batches), limits, best, proof.objective)
+        try:
+            self.optimise(part)
+        finally:
+            if part.best is not None and part.objective < proof.objective:
+                proof.offer(part.best)
+        self.sizes[kind] = min(self.sizes[kind] * (1.4 if part.closed else 0.7), 1.0 if kind else count)

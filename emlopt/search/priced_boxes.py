@@ -1,0 +1,142 @@
+"""Rows of several decisions in the decomposition: at given prices, a box search finds each row's best point."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.stats import qmc
+
+from emlopt.batch import Batch
+from emlopt.boxes.expand import Variants
+from emlopt.boxes.pool import Pool
+from emlopt.boxes.wiring import wire
+from emlopt.boxes.worker import BY_BOX, Worker, roots, run_round, thread_count
+from emlopt.search.priced import Pick, Restriction
+from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.branching import Goal
+from emlopt.solvers.builder import box_program
+from emlopt.solvers.fences import Fences
+from emlopt.solvers.program import Program
+from emlopt.solvers.proof import Proof
+
+SAMPLES, MOST_FOUND = 128, 128
+
+
+class PricedBoxes:
+    """`columns` (rows, columns) are a row's decisions, its outputs, and then the products of its `factors`.
+
+    Prices are set on a store of true points, which costs little. Only when that has nothing more to offer does the
+    search run, for a bound and for better points.
+    """
+
+    guesses = True
+
+    def __init__(
+        self, batch: Batch, columns: Ints, factors: Ints, program: Program, width: Floats, proof: Proof
+    ) -> None:
+        self.batch, self.columns, self.factors, self.proof = batch, columns, factors, proof
+        self.dimension, self.width = batch.dimension, width[columns]
+        self.lower, self.upper, self.integer = (
+            a[batch.inputs] for a in (program.lower, program.upper, program.integer)
+        )
+        self._weights, self._limits = np.zeros((len(batch), 0, columns.shape[1])), np.zeros((len(batch), 0))
+
+    def clip(self, weights: Floats, limits: Floats) -> bool:
+        """Hold each row to `weights @ columns <= limits`, and wire its circuit."""
+        self._weights, self._limits = weights, limits
+        self._wire()
+        corners = np.indices([2] * self.dimension).reshape(self.dimension, -1).T
+        shares = np.vstack([corners, qmc.Sobol(self.dimension, rng=0).random(SAMPLES)])
+        points = self.lower[:, None] + shares * (self.upper - self.lower)[:, None]
+        self._store = np.full((len(points), len(shares) + MOST_FOUND, self.columns.shape[1]), np.nan)
+        self._store[:, : len(shares)], self._searches = self._true_columns(points), 0
+        excess = np.einsum("rpk,rlk->rpl", self._store, weights) - limits[:, None]
+        self._store[(excess > 0).any(axis=2)] = np.nan
+        return True
+
+    def _true_columns(self, points: Floats) -> Floats:
+        """At (rows, points, decisions)."""
+        points = np.where(self.integer[:, None], np.round(points), points)
+        flat = points.reshape(-1, self.dimension)
+        values = np.hstack([flat, self.batch.take(np.arange(len(points)).repeat(points.shape[1])).values(flat)])
+        return np.hstack([values, values[:, self.factors[:, 0]] * values[:, self.factors[:, 1]]]).reshape(
+            *points.shape[:2], -1
+        )
+
+    def _wire(self) -> None:
+        """One circuit for all rows. Their inputs are columns that equations define, so that only numbers differ."""
+        batch, dimension, width, lines = self.batch, self.dimension, self.columns.shape[1], self._limits.shape[1]
+        inputs = batch.graph.input_size
+        matrix = np.zeros((inputs + lines, width + inputs))
+        matrix[batch.term_position, batch.term_decision], matrix[inputs:, :width] = 1.0, 1.0
+        matrix[:inputs, width:] = -np.eye(inputs)
+        every, decision = np.arange(inputs), np.arange(width + inputs) < dimension
+        program = replace(
+            box_program(np.where(decision, 0.0, -np.inf), np.where(decision, 1.0, np.inf)),
+            cost=(np.arange(width + inputs) < width).astype(float),
+            integer=decision,
+            matrix=csr_array(matrix),
+            row_lower=np.append(np.zeros(inputs), np.full(lines, -np.inf)),
+            row_upper=np.append(np.zeros(inputs), np.full(lines, np.inf)),
+            products=np.column_stack([np.arange(width - len(self.factors), width), self.factors]),
+        )
+        outputs = dimension + np.arange(batch.graph.output_size)
+        alone = Batch(
+            batch.graph, np.zeros((1, inputs)), every, every, np.ones((1, inputs)), width + every[None], outputs[None]
+        )
+        wired = wire(program, program, [alone])
+        assert wired is not None
+        circuit, units, rows = wired.circuit._replace(integer=self.integer[0].copy()), wired.units, len(batch)
+        count = len(circuit.kind)
+        entry = csr_array((np.arange(len(circuit.source)) + 1, circuit.source, circuit.first), (count, count))
+        self._variants = variants = Variants._make(np.tile(getattr(circuit, n), (rows, 1)) for n in Variants._fields)
+        if len(batch.term_position):
+            variants.weight[:, entry[units[width + batch.term_position], units[batch.term_decision]] - 1] = (
+                batch.coefficients
+            )
+        variants.bias[:, units[width:]] = batch.offset
+        last = entry[count - 1 - lines :][:, units[:width]].toarray() - 1
+        variants.weight[:, last[:-1]], self._cost_entries = self._weights, last[-1]
+        variants.most[:, count - 1 - lines : count - 1] = self._limits
+        circuit.slack[count - 1 - lines : count - 1] = 1e-9 * min(self.width.min(), 1.0)
+        self._workers = [Worker(circuit) for _ in range(thread_count(self.proof.limits.threads))]
+
+    def pick(self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool) -> Pick:
+        lower, upper, line = self.lower.copy(), self.upper.copy(), np.arange(len(weights))
+        costs = np.nan_to_num(np.einsum("rpk,rk->rp", self._store, weights), nan=np.inf)
+        for limit in restrictions:
+            at, stored = (limit.row, limit.side), self._store[limit.row, :, limit.side]
+            lower[at], upper[at] = max(lower[at], limit.lower), min(upper[at], limit.upper)
+            costs[limit.row, (stored < limit.lower) | (stored > limit.upper)] = np.inf
+        best = costs.argmin(axis=1)
+        solutions = np.column_stack([self._store[line, best, : self.dimension], costs[line, best]])
+        if guess and np.isfinite(solutions[:, -1]).all():
+            return Pick(-math.inf, self._store[line, best], unsettled=False)
+
+        variants, pool, closed = self._variants, Pool(len(self._variants.least[0])), np.full(len(weights), np.inf)
+        variants.weight[:, self._cost_entries] = weights
+        variants.least[:, : self.dimension], variants.most[:, : self.dimension] = lower, upper
+        pool.add(roots(variants), slice(None))
+        precision = min(precision, 1e-3 * float((np.abs(weights) * self.width).sum(axis=1).mean()))
+        task = variants, BY_BOX, Goal(math.inf, 0.0, 0.0, precision)
+        with ThreadPoolExecutor(len(self._workers)) as threads:
+            while len(pool):
+                if self.proof.finished:
+                    return Pick(-math.inf, None, unsettled=False)
+                run_round(threads, self._workers, pool, 256, task, solutions, closed)
+        bound = float(np.minimum(closed, solutions[:, -1]).sum())
+        if not np.isfinite(solutions[:, -1]).all():
+            return Pick(bound, None, unsettled=False)
+        values = self._true_columns(solutions[:, None, :-1])[:, 0]
+        self._store[:, -1 - self._searches % MOST_FOUND], self._searches = values, self._searches + 1
+        return Pick(bound, values, unsettled=False)
+
+    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[Fences]]:
+        return self._true_columns(mixed[:, None, : self.dimension])[:, 0], []
+
+    def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
+        cut = float(np.clip(mean, low + 0.1 * (high - low), high - 0.1 * (high - low)))
+        return (math.floor(cut), math.floor(cut) + 1) if self.integer[row, side] else (cut, cut)

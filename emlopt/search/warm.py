@@ -1,0 +1,75 @@
+"""Compiling the search takes many seconds, once for each installation. Another process does it."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba.core import event
+
+from emlopt.batch import Batch
+from emlopt.boxes.search import BoxSearch
+from emlopt.boxes.wiring import wire
+from emlopt.graph.splits import at_most
+from emlopt.graph.tape import Tape
+from emlopt.graph.tensor import Symbolic
+from emlopt.leaves.gather import gather
+from emlopt.leaves.search import LeafSearch
+from emlopt.solvers.builder import box_program
+from emlopt.solvers.proof import Limits, Proof
+from emlopt.solvers.repair import Repairer
+
+
+class _NotCompiledError(Exception):
+    """Numba found nothing in its cache."""
+
+
+class _Refuser(event.Listener):
+    def on_start(self, _: Any) -> None:
+        raise _NotCompiledError
+
+    def on_end(self, _: Any) -> None:
+        """Nothing ever starts."""
+
+
+@cache
+def compile_now() -> None:
+    """Load the compiled loops, or else compile them and store them, by using each once."""
+    program = replace(box_program(np.array([0.0, -np.inf]), np.array([1.0, np.inf])), cost=np.array([0.0, 1.0]))
+    tape, one, first = Tape(1), np.ones((1, 1)), np.zeros(1, dtype=np.int64)
+    graph = tape.finish(at_most(tape, Symbolic.of_node(0, (1,)), np.full(1, 0.5)))
+    batches = [Batch(graph, 0 * one, first, first, one, first[None], first[None] + 1)]
+    wired, gathered = wire(program, program, batches), gather(program, program, batches)
+    assert wired and gathered
+    for search in (partial(BoxSearch, wired), partial(LeafSearch, gathered)):
+        search(Proof(Repairer(program, program, batches), Limits(threads=1))).run(np.inf)
+
+
+def is_ready() -> bool:
+    """Whether the search can start at once. If not, another process compiles it."""
+    try:
+        with event.install_listener("numba:compile", _Refuser()):
+            compile_now()
+    except _NotCompiledError:
+        compiler()
+        return False
+    return True
+
+
+@cache
+def compiler() -> "subprocess.Popen[bytes]":
+    home = str(Path(__file__).parents[2])
+    code = f"import sys; sys.path.append({home!r}); from {__name__} import compile_now; compile_now()"
+    quiet = subprocess.DEVNULL
+    return subprocess.Popen([sys.executable, "-P", "-c", code], stdin=quiet, stdout=quiet, stderr=quiet)
+
+
+def wait(seconds: float) -> bool:
+    """For a method that has no useful stand-in. Says whether the search is ready by then."""
+    with suppress(subprocess.TimeoutExpired):
+        compiler().wait(None if seconds == np.inf else max(seconds, 0.0))
+    return is_ready()
