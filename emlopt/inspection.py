@@ -199,7 +199,7 @@ def _with_encoding(found: Inspection, trained: TrainedModel, bounds: Bounds) -> 
     batch = Batch(graph, np.zeros((1, len(each))), each, each, np.ones((1, len(each))), each[None], outputs)
     free = np.full(outputs.shape, np.inf)
     builder, errors = encode_alone(batch, box, integer, Interval(-free, free), Style())
-    program, ranges = builder.build(), tight_bounds(batch, box.lower, box.upper, math.inf)
+    program, ranges = builder.build(), tight_bounds(batch, box.lower, box.upper)
 
     nodes = list(found.nodes)
     for index, node in enumerate(graph.nodes):

@@ -107,6 +107,9 @@ def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
     require_bounded_factors(problem, narrowed, route.backend)
     proof = Proof(Repairer(stated, narrowed, batches), limits, times={"bounds": time.perf_counter() - started})
     with suppress(KeyboardInterrupt):
+        if route.method == "auto" and (start := _current_values(problem)) is not None:
+            with proof.timing("last solution"):
+                proof.offer(start)
         optimise(batches, route, proof)
         if proof.best is None and not proof.finished:
             raise SolverError(
@@ -114,6 +117,17 @@ def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
                 "Tighten the bounds of the inputs, or rescale variables whose ranges are very large."
             )
     return proof
+
+
+def _current_values(problem: Problem) -> Floats | None:
+    """What the Vars hold, as after an earlier solve, if they all hold something."""
+    x = np.zeros(problem.program.size)
+    for column, variable in enumerate(problem.host.variables):
+        if variable is not None:
+            if variable.value is None or not math.isfinite(variable.value):
+                return None
+            x[column] = variable.value
+    return x
 
 
 def _load(problem: Problem, x: Floats) -> None:

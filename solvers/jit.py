@@ -7,16 +7,17 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_COMMON: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = {**_COMMON, "no_cpython_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
     """For Python to call. It is compiled on first use, and kept on disk."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+    return cast(Function, njit(cache=True, nogil=True, **_COMMON)(function))
 
 
 def inner(function: Function) -> Function:
-    """For compiled code alone to call, which halves the time to compile it."""
+    """For compiled code alone to call, which makes it quicker to compile."""
     return cast(Function, njit(**_INNER)(function))
 
 

@@ -78,7 +78,7 @@ def test_the_nearest_counterfactual_has_the_required_class(name, labels):
 def test_the_margin_is_in_log_odds_and_an_unknown_class_is_refused():
     classifier = CLASSIFIERS["perceptron"]().fit(POINTS, np.where(SIGNAL > 0, "yes", "no"))
     m = nearest_model(classifier)
-    with pytest.raises(emlopt.EmloptError, match="'Yes'.*Did you mean 'yes'"):
+    with pytest.raises(emlopt.EmloptError, match=r"'Yes'.*Did you mean 'yes'"):
         m.classifier.require_class("Yes")
     m.classifier.require_class("yes", margin=1.5)
     emlopt.solve(copy := m.clone())

@@ -41,8 +41,8 @@ def many_inputs() -> dict[str, Case]:
         "many-inputs-10": Case(Boxed(_diabetes, 0.2, report=0.2, tuning=0.2)),
         "many-inputs-64a": Case(Boxed(partial(_dense, 8, 50, 0), 0.02, report=0.0763, tuning=0.0763)),
         "many-inputs-64b": Case(Boxed(partial(_dense, 8, 50, 1), 0.02, report=0.0954, tuning=0.0954)),
-        "many-inputs-784": Case(Boxed(partial(_dense, 28, 32, 2), 0.02, report=0.0763, tuning=0.0763)),
-        "many-inputs-conv": Case(Boxed(partial(_convolutional, 3), 0.02, report=0.0488, tuning=0.0488)),
+        "many-inputs-784": Case(Boxed(partial(_dense, 28, 32, 2), 0.02, report=0.149, tuning=0.233)),
+        "many-inputs-conv": Case(Boxed(partial(_convolutional, 3), 0.02, report=0.02, tuning=0.02)),
     }
 
 

@@ -36,6 +36,8 @@ class Circuit(NamedTuple):
     # For each decision: whether it is whole, and whether it reaches a nonlinear unit.
     integer: Bools
     curved: Bools
+    # Rows of the decisions alone, as lines `a, b` with `a @ decisions <= b`. They tighten every bound.
+    budgets: Floats
     forest: Forest
     # For each block: its range of nodes, its first feature and their number, and its first output and their number.
     blocks: Ints

@@ -48,6 +48,8 @@ class Plan(NamedTuple):
     most_nodes: int
     tighten_decisions: bool
     tightenings: int
+    # A wide box with more unstable neurons than this is split without an LP, which would seldom close it.
+    most_priced: int
 
 
 class Findings(NamedTuple):
@@ -126,22 +128,25 @@ def _expand_one(
         t = lp.tableau
         cost = len(t.value) - 2
         origin, unit = lp.origin[cost], lp.unit[cost]
-        status = solve(t, (cutoff - origin) / unit) if set_cost(t, cost, 1.0, cost, 0.0) else FAILED
+        pairs, widest = 0, 0.0
+        for k in range(len(lp.choices.second)):
+            pairs += int(lp.choices.second[k] >= 0)
+        for u in range(circuit.decisions):
+            widest = max(widest, _share_left(circuit, region, u) if circuit.curved[u] else 0.0)
+        priced = set_cost(t, cost, 1.0, cost, 0.0) and (pairs <= plan.most_priced or widest < 0.01)
+        status = solve(t, (cutoff - origin) / unit) if priced else FAILED
         found.tally[1] -= t.counts[2] * t.body.size
         if status == INFEASIBLE:
             return closed
         if status != FAILED:
             bound = max(bound, origin + unit * least_cost(t))
-        if status == OPTIMAL:
+        if status != CUT_OFF:
             read_decisions(circuit, region, lp, t.value, point)
             _keep_if_better(solution, point, true_cost(circuit, point))
             _keep_if_better(found.hint, point, bound)
             cutoff = cutoff_for(goal, solution[-1])
         if status == CUT_OFF or bound >= cutoff:
             return min(closed, bound)
-        pairs = 0
-        for k in range(len(lp.choices.second)):
-            pairs += int(lp.choices.second[k] >= 0)
         exact = pairs == symbols - circuit.decisions
         finish = status == OPTIMAL and exact and pairs <= plan.most_choices
         if status != OPTIMAL or (finish and plan.by_box):

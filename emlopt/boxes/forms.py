@@ -1,8 +1,8 @@
 """A circuit within one region, as affine forms over a few symbols.
 
 Each decision is a symbol, and so is each unit that is not linear in the region: the value of an unstable ReLU, or
-the distance of a curve, a product or a sum of trees from its linear part. Bounds come from replacing each ReLU's symbol by a line
-above or below it, last first. Stable neurons cost nothing there, so a small box is bounded in microseconds.
+the distance of a curve, a product or a sum of trees from its linear part. Bounds come from replacing each ReLU's
+symbol by a line above or below it, last first. Stable neurons cost nothing there, so a small box takes microseconds.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,9 @@ from emlopt.boxes.circuit import LINEAR, PRODUCT, RELU, TREES, Circuit, bound_bl
 from emlopt.graph.curves import LEVEL_BAND, band, extent
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.jit import compiled, vectorised
+
+# A bound is drawn again this often, with the lines below the ReLUs turned towards where it was reached.
+_PASSES, _TURN = 2, 0.7
 
 
 class Region(NamedTuple):
@@ -39,6 +42,7 @@ class Forms(NamedTuple):
     # For each symbol: its unit, and (symbols, 2) its bounds.
     owner: Ints
     span: Floats
+    # For each symbol while a bound is drawn: its factor, the slope of the line below it, and its value at the bound.
     scratch: Floats
 
 
@@ -53,8 +57,97 @@ def blank_forms(circuit: Circuit) -> Forms:
         np.zeros((units, 2)),
         np.arange(symbols),
         np.zeros((symbols, 2)),
-        np.zeros((2, symbols)),
+        np.zeros((3, symbols)),
     )
+
+
+@vectorised
+def _least_within_budgets(slopes: Floats, span: Floats, budgets: Floats) -> float:
+    """The least of `slopes @ decisions` on the box, with each budget in turn priced into the slopes."""
+    decisions, least = budgets.shape[1] - 1, 0.0
+    for s in range(decisions):
+        least += min(slopes[s] * span[s, 0], slopes[s] * span[s, 1])
+    for row in range(len(budgets)):
+        excess, price = -budgets[row, decisions], 0.0
+        for s in range(decisions):
+            excess += budgets[row, s] * (span[s, 0] if slopes[s] > 0 else span[s, 1])
+        # As the price rises, one decision after another goes to its other bound.
+        gain = 0.0
+        while excess > 0:
+            following, relief = np.inf, 0.0
+            for s in range(decisions):
+                if budgets[row, s] * (-1 if slopes[s] > 0 else 1) > 0:
+                    turning = -slopes[s] / budgets[row, s] + 1e-300
+                    if price < turning <= following:
+                        relief = (relief if turning == following else 0.0) + abs(budgets[row, s]) * (
+                            span[s, 1] - span[s, 0]
+                        )
+                        following = turning
+            if following == np.inf:
+                break
+            gain, excess, price = gain + (following - price) * excess, excess - relief, following
+        if price > 0:
+            least += gain
+            for s in range(decisions):
+                slopes[s] += price * budgets[row, s]
+    return least
+
+
+@vectorised
+def _least(
+    kind: Ints,
+    lower: Floats,
+    upper: Floats,
+    terms: Floats,
+    constant: Floats,
+    length: Ints,
+    owner: Ints,
+    span: Floats,
+    scratch: Floats,
+    budgets: Floats,
+    unit: int,
+    side: float,
+) -> float:
+    """A lower bound on `side` times the terms of a unit's argument."""
+    decisions, best = budgets.shape[1] - 1, -np.inf
+    used = max(length[unit], decisions)
+    for s in range(decisions, used):
+        scratch[1, s] = min(max(2 * upper[owner[s]] / (upper[owner[s]] - lower[owner[s]]) - 0.5, 0.0), 1.0)
+    for attempt in range(_PASSES):
+        total = 0.0
+        for s in range(used):
+            scratch[0, s] = side * terms[unit, s]
+        for s in range(used - 1, decisions - 1, -1):
+            factor, u = scratch[0, s], owner[s]
+            if kind[u] != RELU:
+                total += min(factor * span[s, 0], factor * span[s, 1])
+                continue
+            if factor < 0:
+                factor *= upper[u] / (upper[u] - lower[u])
+                total -= factor * lower[u]
+            else:
+                factor *= scratch[1, s]
+            if factor != 0:
+                total += factor * constant[u]
+                for r in range(length[u]):
+                    scratch[0, r] += factor * terms[u, r]
+        best = max(best, total + _least_within_budgets(scratch[0], span, budgets))
+        if attempt == _PASSES - 1 or used <= decisions or (best + side * constant[unit] >= 0 and kind[unit] == RELU):
+            break
+        for s in range(used):
+            u = owner[s]
+            if kind[u] != RELU:
+                scratch[2, s] = span[s, 0] if scratch[0, s] > 0 else span[s, 1]
+                continue
+            argument = constant[u]
+            for r in range(length[u]):
+                argument += terms[u, r] * scratch[2, r]
+            if scratch[0, s] < 0:
+                scratch[2, s] = (argument - lower[u]) * upper[u] / (upper[u] - lower[u])
+            else:
+                scratch[2, s] = scratch[1, s] * argument
+                scratch[1, s] += _TURN * ((1.0 if argument > 0 else 0.0) - scratch[1, s])
+    return best
 
 
 @vectorised
@@ -107,24 +200,17 @@ def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
             least = -most
             lower[unit], upper[unit] = min(a0 * b0, a0 * b1, a1 * b0, a1 * b1), max(a0 * b0, a0 * b1, a1 * b0, a1 * b1)
         elif kind[unit] != RELU or imposed[unit] or lower[unit] < 0:
-            for s in range(used):
-                scratch[0, s], scratch[1, s] = terms[unit, s], -terms[unit, s]
-            for side in range(2):
-                total = -offset if side else offset
-                for s in range(used - 1, -1, -1):
-                    factor, other = scratch[side, s], owner[s]
-                    if kind[other] != RELU:
-                        total += min(factor * span[s, 0], factor * span[s, 1])
-                        continue
-                    if factor < 0:
-                        factor *= upper[other] / (upper[other] - lower[other])
-                        total -= factor * lower[other]
-                    elif factor == 0 or upper[other] < -lower[other]:
-                        continue
-                    total += factor * constant[other]
-                    for r in range(length[other]):
-                        scratch[side, r] += factor * terms[other, r]
-                low, high = (low, min(high, -total)) if side else (max(low, total), high)
+            for side in (1.0, -1.0):
+                if (
+                    kind[unit] == RELU
+                    and not imposed[unit]
+                    and (max(low, lower[unit]) >= 0 or min(high, upper[unit]) <= 0)
+                ):
+                    break
+                total = side * offset + _least(
+                    kind, lower, upper, terms, constant, length, owner, span, scratch, circuit.budgets, unit, side
+                )
+                low, high = (max(low, total), high) if side > 0 else (low, min(high, -total))
             rounding = slack[unit] + 1e-13 * abs(offset)
             if low > upper[unit] + rounding or high < lower[unit] - rounding:
                 return -1

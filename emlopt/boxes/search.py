@@ -8,13 +8,12 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.boxes import worker
 from emlopt.boxes.circuit import true_cost
 from emlopt.boxes.expand import Variants
 from emlopt.boxes.forms import Region, blank_forms, narrow_region
 from emlopt.boxes.pool import Pool
 from emlopt.boxes.wiring import Wired
-from emlopt.boxes.worker import ROOM_FOR_CHILDREN, Worker, roots, run_round, thread_count
+from emlopt.boxes.worker import ROOM_FOR_CHILDREN, Worker, plan_for, roots, run_round, thread_count
 from emlopt.graph.forest import LEAF
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.branching import Goal, cutoff_for
@@ -24,6 +23,8 @@ from emlopt.solvers.proof import Proof
 
 # Repairing LP solutions may take this share of the time.
 REPAIR_SHARE = 0.15
+# After these seconds, a new solution is improved within this share of each range, so many times at most.
+POLISH_AFTER, POLISH_REACH, POLISH_STEPS = 0.03, 0.05, 30
 
 
 class BoxSearch:
@@ -38,7 +39,7 @@ class BoxSearch:
         width = np.nan_to_num(region.upper - region.lower)
         self.circuit = circuit._replace(slack=slack * np.minimum(width, 1.0), width=width)
         sides = (circuit.curved & (width[: circuit.decisions] > circuit.integer)).sum()
-        self.plan = worker.BY_BOX if sides <= worker.MOST_BOX_SIDES else worker.BY_NEURON
+        self.plan = plan_for(circuit, int(sides))
         self.name = "box search" if self.plan.by_box else "neuron search"
         self.workers = [Worker(self.circuit) for _ in range(thread_count(proof.limits.threads))]
         self.solutions = np.full((1, circuit.decisions + 1), np.inf)
@@ -70,10 +71,28 @@ class BoxSearch:
     def _offer(self, hint: Floats, incumbent: float) -> None:
         started = time.perf_counter()
         if self.solutions[0, -1] < incumbent:
+            if self.plan.by_box and self.pool.bound < self.solutions[0, -1] and started > self._started + POLISH_AFTER:
+                self._polish()
             self.proof.offer(self._columns(self.solutions[0]))
         elif hint[-1] < incumbent and self._repair_seconds <= REPAIR_SHARE * (started - self._started):
             self.proof.offer(self._columns(hint))
             self._repair_seconds += time.perf_counter() - started
+
+    def _polish(self) -> None:
+        """Search a small box around the best solution, and move it along for as long as that gains."""
+        circuit, count = self.circuit, self.circuit.decisions
+        reach = np.where(circuit.curved & ~circuit.integer, POLISH_REACH * circuit.width[:count], np.inf)
+        for _ in range(POLISH_STEPS):
+            before, root, pool = self.solutions[0].copy(), roots(self.variants), Pool(len(circuit.kind))
+            np.maximum(root.lower[0, :count], before[:-1] - reach, out=root.lower[0, :count])
+            np.minimum(root.upper[0, :count], before[:-1] + reach, out=root.upper[0, :count])
+            pool.add(root, slice(None))
+            task = self.variants, self.plan._replace(most_nodes=20), Goal(before[-1], 0.0, 1e-3, 0.0)
+            for _ in range(2):
+                if len(pool):
+                    run_round(None, self.workers[:1], pool, 2, task, self.solutions, np.full(1, np.inf))
+            if self.solutions[0, -1] > before[-1] - 1e-4 * abs(before[-1]):
+                return
 
     def _columns(self, point: Floats) -> Floats:
         value = np.zeros(len(self.circuit.kind))

@@ -22,6 +22,8 @@ from emlopt.solvers.propagate import propagate
 
 # Stands for an open side of a decision. Infinity times a zero weight would be NaN.
 OPEN = 1e40
+# Pricing a budget into a bound takes time in the square of the decisions.
+MOST_BUDGETS, MOST_BUDGETED = 4, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +139,6 @@ def _sorted(units: _Units, least: Floats, most: Floats, integer: Bools) -> Wired
     edges = np.concatenate([source, nonlinear, features])
     needs = csr_array((np.ones(len(edges)), edges, np.append(first, len(edges))), (units.count + 1,) * 2)
     curved = np.isin(np.arange(decisions), breadth_first_order(needs, units.count, return_predecessors=False))
-    unknown = np.zeros(units.count)
     circuit = Circuit(
         decisions,
         kind,
@@ -147,10 +148,13 @@ def _sorted(units: _Units, least: Floats, most: Floats, integer: Bools) -> Wired
         bias,
         least[numbers],
         most[numbers],
-        unknown,
-        unknown,
+        np.zeros(units.count),
+        np.zeros(units.count),
         integer[numbers[:decisions]],
         curved,
+        _budgets(
+            csr_array((matrix.data, source, first), matrix.shape), least[numbers] - bias, most[numbers] - bias, kind
+        ),
         grown_together([forest for forest, _, _ in units.trees]),
         blocks,
         features,
@@ -167,3 +171,15 @@ def _blocks(units: _Units, position: Ints) -> tuple[Ints, Ints]:
             features.append(line)
         root += len(forest.end)
     return np.array(sorted(blocks, key=lambda block: block[4]), dtype=np.int64).reshape(-1, 6), np.concatenate(features)
+
+
+def _budgets(matrix: csr_array, least: Floats, most: Floats, kind: Ints) -> Floats:
+    decisions, lengths = int((kind == DECISION).sum()), np.diff(matrix.indptr)
+    own = matrix[:, :decisions]
+    rows = np.flatnonzero((kind == LINEAR) & (lengths > 1) & (np.diff(own.indptr) == lengths))
+    sides = [(rows[np.isfinite(end[rows])], sign, end) for sign, end in ((1.0, most), (-1.0, least))]
+    if decisions > MOST_BUDGETED or (np.abs([least[:decisions], most[:decisions]]) >= OPEN).any():
+        return np.empty((0, decisions + 1))
+    lines = np.vstack([sign * np.column_stack([own[chosen].toarray(), end[chosen]]) for chosen, sign, end in sides])
+    lines[:, -1] += 1e-9 * np.abs(lines).max(axis=1)
+    return np.ascontiguousarray(lines[:MOST_BUDGETS])

@@ -13,8 +13,10 @@ from emlopt.boxes.pool import Pool, blank_regions
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.branching import Goal
 
-BY_BOX = Plan(by_box=True, most_choices=20, most_nodes=200, tighten_decisions=True, tightenings=0)
-BY_NEURON = Plan(by_box=False, most_choices=10**6, most_nodes=5000, tighten_decisions=False, tightenings=1)
+BY_BOX = Plan(by_box=True, most_choices=45, most_nodes=1000, tighten_decisions=False, tightenings=0, most_priced=60)
+BY_NEURON = Plan(
+    by_box=False, most_choices=10**6, most_nodes=5000, tighten_decisions=False, tightenings=1, most_priced=10**6
+)
 MOST_BOX_SIDES = 8
 # About 20 ms, in multiplications.
 ROUND_WORK = 6e7
@@ -23,6 +25,13 @@ ROOM_FOR_CHILDREN = 1024
 
 def thread_count(wanted: int | None) -> int:
     return wanted or min(os.cpu_count() or 1, 8)
+
+
+def plan_for(circuit: Circuit, sides: int) -> Plan:
+    # Only an LP tells the other binaries of a category, or the inputs of a feature, what a split implies for them.
+    indirect = bool(len(circuit.blocks) or (circuit.integer & circuit.curved).any())
+    plan = BY_BOX if sides <= MOST_BOX_SIDES else BY_NEURON
+    return plan._replace(tighten_decisions=indirect and circuit.decisions <= 40)
 
 
 def roots(variants: Variants) -> Regions:
@@ -45,7 +54,7 @@ class Worker:
 
 
 def run_round(
-    threads: Executor,
+    threads: Executor | None,
     workers: Sequence[Worker],
     pool: Pool,
     count: int,
@@ -58,7 +67,7 @@ def run_round(
     Returns the most regions that one worker expanded, and the best solution of an LP.
     """
     jobs = list(zip(workers, pool.take(count * len(workers), len(workers)), strict=False))
-    others = [threads.submit(worker.expand, *task, hand, solutions) for worker, hand in jobs[1:]]
+    others = [threads.submit(worker.expand, *task, hand, solutions) for worker, hand in jobs[1:] if threads]
     done = [jobs[0][0].expand(*task, jobs[0][1], solutions), *(other.result() for other in others)]
     for (worker, hand), expanded in zip(jobs, done, strict=True):
         found = worker.found

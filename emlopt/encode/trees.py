@@ -45,7 +45,7 @@ def write_trees(
     forest, (rows, width) = node.forest, bounds.lower.shape
     row, original, end = reachable(forest, np.ascontiguousarray(bounds.lower), np.ascontiguousarray(bounds.upper))
     is_leaf = forest.feature[original] == LEAF
-    inner, tree = np.flatnonzero(~is_leaf), _tree_numbers(end)
+    inner, tree = np.flatnonzero(~is_leaf), tree_numbers(end)
     lone = np.bincount(tree)[tree] == 1
     leaves = np.flatnonzero(is_leaf & ~lone)
     values = forest.leaf_values(node.size)
@@ -119,7 +119,7 @@ def _columns(
 
 
 @compiled
-def _tree_numbers(end: Ints) -> Ints:
+def tree_numbers(end: Ints) -> Ints:
     numbers, root, count = np.empty(len(end), np.int64), 0, 0
     while root < len(end):
         for node in range(root, end[root]):

@@ -1,5 +1,6 @@
 """Sums of decision trees, in one normal form: a split sends `feature <= threshold` left, in float64."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -69,13 +70,15 @@ def _preorder(roots: Ints, feature: Ints, left: Ints, right: Ints) -> tuple[Ints
 
 
 @compiled
-def add_extremes(forest: Forest, lower: Floats, upper: Floats, least: Floats, most: Floats) -> None:
-    """For each box of features, add each tree's lowest and highest reachable leaf. A point is a box too."""
+def add_extremes(
+    forest: Forest, root: int, stop: int, lower: Floats, upper: Floats, least: Floats, most: Floats
+) -> None:
+    """For each box of features, add the lowest and the highest reachable leaf of each tree between two nodes."""
     feature, threshold, end, first, target, weight = forest
     outputs = least.shape[1]
     low, high, seen = np.empty(outputs), np.empty(outputs), np.zeros(outputs, np.int64)
-    stack, touched, root = np.empty(len(feature), np.int64), np.empty(outputs, np.int64), 0
-    while root < len(feature):
+    stack, touched = np.empty(stop - root, np.int64), np.empty(outputs, np.int64)
+    while root < stop:
         for box in range(len(lower)):
             stack[0], depth, leaves, count = root, 1, 0, 0
             while depth:
@@ -109,7 +112,7 @@ def add_extremes(forest: Forest, lower: Floats, upper: Floats, least: Floats, mo
 
 def extremes(forest: Forest, outputs: int, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     least, most = np.zeros((len(lower), outputs)), np.zeros((len(lower), outputs))
-    add_extremes(forest, np.ascontiguousarray(lower), np.ascontiguousarray(upper), least, most)
+    add_extremes(forest, 0, len(forest.end), np.ascontiguousarray(lower), np.ascontiguousarray(upper), least, most)
     return least, most
 
 
@@ -145,3 +148,17 @@ def reachable(forest: Forest, lower: Floats, upper: Floats) -> tuple[Ints, Ints,
     for position in range(count - 1, -1, -1):
         ends[position] = position + 1 if feature[found[position, 1]] == LEAF else ends[ends[position + 1]]
     return found[:count, 0].copy(), found[:count, 1].copy(), ends
+
+
+def grown_together(forests: Sequence[Forest]) -> Forest:
+    """The trees of one after those of the other."""
+    nodes, entries = (np.cumsum([0, *(len(getattr(f, name)) for f in forests)]) for name in ("end", "target"))
+    none = np.empty(0, dtype=np.int64)
+    return Forest(
+        np.concatenate([none, *(f.feature for f in forests)]),
+        np.concatenate([np.empty(0), *(f.threshold for f in forests)]),
+        np.concatenate([none, *(f.end + shift for f, shift in zip(forests, nodes, strict=False))]),
+        np.concatenate([*(f.first[:-1] + shift for f, shift in zip(forests, entries, strict=False)), entries[-1:]]),
+        np.concatenate([none, *(f.target for f in forests)]),
+        np.concatenate([np.empty(0), *(f.weight for f in forests)]),
+    )

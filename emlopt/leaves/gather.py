@@ -43,7 +43,7 @@ class _Nodes:
 def gather(stated: Program, narrowed: Program, batches: list[Batch]) -> Gathered | None:
     outputs = np.concatenate([batch.outputs.ravel() for batch in batches])
     columns = np.setdiff1d(np.arange(stated.size), outputs)
-    constrained = np.isfinite([stated.lower, stated.upper]).any(axis=0)
+    constrained = np.isfinite(stated.lower) | np.isfinite(stated.upper)
     for used in (stated.matrix.indices, *(batch.inputs for batch in batches)):
         constrained[used] = True
     idle = ~np.isin(columns, np.concatenate([stated.matrix.indices, *(b.inputs[:, b.read].ravel() for b in batches)]))
@@ -57,7 +57,8 @@ def gather(stated: Program, narrowed: Program, batches: list[Batch]) -> Gathered
         or not all(map(_is_sum_of_trees, batches))
     ):
         return None
-    parts, offset = [], stated.offset
+    parts: list[_Nodes] = []
+    offset = stated.offset
     for batch in batches:
         last = batch.graph.affine(len(batch.graph.nodes) - 1)
         offset += float((stated.cost[batch.outputs] @ last.bias).sum())
@@ -100,7 +101,7 @@ def _nodes(batch: Batch, index: int, weights: Floats, program: Program) -> _Node
         [*column_thresholds(offset, factor, program.integer[columns], keys.imag.copy()), factor]
     )[:, split]
     value = node.forest.leaf_values(node.size)[original].multiply(weights[row]).sum(axis=1)
-    return _Nodes(end, column, *sides, value)
+    return _Nodes(end, column, sides[0], sides[1], sides[2], value)
 
 
 def _grid(nodes: _Nodes, program: Program, columns: Ints) -> Grid | None:

@@ -32,6 +32,8 @@ class Node:
     restrictions: tuple[Restriction, ...] = ()
     # Bounds on integer columns outside the rows: (column, lower, upper).
     limits: tuple[tuple[int, float, float], ...] = ()
+    # If no bound could close it, it is split on guesses alone, and keeps its parent's bound.
+    lazy: bool = False
 
     @property
     def is_root(self) -> bool:
@@ -125,10 +127,8 @@ class BranchAndPrice:
                 stalled = not (guess or helpful.any() or unsettled) and precision * self.blocks <= target
                 if (distance <= target or stalled) and not (mix.breaks_rows and master.raise_penalty()):
                     break
-                if guess and not helpful.any() and not node.is_root and not self._is_beaten(mix.objective):
-                    # No bound could close this node, so the search for one is put off while branching can help.
-                    if not mix.breaks_rows and len(node.restrictions) % 4:
-                        break
+                if node.lazy and guess and not (helpful.any() or mix.breaks_rows or self._is_beaten(mix.objective)):
+                    break
                 if not guess or precision == math.inf:
                     precision = max(target / 2, min(precision * self.blocks / 2, distance / 20)) / self.blocks
                 guess = self.guesses and (not guess or gains[helpful].sum() > 0.1 * target)
@@ -169,14 +169,13 @@ class BranchAndPrice:
             sides = [(column, -math.inf, float(np.floor(x[column]))), (column, float(np.ceil(x[column])), math.inf)]
             return [replace(node, limits=(*node.limits, s)) for s in sides[:: 1 if x[column] % 1 > 0.5 else -1]]
         if error <= 0.1 * allowance:
-            return (
-                [replace(node, restrictions=(*node.restrictions, node.restrictions[-1]))]
-                if mix.objective - bound > allowance and self.guesses and len(node.restrictions) % 4
-                else []
-            )
+            return [replace(node, lazy=False)] if node.lazy and self.guesses else []
         index = int(np.argmax([error.max() for error in errors]))
         halves = self._halves(index, int(errors[index].argmax()), mix, x)
-        return [replace(node, restrictions=(*node.restrictions, half)) for half in halves]
+        return [
+            replace(node, restrictions=(*node.restrictions, half), lazy=len(node.restrictions) % 4 < 3)
+            for half in halves
+        ]
 
     def _halves(self, index: int, row: int, mix: Mix, x: Floats) -> list[Restriction]:
         """Two restrictions that part the row's mixed points, the one with the heavier point last."""

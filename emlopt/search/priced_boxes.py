@@ -13,7 +13,7 @@ from emlopt.batch import Batch
 from emlopt.boxes.expand import Variants
 from emlopt.boxes.pool import Pool
 from emlopt.boxes.wiring import wire
-from emlopt.boxes.worker import BY_BOX, Worker, roots, run_round, thread_count
+from emlopt.boxes.worker import Worker, plan_for, roots, run_round, thread_count
 from emlopt.search.priced import Pick, Restriction
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.branching import Goal
@@ -102,6 +102,8 @@ class PricedBoxes:
         variants.weight[:, last[:-1]], self._cost_entries = self._weights, last[-1]
         variants.most[:, count - 1 - lines : count - 1] = self._limits
         circuit.slack[count - 1 - lines : count - 1] = 1e-9 * min(self.width.min(), 1.0)
+        circuit.width[:dimension] = self.width[:, :dimension].max(axis=0)
+        self._plan = plan_for(circuit, 0)
         self._workers = [Worker(circuit) for _ in range(thread_count(self.proof.limits.threads))]
 
     def pick(self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool) -> Pick:
@@ -121,7 +123,7 @@ class PricedBoxes:
         variants.least[:, : self.dimension], variants.most[:, : self.dimension] = lower, upper
         pool.add(roots(variants), slice(None))
         precision = min(precision, 1e-3 * float((np.abs(weights) * self.width).sum(axis=1).mean()))
-        task = variants, BY_BOX, Goal(math.inf, 0.0, 0.0, precision)
+        task = variants, self._plan, Goal(math.inf, 0.0, 0.0, precision)
         with ThreadPoolExecutor(len(self._workers)) as threads:
             while len(pool):
                 if self.proof.finished:

@@ -75,7 +75,7 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
         return None
     start = _search_for(batches, route, proof)
     search = start() if start and warm.is_ready() else None
-    if proof.best is None and not isinstance(search, LeafSearch):
+    if route.thorough and (search is None or search.name == "neuron search"):
         with proof.timing("first solutions"):
             descend(narrowed, batches, proof)
     if search and not _search_while_promising(search, proof, math.inf if not route.thorough else FIRST_SECONDS):
@@ -116,7 +116,7 @@ def _search_for(batches: list[Batch], route: Route, proof: Proof) -> Callable[[]
             return partial(LeafSearch, gathered, proof)
         small = stated.size + sum(len(batch) * batch.neurons for batch in batches) <= MOST_UNITS
         wired = wire(stated, narrowed, batches) if small else None
-        return wired and partial(BoxSearch, wired, proof)
+        return partial(BoxSearch, wired, proof) if wired else None
 
 
 def _search_while_promising(search: Search, proof: Proof, seconds: float) -> bool:
@@ -157,7 +157,7 @@ def _support(
     while not proof.finished:
         now = time.perf_counter()
         turn = min(max(now - started, FIRST_SECONDS), 4.0)
-        if start and not search and warm.compiler().poll() is not None:
+        if start and not search and not warm.is_compiling():
             search, start = start() if warm.is_ready() else None, None
         if search:
             with proof.running(search.name):

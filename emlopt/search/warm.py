@@ -68,6 +68,10 @@ def compiler() -> "subprocess.Popen[bytes]":
     return subprocess.Popen([sys.executable, "-P", "-c", code], stdin=quiet, stdout=quiet, stderr=quiet)
 
 
+def is_compiling() -> bool:
+    return compiler().poll() is None
+
+
 def wait(seconds: float) -> bool:
     """For a method that has no useful stand-in. Says whether the search is ready by then."""
     with suppress(subprocess.TimeoutExpired):
