@@ -85,8 +85,8 @@ def solve(
     return Result(
         status=proof.status,
         objective=None if solution is None else sign * proof.objective + 0.0,
-        bound=sign * (-math.inf if proof.unbounded else min(proof.bound, proof.objective)) + 0.0,
-        gap=proof.gap,
+        bound=sign * float(-math.inf if proof.unbounded else min(proof.bound, proof.objective)) + 0.0,
+        gap=float(proof.gap),
         max_error=max_error,
         seconds=time.perf_counter() - started,
         solver=backend.name,

@@ -95,7 +95,8 @@ def _furthest_inside(
         gaps = (expressions[real] * sign + Linear.fixed(-sign * wall[real] - margin[real])) * (1 / unit)
         builder.add_rows(gaps + Linear.of(short) + Linear.of(crossed), 0.0, np.inf)
         costs = np.concatenate([costs, np.full(count, 1e3), np.full(count, 1e5)])
-    program = replace(builder.build(), cost=costs)
+    program = builder.build()
+    program = replace(program, cost=costs + 0.01 * program.cost / repairer.objective_range)
     scaled = scale(program, np.zeros(program.size, dtype=bool))
     solution = WarmLp(scaled.program, strict=True).solve()
     return scaled.restore(solution.x)[: len(x)] if solution.status is Status.optimal else None

@@ -66,7 +66,7 @@ class Proof:
 
     def raise_bound(self, bound: float) -> None:
         with self._lock:
-            self.bound = max(self.bound, bound)
+            self.bound = max(self.bound, float(bound))
         self.report()
 
     def report(self, objective: float = math.inf, bound: float = -math.inf) -> None:

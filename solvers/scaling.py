@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.solvers.arrays import Bools, Floats
+from emlopt.solvers.arrays import Bools, Floats, times
 from emlopt.solvers.backend import Backend, Outcome, Settings
 from emlopt.solvers.program import Program
 
 # Ranges and coefficients between 1 and this are left alone.
 COMFORTABLE = 1024.0
+# An entry that can move its scaled row by less than this is dropped.
+NEGLIGIBLE = 1e-9
 
 
 def units(sizes: Floats, largest: Floats | float = COMFORTABLE) -> Floats:
@@ -71,12 +73,15 @@ def scale(program: Program, tight: Bools) -> Scaled:
     data = matrix.data * live[matrix.indices] / np.repeat(row_unit, np.diff(matrix.indptr))
     cost_unit = float(units(np.abs(program.cost * live).max(initial=0.0, keepdims=True), 1e6)[0])
     moved = matrix @ shift
+    lower, upper = (program.lower - shift) / unit, (program.upper - shift) / unit
+    # HiGHS's presolve loses solutions over entries that are mere rounding noise.
+    data[times(np.abs(data), np.maximum(-lower, upper)[matrix.indices]) < NEGLIGIBLE] = 0.0
     scaled = replace(
         program,
         cost=program.cost * live / cost_unit,
         offset=program.objective(shift) / cost_unit,
-        lower=(program.lower - shift) / unit,
-        upper=(program.upper - shift) / unit,
+        lower=lower,
+        upper=upper,
         matrix=csr_array((data, matrix.indices, matrix.indptr), matrix.shape),
         row_lower=(program.row_lower - moved) / row_unit,
         row_upper=(program.row_upper - moved) / row_unit,

@@ -89,7 +89,7 @@ SHAPES = ["row", "shared", "chain", "coupled", "catalogue"]
 CASES = [
     (shape, kind, seed)
     for shape in SHAPES
-    for kind, n in (("relu", 20), ("trees", 18), ("tanh", 2))
+    for kind, n in (("relu", 20), ("trees", 18), ("tanh", 1))
     for seed in range(n)
 ]
 

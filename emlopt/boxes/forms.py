@@ -70,14 +70,14 @@ def _least_within_budgets(slopes: Floats, span: Floats, budgets: Floats) -> floa
     for row in range(len(budgets)):
         excess, price = -budgets[row, decisions], 0.0
         for s in range(decisions):
-            excess += budgets[row, s] * (span[s, 0] if slopes[s] > 0 else span[s, 1])
+            excess += budgets[row, s] * (span[s, 0] if (slopes[s] or budgets[row, s]) > 0 else span[s, 1])
         # As the price rises, one decision after another goes to its other bound.
         gain = 0.0
         while excess > 0:
             following, relief = np.inf, 0.0
             for s in range(decisions):
-                if budgets[row, s] * (-1 if slopes[s] > 0 else 1) > 0:
-                    turning = -slopes[s] / budgets[row, s] + 1e-300
+                if budgets[row, s] * slopes[s] < 0:
+                    turning = -slopes[s] / budgets[row, s]
                     if price < turning <= following:
                         relief = (relief if turning == following else 0.0) + abs(budgets[row, s]) * (
                             span[s, 1] - span[s, 0]
@@ -200,6 +200,7 @@ def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
             least = -most
             lower[unit], upper[unit] = min(a0 * b0, a0 * b1, a1 * b0, a1 * b1), max(a0 * b0, a0 * b1, a1 * b0, a1 * b1)
         elif kind[unit] != RELU or imposed[unit] or lower[unit] < 0:
+            rounding = slack[unit] + 1e-13 * (abs(offset) + abs(low) + abs(high))
             for side in (1.0, -1.0):
                 if (
                     kind[unit] == RELU
@@ -211,7 +212,6 @@ def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
                     kind, lower, upper, terms, constant, length, owner, span, scratch, circuit.budgets, unit, side
                 )
                 low, high = (max(low, total), high) if side > 0 else (low, min(high, -total))
-            rounding = slack[unit] + 1e-13 * abs(offset)
             if low > upper[unit] + rounding or high < lower[unit] - rounding:
                 return -1
             imposed[unit] &= low < lower[unit] or high > upper[unit]

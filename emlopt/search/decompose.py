@@ -13,6 +13,7 @@ import numpy as np
 
 from emlopt.search.counting import with_count
 from emlopt.search.coupling import Coupling, couple
+from emlopt.search.cover import Cover
 from emlopt.search.master import Master, Mix
 from emlopt.search.priced import Priced, PricedCover, Restriction
 from emlopt.solvers.arrays import Floats
@@ -20,8 +21,8 @@ from emlopt.solvers.fences import enter
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
 
-# Exact cells make one small MILP, and others need many or large ones, so this search stays longer with those.
-FIRST_NODES, NODES_IF_EXACT, NODES_IF_INEXACT, NODES_WITHOUT_CELLS = 4, 40, 600, 3000
+# Exact cells make one small MILP, and others need many in turn, so this search stays longer with those.
+FIRST_NODES, NODES_IF_EXACT, NODES_IF_INEXACT = 4, 40, 600
 MOST_PRICINGS = 150
 
 
@@ -40,14 +41,12 @@ class Node:
         return not self.restrictions and not self.limits
 
 
-def decompose(relaxation: Program, groups: list[Priced], proof: Proof) -> None:
-    """Work on `proof`. `relaxation` is everything but the groups of rows."""
+def decompose(relaxation: Program, covers: list[Cover], proof: Proof) -> None:
+    """Work on `proof`. `relaxation` is everything but the covers."""
+    groups: list[Priced] = [PricedCover(cover) for cover in covers]
     if (coupling := couple(relaxation, groups)) is None:
         return None
     search = BranchAndPrice(coupling, groups, proof)
-    covers = [group.cover for group in groups if isinstance(group, PricedCover)]
-    if len(covers) < len(groups):
-        return search.run(NODES_WITHOUT_CELLS)
     search.run(FIRST_NODES)
     most_nodes = NODES_IF_EXACT if all(cover.exact for cover in covers) else NODES_IF_INEXACT
     if not search.first_split or search.blocks <= 2 or proof.finished:
@@ -70,11 +69,11 @@ class BranchAndPrice:
         self.root_prices, self.root_bound = np.zeros(len(coupling.program.row_lower)), -math.inf
         # The group of the first row that was split, and how far apart its mixed points were.
         self.first_split: tuple[int, float] | None = None
-        self._open, self._settled = [Node(-math.inf, self.root_prices)], math.inf
+        self.waiting, self._settled = [Node(-math.inf, self.root_prices)], math.inf
 
     def run(self, most_nodes: int) -> None:
         """Dive from the node with the best bound, again and again."""
-        proof, nodes = self.proof, self._open
+        proof, nodes = self.proof, self.waiting
         for _ in range(most_nodes):
             if not nodes or proof.finished:
                 return

@@ -8,11 +8,9 @@ import numpy as np
 from emlopt.batch import Batch
 from emlopt.bounds.probe import Prober
 from emlopt.encode.neurons import ReluEncoding
-from emlopt.search.covering import alike_rows, build_covers, column_widths
+from emlopt.search.covering import build_covers
 from emlopt.search.decompose import decompose
 from emlopt.search.graphs import Graphs
-from emlopt.search.priced import Priced, PricedCover
-from emlopt.search.priced_boxes import PricedBoxes
 from emlopt.search.tighten import tight_bounds
 from emlopt.solvers.backend import Backend
 from emlopt.solvers.links import with_linear_links
@@ -43,22 +41,7 @@ def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: 
             program = replace(program, products=np.empty((0, 3), dtype=np.int64))
     if covers and not proof.finished:
         with proof.running("decomposition"):
-            decompose(relax(program, enclosures).build(), list(map(PricedCover, covers)), proof)
+            decompose(relax(program, enclosures).build(), covers, proof)
     if not proof.finished:
         with proof.running("MILP"):
             refine_until_proven(program, [*enclosures, *covers], backend, proof, trust_start=bool(wide))
-
-
-def price_rows(batches: list[Batch], covered: list[Batch], proof: Proof) -> None:
-    """Work on `proof` by the decomposition, with cells for the `covered` batches and a box search for the others."""
-    narrowed = proof.repairer.narrowed
-    with proof.running("decomposition"):
-        taken, width = np.zeros(len(narrowed.products), dtype=bool), column_widths(narrowed)
-        groups: list[Priced] = [PricedCover(cover) for cover in build_covers(narrowed, covered, taken)]
-        wide = [batch for batch in batches if batch.nonlinear.any() and batch not in covered]
-        groups += [
-            PricedBoxes(r.batch, r.columns, r.factors, narrowed, width, proof)
-            for r in alike_rows(narrowed, wide, taken)
-        ]
-        if taken.all():
-            decompose(replace(with_linear_links(narrowed, batches), products=narrowed.products[:0]), groups, proof)

@@ -20,10 +20,11 @@ from emlopt.leaves.search import LeafSearch
 from emlopt.search import warm
 from emlopt.search.covering import is_collapsible, is_decomposable
 from emlopt.search.descent import descend
-from emlopt.search.enclosing import enclose, price_rows
+from emlopt.search.enclosing import enclose
 from emlopt.search.join import join_rows
 from emlopt.search.neighbourhoods import Neighbourhoods
 from emlopt.search.peel import without_outer_curve
+from emlopt.search.row_search import RowSearch
 from emlopt.solvers.backend import Backend
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.registry import get_backend
@@ -66,15 +67,13 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
     milp = partial(enclose, batches, covered, route.backend, route.relu, proof)
     if len(covered) == len(curved):
         return milp()
-    if route.relu == "bigm" and not narrowed.ordered_sets and is_decomposable(curved, narrowed):
-        if warm.is_ready() or warm.wait(proof.limits.seconds_left / 2):
-            price_rows(batches, covered, proof)
-    elif route.thorough:
+    if route.thorough:
         _optimise_under_curve(batches, route, proof)
     if proof.finished:
         return None
-    start = _search_for(batches, route, proof)
-    search = start() if start and warm.is_ready() else None
+    with proof.timing("encoding"):
+        start = _search_for(batches, covered, route, proof)
+        search = start() if start and warm.is_ready() else None
     if route.thorough and (search is None or search.name == "neuron search"):
         with proof.timing("first solutions"):
             descend(narrowed, batches, proof)
@@ -107,16 +106,17 @@ def _optimise_under_curve(batches: list[Batch], route: Route, proof: Proof) -> N
         proof.raise_bound(inner.cost(part.bound))
 
 
-def _search_for(batches: list[Batch], route: Route, proof: Proof) -> Callable[[], Search] | None:
+def _search_for(batches: list[Batch], covered: list[Batch], route: Route, proof: Proof) -> Callable[[], Search] | None:
     stated, narrowed = proof.repairer.stated, proof.repairer.narrowed
     if route.relu != "bigm" or stated.ordered_sets:
         return None
-    with proof.timing("encoding"):
-        if gathered := gather(stated, narrowed, batches):
-            return partial(LeafSearch, gathered, proof)
-        small = stated.size + sum(len(batch) * batch.neurons for batch in batches) <= MOST_UNITS
-        wired = wire(stated, narrowed, batches) if small else None
-        return partial(BoxSearch, wired, proof) if wired else None
+    if gathered := gather(stated, narrowed, batches):
+        return partial(LeafSearch, gathered, proof)
+    if is_decomposable([batch for batch in batches if batch.nonlinear.any()], narrowed):
+        return partial(RowSearch, batches, covered, proof)
+    small = stated.size + sum(len(batch) * batch.neurons for batch in batches) <= MOST_UNITS
+    wired = wire(stated, narrowed, batches) if small else None
+    return partial(BoxSearch, wired, proof) if wired else None
 
 
 def _search_while_promising(search: Search, proof: Proof, seconds: float) -> bool:

@@ -1,8 +1,7 @@
-"""Compiling the search takes many seconds, once for each installation. Another process does it."""
+"""Compiling the search takes many seconds, once for each installation. Another process does it, and no solve waits."""
 
 import subprocess
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -70,10 +69,3 @@ def compiler() -> "subprocess.Popen[bytes]":
 
 def is_compiling() -> bool:
     return compiler().poll() is None
-
-
-def wait(seconds: float) -> bool:
-    """For a method that has no useful stand-in. Says whether the search is ready by then."""
-    with suppress(subprocess.TimeoutExpired):
-        compiler().wait(None if seconds == np.inf else max(seconds, 0.0))
-    return is_ready()
