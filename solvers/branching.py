@@ -65,7 +65,7 @@ def branch_and_bound(
     stack, scratch = [root], duplicate(root)
     bounds, amounts, branches = np.empty(deepest), np.zeros(deepest), np.zeros((deepest, 2), np.int64)
     bounds[0], best[-1] = least_cost(root), goal.incumbent
-    level, nodes, closed = 0, 0, math.inf
+    level, nodes, closed, reserve = 0, 0, math.inf, root.fuel[0] / 2
     while 0 <= level < deepest - 1 and nodes < most_nodes:
         t, cutoff, nodes = stack[level], cutoff_for(goal, best[-1]), nodes + 1
         status = solve(t, cutoff)
@@ -77,7 +77,7 @@ def branch_and_bound(
             _record(history, branches[level, 0], branches[level, 1], gain / amounts[level])
         choice = -1
         if status not in (CUT_OFF, INFEASIBLE):
-            choice = _choose(t, scratch, choices, history, unit, cutoff)
+            choice = _choose(t, scratch, choices, history, unit, cutoff, reserve)
             if choice < 0 and t.value[-1] < best[-1]:
                 for variable in range(len(best)):
                     best[variable] = t.value[variable]
@@ -135,8 +135,13 @@ def _rate(history: Floats, key: int, side: int) -> float:
 
 
 @inner
-def _choose(t: Tableau, scratch: Tableau, choices: Choices, history: Floats, unit: float, cutoff: float) -> int:
-    """The broken choice whose two sides should gain most together, or -1. Sides with little history are tried out."""
+def _choose(
+    t: Tableau, scratch: Tableau, choices: Choices, history: Floats, unit: float, cutoff: float, reserve: float
+) -> int:
+    """The broken choice whose two sides should gain most together, or -1.
+
+    Sides with little history are tried out, for as long as more fuel than `reserve` is left.
+    """
     best, best_score = -1, -1.0
     for k in range(len(choices.first)):
         distances, key, score = _distances(t.value, choices, k), choices.key[k], 1.0
@@ -144,7 +149,7 @@ def _choose(t: Tableau, scratch: Tableau, choices: Choices, history: Floats, uni
             continue
         for side in range(2):
             gain = _rate(history, key, side) * distances[side]
-            if history[key, side, 1] < 2:
+            if history[key, side, 1] < 2 and t.fuel[0] > reserve and not t.fuel[1]:
                 overwrite(scratch, t)
                 _decide(scratch, choices, k, side)
                 reached = cutoff if solve(scratch, cutoff) == INFEASIBLE else min(scratch.value[-1], cutoff)

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from highspy._core.cb import HighsCallbackInput, HighsCallbackOutput, HighsCallb
 
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Outcome, Settings
-from emlopt.solvers.base import INFEASIBLE, UNBOUNDED, BaseBackend, search_outcome, tolerance
+from emlopt.solvers.base import INFEASIBLE, NO_SOLUTION, UNBOUNDED, BaseBackend, search_outcome, tolerance
 from emlopt.solvers.errors import SolverError
 from emlopt.solvers.highs_model import Highs, new_highs, pass_program, require, set_options
 from emlopt.solvers.program import Program
@@ -33,6 +34,8 @@ _BOUND_ONLY_OPTIONS = {
 _FEWEST_INTEGERS_TO_JUMP = 50
 _STOPPED = (HighsModelStatus.kTimeLimit, HighsModelStatus.kInterrupt, HighsModelStatus.kSolutionLimit)
 _LOGGING, _MIP_INTERRUPT = HighsCallbackType.kCallbackLogging, HighsCallbackType.kCallbackMipInterrupt
+_SOLUTION = HighsCallbackType.kCallbackMipImprovingSolution
+_FEWEST_ENTRIES_TO_WATCH = 10_000
 _LP_INTERRUPTS = (HighsCallbackType.kCallbackSimplexInterrupt, HighsCallbackType.kCallbackIpmInterrupt)
 
 
@@ -43,12 +46,25 @@ class HighsBackend(BaseBackend):
     takes_ordered_sets = False
 
     def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
-        with _own_scheduler(settings.threads):
-            highs = _load(program, settings, watch)
-            if (start := _start(program, settings, watch)) is not None:
-                known = np.flatnonzero(~np.isnan(start)).astype(np.int32)
-                require(highs.setSolution(len(known), known, start[known]), "take the start")
-            return _optimise(highs, program, watch)
+        latest = [NO_SOLUTION]
+        if program.matrix.nnz < _FEWEST_ENTRIES_TO_WATCH:
+            return _solve(program, settings, watch, latest)
+        # Presolve and the root can go for seconds without a look at the clock. Then HiGHS is left to end on its own.
+        thread = ThreadPoolExecutor(1)
+        running, overdue = thread.submit(_solve, program, settings, watch, latest), 0
+        thread.shutdown(wait=False)
+        while wait([running], timeout=0.05).not_done and overdue < 4:
+            overdue += watch.must_stop or watch.seconds_left <= 0
+        return running.result() if running.done() else latest[0]
+
+
+def _solve(program: Program, settings: Settings, watch: Watch, latest: list[Outcome]) -> Outcome:
+    with _own_scheduler(settings.threads):
+        highs = _load(program, settings, watch, latest)
+        if (start := _start(program, settings, watch)) is not None:
+            known = np.flatnonzero(~np.isnan(start)).astype(np.int32)
+            require(highs.setSolution(len(known), known, start[known]), "take the start")
+        return _optimise(highs, program, watch)
 
 
 @contextmanager
@@ -64,7 +80,7 @@ def _own_scheduler(threads: int | None) -> Iterator[None]:
         Highs.resetGlobalScheduler(True)
 
 
-def _load(program: Program, settings: Settings, watch: Watch) -> Highs:
+def _load(program: Program, settings: Settings, watch: Watch, latest: list[Outcome]) -> Highs:
     highs = new_highs()
     set_options(
         highs,
@@ -77,24 +93,30 @@ def _load(program: Program, settings: Settings, watch: Watch) -> Highs:
     )
     if settings.trust_start:
         set_options(highs, **_BOUND_ONLY_OPTIONS)
-    _attach(highs, watch, log=settings.log)
+    _attach(highs, watch, latest, log=settings.log)
     pass_program(highs, program)
     return highs
 
 
-def _attach(highs: Highs, watch: Watch, *, log: bool) -> None:
+def _attach(highs: Highs, watch: Watch, latest: list[Outcome], *, log: bool) -> None:
+    """`latest` gets the best solution and bound so far."""
+
     def callback(
         kind: HighsCallbackType, message: str, out: HighsCallbackOutput, reply: HighsCallbackInput, _: object
     ) -> None:
         if kind == _LOGGING:
             sys.stderr.write(message)
             return
+        if kind == _SOLUTION:
+            latest[0] = search_outcome(np.array(out.mip_solution), latest[0].bound, proven=False)
+            return
         if kind == _MIP_INTERRUPT:
+            latest[0] = search_outcome(latest[0].x, out.mip_dual_bound, proven=False)
             watch.report(lambda: (out.mip_primal_bound, out.mip_dual_bound))
         reply.user_interrupt = watch.must_stop
 
     require(highs.setCallback(callback, None), "take a callback")
-    for kind in (_MIP_INTERRUPT, *_LP_INTERRUPTS, *([_LOGGING] if log else [])):
+    for kind in (_MIP_INTERRUPT, _SOLUTION, *_LP_INTERRUPTS, *([_LOGGING] if log else [])):
         require(highs.startCallback(kind), "start a callback")
     set_options(highs, log_to_console=False, output_flag=log)
 
@@ -110,7 +132,7 @@ def _start(program: Program, settings: Settings, watch: Watch) -> Floats | None:
             return start
         lower, upper = np.where(unknown, [program.lower, program.upper], start)
         fixed = replace(program, lower=lower, upper=upper)
-        highs = _load(fixed, replace(settings, trust_start=False), watch)
+        highs = _load(fixed, replace(settings, trust_start=False), watch, [NO_SOLUTION])
         set_options(highs, mip_max_nodes=NODES_TO_COMPLETE_START)
         with watch.without_reports():
             if (x := _optimise(highs, fixed, watch).x) is not None:

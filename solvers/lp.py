@@ -89,37 +89,39 @@ class WarmLp:
         status = self._highs.changeColsBounds(len(columns), columns.astype(np.int32), lower, upper)
         require(status, "change bounds")
 
-    def minima(self, objectives: csr_array, late: Callable[[], bool] = lambda: False) -> Floats:
+    def minima(
+        self, objectives: csr_array, seconds: float = math.inf, stop: Callable[[], bool] = lambda: False
+    ) -> Floats:
         """The minimum of each line of `objectives @ x`, whatever the program's own cost and offset.
 
-        It is -inf where unbounded, failed or `late`, and inf everywhere if the LP is infeasible.
+        It is -inf where unbounded, failed, out of time or told to stop, and inf everywhere if the LP is infeasible.
         """
-        objectives = canonical(objectives)
+        deadline, objectives = time.monotonic() + seconds, canonical(objectives)
         check_costs(objectives.data)
         every_column = np.arange(len(self._cost))
         self._pass_costs(every_column, np.zeros(len(self._cost)))
         try:
-            if not late() and self._run(math.inf) is Status.infeasible:
+            if self._run(deadline) is Status.infeasible:
                 return np.full(objectives.shape[0], math.inf)
             # A change of cost leaves the basis feasible, which suits the primal method.
             set_options(self._highs, simplex_strategy=_PRIMAL_SIMPLEX)
-            return self._minima_if_feasible(objectives, late)
+            return self._minima_if_feasible(objectives, deadline, stop)
         finally:
             set_options(self._highs, simplex_strategy=_DUAL_SIMPLEX)
             self._pass_costs(every_column, self._cost)
 
-    def _minima_if_feasible(self, objectives: csr_array, late: Callable[[], bool]) -> Floats:
+    def _minima_if_feasible(self, objectives: csr_array, deadline: float, stop: Callable[[], bool]) -> Floats:
         minima = np.full(objectives.shape[0], -math.inf)
         starts, indices = objectives.indptr.tolist(), objectives.indices.astype(np.int64)
         for line in range(len(minima)):
-            if late():
+            if stop() or time.monotonic() >= deadline:
                 break
             entries = slice(starts[line], starts[line + 1])
             columns, cost = indices[entries], objectives.data[entries]
             # The dual tolerance is absolute: unscaled, any vertex would pass as the minimum of a small cost.
             scale = np.abs(cost).max(initial=0.0) or 1.0
             self._pass_costs(columns, cost / scale)
-            if self._run(math.inf) is Status.optimal:
+            if self._run(deadline) is Status.optimal:
                 minima[line] = self._highs.getObjectiveValue() * scale
             self._pass_costs(columns, np.zeros(len(columns)))
         return minima

@@ -26,7 +26,7 @@ class Tableau(NamedTuple):
     body: Floats
     basic: Ints
     nonbasic: Ints
-    # The lines and the columns in use, and the pivots made.
+    # The lines and the columns in use.
     counts: Ints
     # For each variable: its line, or -1 less its column.
     place: Ints
@@ -35,10 +35,12 @@ class Tableau(NamedTuple):
     upper: Floats
     # Weights under which the values sum to a constant, the last entry, for as long as rounding has done no harm.
     checksum: Floats
+    # The multiplications that are still allowed, and a flag that another thread sets to end all work. Copies share it.
+    fuel: Floats
 
 
 @inner
-def start(body: Floats, constants: Floats, lower: Floats, upper: Floats, checked: Floats) -> Tableau:
+def start(body: Floats, constants: Floats, lower: Floats, upper: Floats, checked: Floats, fuel: Floats) -> Tableau:
     """The columns are the first variables, and line r of `body` defines the r-th after them. Line 0 is left free.
 
     `checked` is 0 for a line that may be dropped later, and else 1.
@@ -59,9 +61,9 @@ def start(body: Floats, constants: Floats, lower: Floats, upper: Floats, checked
         for column in range(columns):
             value[variable] += body[line, column] * value[column]
             checksum[column] -= weight * body[line, column]
-    counts = np.zeros(3, np.int64)
+    counts = np.zeros(2, np.int64)
     counts[0], counts[1] = lines, columns
-    return Tableau(body, basic, nonbasic, counts, place, value, lower, upper, checksum)
+    return Tableau(body, basic, nonbasic, counts, place, value, lower, upper, checksum, fuel)
 
 
 @inner
@@ -76,6 +78,7 @@ def duplicate(t: Tableau) -> Tableau:
         t.lower.copy(),
         t.upper.copy(),
         t.checksum,
+        t.fuel,
     )
 
 
@@ -173,13 +176,16 @@ def least_cost(t: Tableau) -> float:
 @vectorised
 def solve(t: Tableau, cutoff: float) -> int:
     """Pivot until the point is feasible, or its cost has risen to `cutoff`."""
-    body, basic, nonbasic, counts, place, value, lower, upper, checksum = t
+    body, basic, nonbasic, counts, place, value, lower, upper, checksum, fuel = t
     lines, columns = counts[0], counts[1]
     candidates, ratios, status = np.empty(columns, np.int64), np.empty(columns), FAILED
     for _ in range(10 * (lines + columns)):
         if value[-1] >= cutoff and least_cost(t) >= cutoff:
             status = CUT_OFF
             break
+        if fuel[0] <= 0 or fuel[1]:
+            break
+        fuel[0] -= lines * columns + 500
         # The steepest edge: the largest violation for the length of its line.
         line, steepest = 0, 0.0
         for r in range(1, lines):
@@ -235,7 +241,6 @@ def solve(t: Tableau, cutoff: float) -> int:
                 for c in range(columns):
                     body[r, c] += factor * pivot_line[c]
         basic[line], nonbasic[column], place[entering], place[leaving] = entering, leaving, line, -1 - column
-        counts[2] += 1
     drift = -checksum[-1]
     for variable in range(len(value)):
         drift += checksum[variable] * value[variable]

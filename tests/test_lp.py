@@ -88,7 +88,7 @@ def test_minima_hold_at_any_scale(scale):
 def test_no_time_gives_no_answer_and_does_no_harm():
     lp = WarmLp(CORNER)
     assert lp.solve(seconds=0).status is Status.no_solution
-    assert lp.minima(lines([1, 0]), lambda: True).tolist() == [-INF]
+    assert lp.minima(lines([1, 0]), seconds=0).tolist() == [-INF]
     assert lp.solve().objective == pytest.approx(1)
 
 

@@ -1,6 +1,5 @@
 """The bounds that the host's constraints and the trained models imply together."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -87,8 +86,7 @@ def _tighten_by_lp(program: Program, columns: Ints, lower: Floats, upper: Floats
     """Narrow the one box in place, and say whether it shrank."""
     scaled = scale(replace(program, lower=lower[0], upper=upper[0]), np.zeros(program.size, dtype=bool))
     units = Linear.of(columns).widened(program.size)
-    deadline, objectives = time.perf_counter() + seconds, csr_array(vstack([units, -units]))
-    least, most = WarmLp(scaled.program).minima(objectives, lambda: time.perf_counter() > deadline).reshape(2, -1)
+    least, most = WarmLp(scaled.program).minima(csr_array(vstack([units, -units])), seconds).reshape(2, -1)
     old_lower, old_upper = lower.copy(), upper.copy()
     if (least == np.inf).any():
         # Nothing is feasible, so any box will do, and the solver will say so.

@@ -17,8 +17,8 @@ from emlopt.solvers.simplex import CUT_OFF, FAILED, INFEASIBLE, OPTIMAL, least_c
 
 # A side this narrow, as a share of its ends, is not split again.
 _NARROWEST = 1e-11
-# About 0.15 s, in multiplications. The clock is only read between regions.
-_MOST_WORK_IN_ONE_LP = 3e8
+# In multiplications, of which a core does a few billion a second: for a region's LP, its bounds, and its own search.
+_LP_FUEL, _TIGHTENING_FUEL, _BRANCHING_FUEL = 2e10, 3e8, 6e8
 
 
 class Regions(NamedTuple):
@@ -78,7 +78,7 @@ def expand(
     point, loaded = np.zeros(len(circuit.kind)), -1
     for i in range(len(parents.bound)):
         first, variant = int(found.tally[0]), parents.variant[i]
-        if found.tally[1] <= 0 or 2 * first > len(children.bound):
+        if found.tally[1] <= 0 or forms.fuel[1] or 2 * first > len(children.bound):
             return i
         if variant != loaded:
             for k in range(len(circuit.weight)):
@@ -112,12 +112,12 @@ def _expand_one(
     point: Floats,
 ) -> float:
     """Returns a bound on all of the region that is in no child."""
-    closed, rounds = math.inf, 0
+    closed, rounds, fuel = math.inf, 0, forms.fuel
     while True:
         cutoff = cutoff_for(goal, solution[-1])
         if bound >= cutoff:
             return min(closed, bound)
-        found.tally[1] -= 4 * len(circuit.source) + 20 * len(circuit.forest.end) + 2e4
+        found.tally[1] -= 10 * len(circuit.source) + 20 * len(circuit.forest.end) + 2e4
         symbols = relax(circuit, region, forms)
         if symbols < 0:
             return closed
@@ -133,9 +133,10 @@ def _expand_one(
             pairs += int(lp.choices.second[k] >= 0)
         for u in range(circuit.decisions):
             widest = max(widest, _share_left(circuit, region, u) if circuit.curved[u] else 0.0)
+        fuel[0] = _LP_FUEL
         priced = set_cost(t, cost, 1.0, cost, 0.0) and (pairs <= plan.most_priced or widest < 0.01)
         status = solve(t, (cutoff - origin) / unit) if priced else FAILED
-        found.tally[1] -= t.counts[2] * t.body.size
+        found.tally[1] -= _LP_FUEL - fuel[0]
         if status == INFEASIBLE:
             return closed
         if status != FAILED:
@@ -153,12 +154,14 @@ def _expand_one(
             break
         closed, neurons = (
             min(closed, cutoff),
-            rounds < plan.tightenings and 20 * pairs * t.body.size < _MOST_WORK_IN_ONE_LP,
+            rounds < plan.tightenings and 20 * pairs * t.body.size < _TIGHTENING_FUEL,
         )
         clip_by_reduced_costs(circuit, region, lp, (cutoff - origin) / unit)
         if neurons or plan.tighten_decisions:
-            found.tally[1] -= 10 * (pairs * neurons + circuit.decisions) * t.body.size
-            if not tighten(circuit, region, lp, (cutoff - origin) / unit, plan.tighten_decisions, neurons):
+            fuel[0] = _TIGHTENING_FUEL
+            possible = tighten(circuit, region, lp, (cutoff - origin) / unit, plan.tighten_decisions, neurons)
+            found.tally[1] -= _TIGHTENING_FUEL - fuel[0]
+            if not possible:
                 return closed
         if not neurons:
             break
@@ -168,10 +171,11 @@ def _expand_one(
     if finish:
         best = np.empty(len(t.value))
         own_goal = Goal((solution[-1] - origin) / unit, origin / unit, goal.gap, goal.absolute_gap / unit)
-        size = t.body.size
-        most_nodes = min(plan.most_nodes, 2 + int(_MOST_WORK_IN_ONE_LP / (5 * size)))
-        stack, bounds, least, nodes = branch_and_bound(t, lp.choices, own_goal, found.history, unit, most_nodes, best)
-        found.tally[1] -= 5 * nodes * size
+        fuel[0] = _BRANCHING_FUEL
+        stack, bounds, least, nodes = branch_and_bound(
+            t, lp.choices, own_goal, found.history, unit, plan.most_nodes, best
+        )
+        found.tally[1] -= _BRANCHING_FUEL - fuel[0]
         if best[-1] < own_goal.incumbent:
             read_decisions(circuit, region, lp, best, point)
             _keep_if_better(solution, point, origin + unit * best[-1])

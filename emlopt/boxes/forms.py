@@ -44,6 +44,8 @@ class Forms(NamedTuple):
     span: Floats
     # For each symbol while a bound is drawn: its factor, the slope of the line below it, and its value at the bound.
     scratch: Floats
+    # As in a `Tableau`.
+    fuel: Floats
 
 
 def blank_forms(circuit: Circuit) -> Forms:
@@ -58,6 +60,7 @@ def blank_forms(circuit: Circuit) -> Forms:
         np.arange(symbols),
         np.zeros((symbols, 2)),
         np.zeros((3, symbols)),
+        np.zeros(2),
     )
 
 
@@ -154,7 +157,7 @@ def _least(
 def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
     """Fill in the forms and narrow the region. Returns the number of symbols, or -1 if the region is empty."""
     decisions, kind, first, source, weight, bias, _, _, slack = circuit[:9]
-    terms, constant, length, slope, symbol, value, owner, span, scratch = forms
+    terms, constant, length, slope, symbol, value, owner, span, scratch, fuel = forms
     lower, upper, imposed = region
     for unit in range(decisions):
         value[unit, 0] = span[unit, 0] = lower[unit]
@@ -202,6 +205,8 @@ def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
         elif kind[unit] != RELU or imposed[unit] or lower[unit] < 0:
             rounding = slack[unit] + 1e-13 * (abs(offset) + abs(low) + abs(high))
             for side in (1.0, -1.0):
+                if fuel[1]:
+                    break
                 if (
                     kind[unit] == RELU
                     and not imposed[unit]

@@ -102,7 +102,7 @@ def build(circuit: Circuit, region: Region, forms: Forms, symbols: int) -> Regio
             if high < ENDLESS:
                 upper[variable] = max(min(most + 1, (high - offset) / scale), least - 1)
         line += 1
-    tableau = start(body, constants, lower, upper, checked)
+    tableau = start(body, constants, lower, upper, checked, forms.fuel)
     return RegionLp(tableau, Choices(table[0], table[1], table[2], table[3]), origin, unit, owner)
 
 
@@ -162,6 +162,8 @@ def tighten(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float, decis
             if status == INFEASIBLE:
                 return False
             if status not in (OPTIMAL, CUT_OFF):
+                if t.fuel[0] <= 0 or t.fuel[1]:
+                    return True
                 overwrite(t, saved)
                 continue
             bound = least_cost(t) - _MARGIN * (1 - weight)

@@ -2,18 +2,17 @@
 
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.boxes.circuit import true_cost
 from emlopt.boxes.expand import Variants
-from emlopt.boxes.forms import Region, blank_forms, narrow_region
+from emlopt.boxes.forms import Region, narrow_region
 from emlopt.boxes.pool import Pool
 from emlopt.boxes.wiring import Wired
-from emlopt.boxes.worker import ROOM_FOR_CHILDREN, Worker, plan_for, roots, run_round, thread_count
+from emlopt.boxes.worker import ROOM_FOR_CHILDREN, Crew, plan_for, roots
 from emlopt.graph.forest import LEAF
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.branching import Goal, cutoff_for
@@ -32,41 +31,39 @@ class BoxSearch:
         self.proof, self.units, circuit = proof, wired.units, wired.circuit
         self.variants = Variants._make(getattr(circuit, name)[None] for name in Variants._fields)
         self.pool, self.closed, root = Pool(len(circuit.kind)), np.full(1, np.inf), roots(self.variants)
-        slack = np.where(root.imposed[0], 1e-7, 0.0)
-        region = Region(root.lower[0], root.upper[0], root.imposed[0])
-        if narrow_region(circuit._replace(slack=slack), region, blank_forms(circuit)):
+        self.circuit = circuit = circuit._replace(slack=np.where(root.imposed[0], 1e-7, 0.0))
+        self.crew, region = Crew(circuit, proof), Region(root.lower[0], root.upper[0], root.imposed[0])
+        if self.crew.run([partial(narrow_region, circuit, region, self.crew.workers[0].forms)])[0]:
             self.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
-        width = np.nan_to_num(region.upper - region.lower)
-        self.circuit = circuit._replace(slack=slack * np.minimum(width, 1.0), width=width)
-        sides = (circuit.curved & (width[: circuit.decisions] > circuit.integer)).sum()
-        self.plan = plan_for(circuit, int(sides))
+        circuit.width[:] = np.nan_to_num(region.upper - region.lower)
+        circuit.slack[:] *= np.minimum(circuit.width, 1.0)
+        self.plan = plan_for(
+            circuit, int((circuit.curved & (circuit.width[: circuit.decisions] > circuit.integer)).sum())
+        )
         self.name = "box search" if self.plan.by_box else "neuron search"
-        self.workers = [Worker(self.circuit) for _ in range(thread_count(proof.limits.threads))]
         self.solutions = np.full((1, circuit.decisions + 1), np.inf)
         self._batch, self._started, self._repair_seconds = 16, time.perf_counter(), 0.0
 
     def run(self, deadline: float, threads: int | None = None) -> bool:
         """Work on the proof until `deadline`, and say whether any region is left."""
-        proof, pool, workers, logged = self.proof, self.pool, self.workers[:threads], time.perf_counter()
-        with ThreadPoolExecutor(len(workers)) as others:
-            while True:
-                self.solutions[0, -1] = incumbent = min(self.solutions[0, -1], proof.objective)
-                goal = Goal(incumbent, 0.0, 0.9 * proof.limits.gap, 0.9 * proof.absolute_gap)
-                self.closed[0] = min(self.closed[0], pool.close(cutoff_for(goal, incumbent)))
-                proof.raise_bound(min(self.closed[0], pool.bound, proof.objective))
-                stop = proof.finished or not len(pool) or time.perf_counter() > deadline
-                if proof.limits.log and (stop or time.perf_counter() > logged + 1):
-                    logged = time.perf_counter()
-                    print(
-                        f"{logged - self._started:7.2f} s  {len(pool)} regions open, gap {proof.gap:.3%}",
-                        file=sys.stderr,
-                    )
-                if stop:
-                    return len(pool) > 0
-                task = self.variants, self.plan, goal
-                done, hint = run_round(others, workers, pool, self._batch, task, self.solutions, self.closed)
-                self._batch = min(2 * done + 2, ROOM_FOR_CHILDREN // 4)
-                self._offer(hint, incumbent)
+        proof, pool, logged = self.proof, self.pool, time.perf_counter()
+        while True:
+            self.solutions[0, -1] = incumbent = min(self.solutions[0, -1], proof.objective)
+            goal = Goal(incumbent, 0.0, 0.9 * proof.limits.gap, 0.9 * proof.absolute_gap)
+            self.closed[0] = min(self.closed[0], pool.close(cutoff_for(goal, incumbent)))
+            proof.raise_bound(min(self.closed[0], pool.bound, proof.objective))
+            stop = proof.finished or not len(pool) or time.perf_counter() > deadline
+            if proof.limits.log and (stop or time.perf_counter() > logged + 1):
+                logged = time.perf_counter()
+                print(
+                    f"{logged - self._started:7.2f} s  {len(pool)} regions open, gap {proof.gap:.3%}", file=sys.stderr
+                )
+            if stop:
+                return len(pool) > 0
+            task = self.variants, self.plan, goal
+            done, hint = self.crew.expand(pool, self._batch, task, self.solutions, self.closed, threads)
+            self._batch = min(2 * done + 2, ROOM_FOR_CHILDREN // 4)
+            self._offer(hint, incumbent)
 
     def _offer(self, hint: Floats, incumbent: float) -> None:
         started = time.perf_counter()
@@ -90,8 +87,8 @@ class BoxSearch:
             task = self.variants, self.plan._replace(most_nodes=20), Goal(before[-1], 0.0, 1e-3, 0.0)
             for _ in range(2):
                 if len(pool):
-                    run_round(None, self.workers[:1], pool, 2, task, self.solutions, np.full(1, np.inf))
-            if self.solutions[0, -1] > before[-1] - 1e-4 * abs(before[-1]):
+                    self.crew.expand(pool, 2, task, self.solutions, np.full(1, np.inf), 1)
+            if self.proof.finished or self.solutions[0, -1] >= before[-1] - 1e-4 * abs(before[-1]):
                 return
 
     def _columns(self, point: Floats) -> Floats:

@@ -1,8 +1,9 @@
 """What one thread needs to expand regions, and sharing a round of them among threads."""
 
 import os
-from collections.abc import Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from emlopt.boxes.forms import blank_forms
 from emlopt.boxes.pool import Pool, blank_regions
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.branching import Goal
+from emlopt.solvers.proof import Proof
 
 BY_BOX = Plan(by_box=True, most_choices=45, most_nodes=1000, tighten_decisions=False, tightenings=0, most_priced=60)
 BY_NEURON = Plan(
@@ -21,10 +23,6 @@ MOST_BOX_SIDES = 8
 # About 20 ms, in multiplications.
 ROUND_WORK = 6e7
 ROOM_FOR_CHILDREN = 1024
-
-
-def thread_count(wanted: int | None) -> int:
-    return wanted or min(os.cpu_count() or 1, 8)
 
 
 def plan_for(circuit: Circuit, sides: int) -> Plan:
@@ -53,27 +51,50 @@ class Worker:
         return expand(self.circuit, variants, self.forms, plan, goal, parents, self.children, self.found)
 
 
-def run_round(
-    threads: Executor | None,
-    workers: Sequence[Worker],
-    pool: Pool,
-    count: int,
-    task: tuple[Variants, Plan, Goal],
-    solutions: Floats,
-    closed: Floats,
-) -> tuple[int, Floats]:
-    """Expand up to `count` regions on each worker, and improve `solutions` and `closed`, a line for each variant.
+class Crew:
+    """Workers on threads of their own, so that the caller's thread is free to see the clock and Ctrl-C."""
 
-    Returns the most regions that one worker expanded, and the best solution of an LP.
-    """
-    jobs = list(zip(workers, pool.take(count * len(workers), len(workers)), strict=False))
-    others = [threads.submit(worker.expand, *task, hand, solutions) for worker, hand in jobs[1:] if threads]
-    done = [jobs[0][0].expand(*task, jobs[0][1], solutions), *(other.result() for other in others)]
-    for (worker, hand), expanded in zip(jobs, done, strict=True):
-        found = worker.found
-        pool.add(hand, slice(expanded, None))
-        pool.add(worker.children, slice(int(found.tally[0])))
-        np.minimum(closed, found.closed, out=closed)
-        better = found.solutions[:, -1] < solutions[:, -1]
-        solutions[better] = found.solutions[better]
-    return max(done), min((worker.found.hint for worker, _ in jobs), key=lambda point: point[-1])
+    def __init__(self, circuit: Circuit, proof: Proof) -> None:
+        self.proof, self.workers = (
+            proof,
+            [Worker(circuit) for _ in range(proof.limits.threads or min(os.cpu_count() or 1, 8))],
+        )
+        self._threads = ThreadPoolExecutor(len(self.workers))
+
+    def run(self, jobs: Sequence[Callable[[], int]]) -> list[int]:
+        """Each job uses the worker of its number. All are cut short once the proof is finished."""
+        for worker in self.workers:
+            worker.forms.fuel[1] = 0.0
+        running = [self._threads.submit(job) for job in jobs]
+        try:
+            while wait(running, timeout=0.02).not_done and not self.proof.finished:
+                pass
+        finally:
+            for worker in self.workers:
+                worker.forms.fuel[1] = 1.0
+        return [job.result() for job in running]
+
+    def expand(
+        self,
+        pool: Pool,
+        count: int,
+        task: tuple[Variants, Plan, Goal],
+        solutions: Floats,
+        closed: Floats,
+        threads: int | None = None,
+    ) -> tuple[int, Floats]:
+        """Expand up to `count` regions on each worker, and improve `solutions` and `closed`, a line for each variant.
+
+        Returns the most regions that one worker expanded, and the best solution of an LP.
+        """
+        workers = self.workers[:threads]
+        jobs = list(zip(workers, pool.take(count * len(workers), len(workers)), strict=False))
+        done = self.run([partial(worker.expand, *task, hand, solutions) for worker, hand in jobs])
+        for (worker, hand), expanded in zip(jobs, done, strict=True):
+            found = worker.found
+            pool.add(hand, slice(expanded, None))
+            pool.add(worker.children, slice(int(found.tally[0])))
+            np.minimum(closed, found.closed, out=closed)
+            better = found.solutions[:, -1] < solutions[:, -1]
+            solutions[better] = found.solutions[better]
+        return max(done), min((worker.found.hint for worker, _ in jobs), key=lambda point: point[-1])

@@ -33,7 +33,8 @@ def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: 
         wide = [batch for batch in batches if batch.nonlinear.any() and batch not in covered]
         boxes = [(batch, narrowed.lower[batch.inputs], narrowed.upper[batch.inputs]) for batch in wide]
         bounded = [
-            (box[0], tight_bounds(*box, lambda: proof.finished or time.perf_counter() > deadline)) for box in boxes
+            (box[0], tight_bounds(*box, lambda: 0.0 if proof.finished else deadline - time.perf_counter()))
+            for box in boxes
         ]
         enclosures: list[Enclosure] = [Graphs(bounded, relu)]
         if len(program.products) and not backend.takes_products:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from emlopt.batch import Batch
 from emlopt.boxes.expand import Variants
 from emlopt.boxes.pool import Pool
 from emlopt.boxes.wiring import wire
-from emlopt.boxes.worker import Worker, plan_for, roots, run_round, thread_count
+from emlopt.boxes.worker import Crew, plan_for, roots
 from emlopt.search.priced import Pick, Restriction
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.branching import Goal
@@ -104,7 +103,7 @@ class PricedBoxes:
         circuit.slack[count - 1 - lines : count - 1] = 1e-9 * min(self.width.min(), 1.0)
         circuit.width[:dimension] = self.width[:, :dimension].max(axis=0)
         self._plan = plan_for(circuit, 0)
-        self._workers = [Worker(circuit) for _ in range(thread_count(self.proof.limits.threads))]
+        self._crew = Crew(circuit, self.proof)
 
     def pick(self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool) -> Pick:
         lower, upper, line = self.lower.copy(), self.upper.copy(), np.arange(len(weights))
@@ -124,11 +123,10 @@ class PricedBoxes:
         pool.add(roots(variants), slice(None))
         precision = min(precision, 1e-3 * float((np.abs(weights) * self.width).sum(axis=1).mean()))
         task = variants, self._plan, Goal(math.inf, 0.0, 0.0, precision)
-        with ThreadPoolExecutor(len(self._workers)) as threads:
-            while len(pool):
-                if self.proof.finished:
-                    return Pick(-math.inf, None, unsettled=False)
-                run_round(threads, self._workers, pool, 256, task, solutions, closed)
+        while len(pool):
+            if self.proof.finished:
+                return Pick(-math.inf, None, unsettled=False)
+            self._crew.expand(pool, 256, task, solutions, closed)
         bound = float(np.minimum(closed, solutions[:, -1]).sum())
         if not np.isfinite(solutions[:, -1]).all():
             return Pick(bound, None, unsettled=False)

@@ -1,5 +1,6 @@
 """Neuron bounds from the LP relaxation of the layers before them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,7 +19,7 @@ from emlopt.solvers.scaling import scale
 
 
 def tight_bounds(
-    batch: Batch, lower: Floats, upper: Floats, late: Callable[[], bool] = lambda: False
+    batch: Batch, lower: Floats, upper: Floats, seconds_left: Callable[[], float] = lambda: math.inf
 ) -> list[Interval]:
     """Bounds on every node that hold on all of each row's box, by LP for as many rows as the time allows.
 
@@ -36,16 +37,16 @@ def tight_bounds(
         if isinstance(node, Relu) and set(graph.nodes[node.parents[0]].parents) - {0}
     }
     for row in range(len(batch) if deep and not graph.has(Trees) else 0):
-        if late():
+        if seconds_left() <= 0:
             break
         only = slice(row, row + 1)
-        for known, better in zip(bounds, _by_lp(batch.take(only), box[only], deep, late), strict=True):
+        for known, better in zip(bounds, _by_lp(batch.take(only), box[only], deep, seconds_left), strict=True):
             known.lower[only] = np.maximum(known.lower[only], better.lower)
             known.upper[only] = np.maximum(known.lower[only], np.minimum(known.upper[only], better.upper))
     return bounds
 
 
-def _by_lp(row: Batch, box: Interval, deep: set[int], late: Callable[[], bool]) -> list[Interval]:
+def _by_lp(row: Batch, box: Interval, deep: set[int], seconds_left: Callable[[], float]) -> list[Interval]:
     builder = Builder(box_program(box.lower[0], box.upper[0]))
     writer = GraphWriter(builder, replace(row, inputs=np.arange(row.dimension)[None]), SplitBook())
     bounds: list[Interval] = []
@@ -53,14 +54,16 @@ def _by_lp(row: Batch, box: Interval, deep: set[int], late: Callable[[], bool]) 
         bounds.append(next_bounds(row, box, bounds))
         low, high = bounds[index].lower[0], bounds[index].upper[0]
         unstable = np.flatnonzero((low < 0) & (high > 0))
-        if index not in deep or not len(unstable) or late():
+        if index not in deep or not len(unstable) or seconds_left() <= 0:
             continue
         arguments = writer.write_nodes(bounds, index + 1)[unstable]
         program = builder.build()
         scaled = scale(program, np.ones(program.size, dtype=bool))
         width = (high - low)[unstable]
         objectives = csr_array(arguments.widened(program.size).multiply(scaled.unit).multiply(1 / width[:, None]))
-        minima = WarmLp(scaled.program).minima(csr_array(vstack([objectives, -objectives])), late)
+        minima = WarmLp(scaled.program).minima(
+            csr_array(vstack([objectives, -objectives])), seconds_left(), lambda: seconds_left() <= 0
+        )
         # The margin covers the LP's tolerances. The relaxation of a box is never really infeasible.
         least, most = np.where(np.isfinite(minima), minima - 1e-6, -np.inf).reshape(2, -1) * width
         origin = arguments.value(scaled.shift)
