@@ -42,6 +42,10 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _measure(results: Results, options: argparse.Namespace) -> None:
+    from emlopt.search.warm import compile_now
+
+    # As on any machine after its first solve. Each run's process still loads the compiled code in its first call.
+    compile_now()
     for name in dict.fromkeys(name for chosen in options.names for name in FAMILIES.get(chosen, [chosen])):
         case = CASES[name]
         tools = (*OURS, case.baseline, GUROBI_ML, SCIP_ML) if case.baseline else (SUBJECT,)
@@ -62,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--tools", nargs="+", choices=TOOLS, default=list(TOOLS), help="run only these")
     add("--set", choices=VARIANTS, default="report", help="tuning has other seeds and sizes a tenth smaller")
     add("--limit", type=float, help=f"seconds for each run (default: the instance's own, usually {Case.limit:g})")
-    add("--scip-ml-limit", type=float, default=20.0, help="PySCIPOpt-ML gets at most this (default %(default)s)")
+    add("--scip-ml-limit", type=float, default=10.0, help="PySCIPOpt-ML gets at most this (default %(default)s)")
     add("--threads", type=int, default=Budget.threads, help="for every tool (default %(default)s)")
     add("--reuse", action="store_true", help="take the peers' records from benchmarks/.cache where it has them")
     add("--json", type=Path, metavar="FILE", help="write each record to this file as it arrives")
