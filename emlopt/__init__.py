@@ -6,26 +6,39 @@ from typing import TYPE_CHECKING
 from emlopt.solvers.errors import EmloptError, InputError, MissingExtraError, SolverError, UnsupportedError
 
 if TYPE_CHECKING:
+    from emlopt.ensemble import Ensemble
     from emlopt.formulation import formulate
+    from emlopt.front import Front, pareto
     from emlopt.inspection import inspect
+    from emlopt.parallel import Solved, solve_many
     from emlopt.predictor import NeuralNetwork, Predictor
+    from emlopt.refinement import Refinement, refine
     from emlopt.result import Result
     from emlopt.solvers.backend import Status
     from emlopt.solving import solve
+    from emlopt.training import fit_network
 
 __all__ = [
     "EmloptError",
+    "Ensemble",
+    "Front",
     "InputError",
     "MissingExtraError",
     "NeuralNetwork",
     "Predictor",
+    "Refinement",
     "Result",
+    "Solved",
     "SolverError",
     "Status",
     "UnsupportedError",
+    "fit_network",
     "formulate",
     "inspect",
+    "pareto",
+    "refine",
     "solve",
+    "solve_many",
 ]
 
 # These load on first use, so that the command can answer `--help` without waiting for Pyomo and SciPy.
@@ -37,14 +50,23 @@ _HOMES = {
     "formulate": "formulation",
     "inspect": "inspection",
     "solve": "solving",
+    "Ensemble": "ensemble",
+    "fit_network": "training",
+    "pareto": "front",
+    "Front": "front",
+    "refine": "refinement",
+    "Refinement": "refinement",
+    "solve_many": "parallel",
+    "Solved": "parallel",
 }
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'emlopt' has no attribute {name!r}")
-    # All at once: `formulation` also registers the Pyomo transformation.
-    globals().update({key: getattr(import_module(f"emlopt.{home}"), key) for key, home in _HOMES.items()})
+    # This also registers the Pyomo transformation.
+    import_module("emlopt.formulation")
+    globals()[name] = getattr(import_module(f"emlopt.{_HOMES[name]}"), name)
     return globals()[name]
 
 

@@ -39,7 +39,7 @@ def _is_row(value: object) -> bool:
     return isinstance(value, list | tuple | Mapping | np.ndarray) or _is_series(value)
 
 
-def _flat(value: Any) -> Iterator[Entry]:
+def flat_entries(value: Any) -> Iterator[Entry]:
     if isinstance(value, Component) and not value.is_constructed():
         raise NotConstructedError
     if isinstance(value, NumericValue | Real | str | bytes):
@@ -47,10 +47,10 @@ def _flat(value: Any) -> Iterator[Entry]:
     elif isinstance(value, IndexedComponent):
         yield from _members(value) if value.is_indexed() else [value]
     elif isinstance(value, np.ndarray):
-        yield from _flat(value.tolist())
+        yield from flat_entries(value.tolist())
     elif isinstance(value, IndexedComponent_slice | Iterable) and not isinstance(value, Mapping | set | frozenset):
         for item in value:
-            yield from _flat(item)
+            yield from flat_entries(item)
     else:
         yield value
 
@@ -68,8 +68,8 @@ def _row(value: Any) -> Row:
     if _is_series(value) and all(isinstance(name, str) for name in value.index):
         value = value.to_dict()
     if isinstance(value, Mapping) and not isinstance(value, Component):
-        return {str(name): list(_flat(group)) for name, group in value.items()}
-    return list(_flat(value))
+        return {str(name): list(flat_entries(group)) for name, group in value.items()}
+    return list(flat_entries(value))
 
 
 def read_rows(inputs: Any) -> tuple[list[Row], bool]:
@@ -156,7 +156,7 @@ def read_outputs(outputs: Any, inputs: Any, rows: int, trained: TrainedModel) ->
     by_label = isinstance(outputs, IndexedComponent) and not all(isinstance(label, Real) for label in labels)
     if by_label and len(outputs) == rows and set(outputs) == set(labels):
         outputs = [outputs[label] for label in labels]
-    flat = list(_flat(outputs))
+    flat = list(flat_entries(outputs))
     for variable in flat:
         if not isinstance(variable, VarData):
             raise InputError(

@@ -23,9 +23,11 @@ from emlopt.arguments import (
     read_outputs,
     read_rows,
 )
+from emlopt.ensemble import load_any
 from emlopt.entries import FlatRow, flatten, label_position
 from emlopt.solvers.errors import InputError
-from emlopt.trained import TrainedModel, load_model
+from emlopt.trained import TrainedModel
+from emlopt.trust import TrainingData, cluster_count
 
 # Solvers print this name when they refuse the placeholder.
 PLACEHOLDER_FUNCTION = "Predictor_needs_emlopt_solve_or_emlopt_formulate"
@@ -40,6 +42,7 @@ class Declaration:
     # Empty until the component has made its own.
     outputs: list[list[VarData]]
     many: bool
+    data: TrainingData | None
     # For each row a score for each class, once a class is required.
     scores: list[list[VarData]] = field(default_factory=list)
 
@@ -51,13 +54,16 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
     """Declares `outputs == model(inputs)`, for `emlopt.solve` or `emlopt.formulate` to encode.
 
     Args:
-        model: A trained torch, scikit-learn, LightGBM or XGBoost model, an `onnx.ModelProto`, or an ONNX file's path.
+        model: A trained torch, scikit-learn, LightGBM or XGBoost model, an ONNX object or path, or an `Ensemble`.
         inputs: A Var, an indexed Var, a list, or a dict by column name, whose entries are Vars, linear expressions,
             Params, numbers, labels, or None for a missing value. A category that is a decision is a dict
             `{label: binary Var}`. Tensors are flat, in C order. A list of rows, or a DataFrame, gives many rows.
         outputs: Vars, row by row. Left out, the component makes them as `output`.
         input_shape: The shape of a torch module's input without the batch axis, or a list of shapes for several
             arguments. Needed only where it cannot be inferred.
+        within: Keeps the inputs near `data`: in its "box", its convex "hull", or the union of the hulls of its
+            "clusters" (or of a number of clusters). The data itself stands for its hull.
+        data: The inputs that the model was trained on. `Result.outside_data` then names the rows that leave their hull.
 
     `inputs` and `outputs` may also be rules: functions of the parent block, called on construction.
     """
@@ -69,10 +75,17 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         outputs: Any = None,
         *,
         input_shape: Sequence[int] | Sequence[Sequence[int]] | None = None,
+        within: Any = None,
+        data: Any = None,
         doc: str | None = None,
     ) -> None:
         super().__init__(doc=doc)
-        self._pending: tuple[Any, ...] | None = (model, inputs, outputs, input_shape)
+        if data is None and hasattr(within, "__len__") and not isinstance(within, str):
+            within, data = "hull", within
+        if within is not None and data is None:
+            raise InputError(f"within={within!r} needs the training data. Give that too, as `data`.")
+        self._clusters = None if within is None else cluster_count(within)
+        self._pending: tuple[Any, ...] | None = (model, inputs, outputs, input_shape, data)
         # Pyomo leaves a component on its model if `construct` fails, so bad input is best refused here.
         if not isfunction(inputs) and not isfunction(outputs):
             with suppress(NotConstructedError):
@@ -90,6 +103,8 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
             self._make_outputs()
         if any(row.choices or row.codes for row in self.declaration.rows):
             self._make_choices()
+        if self.declaration.data and self._clusters is not None:
+            self.within = self.declaration.data.limits(self.declaration.rows, self._clusters)
         # Other solvers skip components that they do not know, but all refuse a function that they do not know.
         self.unencoded = Var()
         call = UnaryFunctionExpression((self.unencoded,), PLACEHOLDER_FUNCTION, _ZeroUnlessFixed(self.unencoded))
@@ -141,6 +156,12 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
             for other, lead in product(scores[:position] + scores[position + 1 :], leads):
                 self.leads.add(scores[position] - other >= lead)
 
+    def rows_outside_data(self) -> list[str]:
+        """The names of the rows whose present values are outside the convex hull of any training data."""
+        data, many = self.declaration.data, self.declaration.many
+        rows = enumerate(self.declaration.rows if data else ())
+        return [f"{self.name}[{i}]" if many else str(self.name) for i, row in rows if data and not data.holds(row)]
+
     def _make_choices(self) -> None:
         self.is_code, self.exactly_one, self.code = VarList(domain=Binary), ConstraintList(), ConstraintList()
         # Rows that share a decision share its binaries and its constraints.
@@ -158,11 +179,11 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         for choice in choices.values():
             self.exactly_one.add(sum(choice) == 1)
 
-    def _declare_pending(self, model: object, inputs: Any, outputs: Any, input_shape: Any) -> None:
+    def _declare_pending(self, model: object, inputs: Any, outputs: Any, input_shape: Any, data: Any) -> None:
         parent = self.parent_block()
         try:
             inputs, outputs = (value(parent) if isfunction(value) else value for value in (inputs, outputs))
-            self.declaration = _declare(model, inputs, outputs, input_shape)
+            self.declaration = _declare(model, inputs, outputs, input_shape, data)
         except NotConstructedError:
             name = self.name
             parent.del_component(self)
@@ -189,16 +210,16 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
 NeuralNetwork = Predictor
 
 
-def _declare(model: object, inputs: Any, outputs: Any, input_shape: Any) -> Declaration:
+def _declare(model: object, inputs: Any, outputs: Any, input_shape: Any, data: Any) -> Declaration:
     rows, many = read_rows(inputs)
-    trained = load_model(model, count(rows[0]), input_shape)
+    trained = load_any(model, count(rows[0]), input_shape)
     from_table = is_table(inputs)
     entries = []
     for i, row in enumerate(rows):
         where = f"row {i} of `inputs`" if many else "`inputs`"
         entries.append(flatten(in_model_order(row, trained, where, from_table), trained, where))
     variables = [] if outputs is None else read_outputs(outputs, inputs, len(rows), trained)
-    return Declaration(trained, entries, variables, many)
+    return Declaration(trained, entries, variables, many, None if data is None else TrainingData(data, trained))
 
 
 @dataclass

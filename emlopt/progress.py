@@ -43,5 +43,10 @@ class ProgressLine:
                 return
 
 
+def show_count(done: int, total: int) -> None:
+    if sys.stderr.isatty():
+        _draw(f"emlopt: {done} of {total} done" if done < total else "")
+
+
 def _draw(text: str) -> None:
     print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)

@@ -21,6 +21,8 @@ class Result:
         solver: The back-end.
         method: The methods that ran, in order.
         times: Seconds by activity, such as "reading" and each method. Two methods may run at once.
+        interrupted: Whether Ctrl-C ended the solve.
+        outside_data: The Predictors, or rows of them, whose inputs lie outside the hull of their `data`.
     """
 
     status: Status
@@ -32,6 +34,8 @@ class Result:
     solver: str
     method: str
     times: dict[str, float]
+    interrupted: bool
+    outside_data: tuple[str, ...]
 
     def __str__(self) -> str:
         lines = {"status": f"{self.status} after {self.seconds:.2f} s ({self.method}, {self.solver})"}
@@ -41,4 +45,7 @@ class Result:
             lines["bound"] = f"{self.bound:.8g}" + (f" (gap {self.gap:.3%})" if math.isfinite(self.gap) else "")
         if self.max_error is not None:
             lines["max error"] = f"{self.max_error:.1e} against the trained model's own prediction"
+        if self.outside_data:
+            more = f" and {len(self.outside_data) - 3} more" if len(self.outside_data) > 3 else ""
+            lines["caution"] = f"outside the training data: {', '.join(self.outside_data[:3])}{more}"
         return "\n".join(f"{name:<11}{text}" for name, text in lines.items())

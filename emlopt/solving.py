@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from numbers import Integral, Real
 from typing import Any, get_args
 
@@ -75,13 +75,14 @@ def solve(
             problem, Route(backend, relu, method), Limits(gap, deadline, threads, log, line.update if line else None)
         )
 
-    max_error, proven = None, time.perf_counter()
+    max_error, outside, proven = None, [], time.perf_counter()
     solution = None if proof.unbounded else proof.best
     if solution is not None:
         for batch in problem.batches:
             solution[batch.outputs] = batch.values(solution[batch.inputs])
         max_error = checked_error(problem, solution)
         _load(problem, solution)
+        outside = [name for predictor in predictors for name in predictor.rows_outside_data()]
     return Result(
         status=proof.status,
         objective=None if solution is None else sign * proof.objective + 0.0,
@@ -92,6 +93,8 @@ def solve(
         solver=backend.name,
         method=" + ".join(proof.methods) or "bounds",
         times={"reading": read - started, **proof.times, "checking": time.perf_counter() - proven},
+        interrupted=proof.interrupted,
+        outside_data=tuple(outside),
     )
 
 
@@ -106,7 +109,7 @@ def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
     require_bounded_inputs(problem, narrowed, batches, route.relu)
     require_bounded_factors(problem, narrowed, route.backend)
     proof = Proof(Repairer(stated, narrowed, batches), limits, times={"bounds": time.perf_counter() - started})
-    with suppress(KeyboardInterrupt):
+    try:
         if route.method == "auto" and (start := _current_values(problem)) is not None:
             with proof.timing("last solution"):
                 proof.offer(start)
@@ -116,6 +119,8 @@ def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
                 f"{route.backend.name} found no point that is true of the trained models within its tolerances. "
                 "Tighten the bounds of the inputs, or rescale variables whose ranges are very large."
             )
+    except KeyboardInterrupt:
+        proof.interrupted = True
     return proof
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from emlopt.export.rounding import Rounding
 from emlopt.export.source import Export, InputShape, Request, Source, source_of
 from emlopt.graph.nodes import Graph
 from emlopt.graph.reader import read_onnx
+from emlopt.solvers.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,8 +34,8 @@ class TrainedModel:
     graph: Graph
     scored: Graph
     input_names: tuple[tuple[str, int], ...] | None
-    predict: Native
-    rounding: Rounding
+    predict: Callable[[Floats], Floats]
+    rounding: Callable[[Floats], Floats]
     export: Export
     _source: Source
     _quick_fingerprint: int | None
@@ -53,8 +55,11 @@ class TrainedModel:
     def without(self, missing: tuple[int, ...]) -> "TrainedModel":
         """The model with a missing value at each of these inputs."""
         if missing and missing not in self._variants:
-            self._variants[missing] = _import(self._source, self.export, missing)
+            self._variants[missing] = self._lacking(missing)
         return self._variants.get(missing, self)
+
+    def _lacking(self, missing: tuple[int, ...]) -> "TrainedModel":
+        return _import(self._source, self.export, missing)
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -68,6 +73,7 @@ class TrainedModel:
 
     def _still_agrees(self) -> bool:
         """A model can also depend on what no fingerprint sees, such as a global variable or a hook."""
+        assert isinstance(self.predict, Native) and isinstance(self.rounding, Rounding)
         points = probe_points(self.predict, self.graph)
         return bool(misfit(self.predict(points), points, self.rounding).max() <= 1)
 

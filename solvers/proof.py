@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from threading import Lock
 
+import numpy as np
+
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Status
 from emlopt.solvers.repair import Repairer
@@ -36,6 +38,7 @@ class Proof:
     objective: float = math.inf
     bound: float = -math.inf
     unbounded: bool = False
+    interrupted: bool = False
     methods: list[str] = field(default_factory=list)
     # Seconds by activity. Two may run at once.
     times: dict[str, float] = field(default_factory=dict)
@@ -81,8 +84,9 @@ class Proof:
     @property
     def resolution(self) -> float:
         """The distance below which floating-point solvers cannot tell objectives apart."""
+        terms = 0.0 if self.best is None else float(np.abs(self.repairer.stated.cost) @ np.abs(self.best))
         size = abs(self.objective) if self.best is not None else 0.0
-        return self.absolute_gap + 1e-9 * max(self.repairer.objective_range, size)
+        return self.absolute_gap + 1e-9 * max(self.repairer.output_range, terms, size)
 
     def allowance(self, objective: float) -> float:
         """How far below a solution of this value the bound may stay."""

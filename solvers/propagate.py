@@ -16,6 +16,8 @@ MOST_SWEEPS = 12
 LINE_SWEEPS = 3
 # Past this, a bound is of no use to a solver, and feedback between rows could grow it without end.
 HUGE = 1e18
+# Endless, but it does not make NaN of a row's open side.
+_VAST = 1e100
 
 
 def intersect(lower: Floats, upper: Floats, at: tuple[Any, ...], low: Floats, high: Floats) -> None:
@@ -54,6 +56,15 @@ def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, F
         if not spreading and (sweep >= MOST_SWEEPS or not has_shrunk(lower, upper, old_lower, old_upper).any()):
             break
     return lower, upper
+
+
+def demands(program: Program) -> tuple[Floats, Floats]:
+    """How low, and how high, the rows can ever force each column. Beyond that, none of them gains."""
+    first, last = np.full(program.size, np.inf), np.full(program.size, -np.inf)
+    floor, cap = implied_by_rows(program, program.upper[None], program.lower[None], worst=True)
+    np.maximum.at(last, program.matrix.indices, floor[0])
+    np.minimum.at(first, program.matrix.indices, cap[0])
+    return first, last
 
 
 def with_exact_pins(program: Program) -> Program:
@@ -107,7 +118,9 @@ def implied_by_rows(program: Program, lower: Floats, upper: Floats, worst: bool 
         finite = np.where(infinite, 0.0, terms)
         total, size, unbounded = ((row_sums @ part.T).T[:, row] for part in (finite, abs(finite), infinite * 1.0))
         rounding = 1e-15 * size * (np.diff(matrix.indptr) > 1)[row]
-        return np.where(unbounded > infinite, HUGE if worst else -np.inf, total - finite - rounding)
+        return np.where(
+            unbounded > infinite, _VAST if worst else -np.inf, total - finite - (-rounding if worst else rounding)
+        )
 
     cap = (program.row_upper[row] - least_of_others(least)) / coefficient
     floor = (program.row_lower[row] + least_of_others(-most)) / coefficient

@@ -33,6 +33,9 @@ class Repairer:
         width = ranges(narrowed)
         self._width = np.where(np.isfinite(width) & (width > 0), width, 1.0)
         self.objective_range = float(np.abs(stated.cost * self._width).max(initial=0.0)) or 1.0
+        # The part of that which comes from the links, since a loose bound on another column says nothing of precision.
+        outputs = np.concatenate([link.outputs.ravel() for link in self.links])
+        self.output_range = float(np.abs(stated.cost * self._width)[outputs].max(initial=0.0))
         self._column_slack = TOLERANCE * np.minimum(self._width, 1.0)
         self._row_slack = np.minimum(row_maxima(stated.matrix, self._column_slack), TOLERANCE)
         self._row_slack[self._row_slack == 0] = TOLERANCE

@@ -10,7 +10,7 @@ from emlopt.graph.nodes import Affine, Trees
 from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.program import Program
-from emlopt.solvers.propagate import implied_by_rows
+from emlopt.solvers.propagate import demands
 
 
 def close_flat_sides(program: Program, batches: list[Batch]) -> Program:
@@ -28,10 +28,8 @@ def close_flat_sides(program: Program, batches: list[Batch]) -> Program:
         first[columns], last[columns] = -np.inf, np.inf
     split = first <= last
     first, last = np.where(split, first, -np.inf), np.where(split, last, np.inf)
-    # With the box inside out, a row gives the most that it can ever demand of a column.
-    floor, cap = implied_by_rows(program, program.upper[None], program.lower[None], worst=True)
-    np.maximum.at(last, program.matrix.indices, floor[0])
-    np.minimum.at(first, program.matrix.indices, cap[0])
+    lowest, highest = demands(program)
+    first, last = np.minimum(first, lowest), np.maximum(last, highest)
     first, last = np.minimum(first, program.upper), np.maximum(last, program.lower)
     lower = np.where(
         np.isinf(program.lower) & (program.cost <= 0), np.floor(first - 1 - 1e-3 * np.abs(first)), program.lower

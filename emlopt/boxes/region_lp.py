@@ -59,10 +59,7 @@ def build(circuit: Circuit, region: Region, forms: Forms, symbols: int) -> Regio
     owner, table = np.full(size, -1), np.full((4, count), -1)
     for s in range(symbols):
         low, high, owner[s] = forms.span[s, 0], forms.span[s, 1], forms.owner[s]
-        if high - low < ENDLESS:
-            origin[s], unit[s], upper[s] = low, high - low, 1.0 if high > low else 0.0
-        else:
-            origin[s], unit[s], upper[s] = (low, 1.0, math.inf) if low > -ENDLESS else (high, -1.0, math.inf)
+        origin[s], unit[s], upper[s] = low, high - low, 1.0 if high > low else 0.0
 
     line, count = 1, 0
     for u in range(len(kind)):
@@ -89,6 +86,11 @@ def build(circuit: Circuit, region: Region, forms: Forms, symbols: int) -> Regio
             table[0, count], table[1, count], table[2, count], table[3, count] = s, variable, variable + 1, u
             line, count = line + 2, count + 1
             continue
+        # What cancels in the form leaves rounding noise, which must not become a constraint.
+        for k in range(circuit.first[u], circuit.first[u + 1]):
+            ends = forms.value[circuit.source[k]]
+            magnitude += abs(circuit.weight[k]) * max(abs(ends[0]), abs(ends[1]))
+        low, high = low - 1e-13 * magnitude, high + 1e-13 * magnitude
         scale, least, most = max(largest, 1e-6 * magnitude, 1e-100), 0.0, 0.0
         for c in range(forms.length[u]):
             body[line, c] /= scale
@@ -116,8 +118,6 @@ def read_decisions(circuit: Circuit, region: Region, lp: RegionLp, variables: Fl
 @inner
 def confine(circuit: Circuit, region: Region, lp: RegionLp, u: int, least: float, most: float) -> None:
     """Narrow a decision to where its column is between `least` and `most`."""
-    if lp.unit[u] <= 0:
-        return
     low, high = lp.origin[u] + lp.unit[u] * least, lp.origin[u] + lp.unit[u] * most
     if circuit.integer[u]:
         low, high = np.ceil(low - 1e-6), np.floor(high + 1e-6)

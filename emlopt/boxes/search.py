@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.boxes.circuit import true_cost
+from emlopt.boxes.circuit import RELU, true_cost
 from emlopt.boxes.expand import Variants
 from emlopt.boxes.forms import Region, narrow_region
 from emlopt.boxes.pool import Pool
@@ -22,6 +22,8 @@ from emlopt.solvers.proof import Proof
 
 # Repairing LP solutions may take this share of the time.
 REPAIR_SHARE = 0.15
+# In entries. A larger LP is left to a sparse solver.
+LARGEST_TABLEAU = 2**22
 # After these seconds, a new solution is improved within this share of each range, so many times at most.
 POLISH_AFTER, POLISH_REACH, POLISH_STEPS = 0.03, 0.05, 30
 
@@ -33,7 +35,15 @@ class BoxSearch:
         self.pool, self.closed, root = Pool(len(circuit.kind)), np.full(1, np.inf), roots(self.variants)
         self.circuit = circuit = circuit._replace(slack=np.where(root.imposed[0], 1e-7, 0.0))
         self.crew, region = Crew(circuit, proof), Region(root.lower[0], root.upper[0], root.imposed[0])
-        if self.crew.run([partial(narrow_region, circuit, region, self.crew.workers[0].forms)])[0]:
+        possible = self.crew.run([partial(narrow_region, circuit, region, self.crew.workers[0].forms)])[0]
+        unstable = int(
+            np.where(circuit.kind == RELU, (region.lower < 0) & (region.upper > 0), circuit.kind > RELU).sum()
+        )
+        if (2 * unstable + region.imposed[circuit.decisions :].sum()) * (
+            unstable + circuit.decisions
+        ) > LARGEST_TABLEAU:
+            self.closed[0] = region.lower[-1]
+        elif possible:
             self.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
         circuit.width[:] = np.nan_to_num(region.upper - region.lower)
         circuit.slack[:] *= np.minimum(circuit.width, 1.0)

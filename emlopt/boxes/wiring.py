@@ -1,6 +1,6 @@
 """A program and its batches -> one circuit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 import numpy as np
@@ -18,12 +18,11 @@ from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.links import ProductLink
 from emlopt.solvers.program import Program
-from emlopt.solvers.propagate import propagate
+from emlopt.solvers.propagate import demands, propagate
 
-# Stands for an open side of a decision. Infinity times a zero weight would be NaN.
-OPEN = 1e40
 # Pricing a budget into a bound takes time in the square of the decisions.
 MOST_BUDGETS, MOST_BUDGETED = 4, 32
+LARGEST_RANGE = 1e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +95,8 @@ def wire(stated: Program, narrowed: Program, batches: list[Batch]) -> Wired | No
         return None
     step, units = order.step, _Units(stated.size)
     decisions = np.flatnonzero(step == 0)
-    lower, upper = (side[0, decisions] for side in propagate(narrowed, narrowed.lower[None], narrowed.upper[None]))
-    used = [stated.matrix.indices, np.flatnonzero(stated.cost), stated.products.ravel()]
-    idle = ~np.isin(decisions, np.concatenate([*used, *(batch.inputs[:, batch.read].ravel() for batch in batches)]))
-    lower[idle] = upper[idle] = np.clip(0.0, lower, upper)[idle]
-    if (np.isinf(lower) & np.isinf(upper)).any():
+    lower, upper = (side[decisions] for side in _useful_bounds(narrowed, batches))
+    if not (upper - lower < LARGEST_RANGE).all():
         return None
     units.define(decisions, DECISION, 0, Linear.fixed(np.zeros(len(decisions))))
     for batch in batches:
@@ -119,9 +115,23 @@ def wire(stated: Program, narrowed: Program, batches: list[Batch]) -> Wired | No
 
     least, most = np.full(units.count, -np.inf), np.full(units.count, np.inf)
     least[: stated.size], most[: stated.size] = stated.lower, stated.upper
-    least[decisions], most[decisions] = np.maximum(lower, -OPEN), np.minimum(upper, OPEN)
+    least[decisions], most[decisions] = lower, upper
     least[constraints], most[constraints] = stated.row_lower[rows], stated.row_upper[rows]
     return _sorted(units, least, most, stated.integer)
+
+
+def _useful_bounds(program: Program, batches: list[Batch]) -> tuple[Floats, Floats]:
+    """A column that no model reads, such as a slack, need go no further than the cost or some row can want."""
+    lower, upper = (side[0] for side in propagate(program, program.lower[None], program.upper[None]))
+    first, last = demands(replace(program, lower=lower, upper=upper))
+    for columns in (program.products, *(batch.inputs[:, batch.read] for batch in batches)):
+        first[columns], last[columns] = -np.inf, np.inf
+    anchor = np.clip(0.0, lower, upper)
+    first, last = np.minimum(first, anchor), np.maximum(last, anchor)
+    first, last = np.where(program.integer, np.floor(first), first), np.where(program.integer, np.ceil(last), last)
+    return np.where(program.cost <= 0, np.maximum(lower, first), lower), np.where(
+        program.cost >= 0, np.minimum(upper, last), upper
+    )
 
 
 def _sorted(units: _Units, least: Floats, most: Floats, integer: Bools) -> Wired:
@@ -178,7 +188,7 @@ def _budgets(matrix: csr_array, least: Floats, most: Floats, kind: Ints) -> Floa
     own = matrix[:, :decisions]
     rows = np.flatnonzero((kind == LINEAR) & (lengths > 1) & (np.diff(own.indptr) == lengths))
     sides = [(rows[np.isfinite(end[rows])], sign, end) for sign, end in ((1.0, most), (-1.0, least))]
-    if decisions > MOST_BUDGETED or (np.abs([least[:decisions], most[:decisions]]) >= OPEN).any():
+    if decisions > MOST_BUDGETED:
         return np.empty((0, decisions + 1))
     lines = np.vstack([sign * np.column_stack([own[chosen].toarray(), end[chosen]]) for chosen, sign, end in sides])
     lines[:, -1] += 1e-9 * np.abs(lines).max(axis=1)

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from emlopt.boxes.circuit import Circuit
+from emlopt.boxes.circuit import RELU, Circuit
 from emlopt.boxes.expand import Findings, Plan, Regions, Variants, expand
 from emlopt.boxes.forms import blank_forms
 from emlopt.boxes.pool import Pool, blank_regions
@@ -19,7 +19,7 @@ BY_BOX = Plan(by_box=True, most_choices=45, most_nodes=1000, tighten_decisions=F
 BY_NEURON = Plan(
     by_box=False, most_choices=10**6, most_nodes=5000, tighten_decisions=False, tightenings=1, most_priced=10**6
 )
-MOST_BOX_SIDES = 8
+MOST_BOX_SIDES, MOST_SIDES_IF_DEEP = 8, 16
 # About 20 ms, in multiplications.
 ROUND_WORK = 6e7
 ROOM_FOR_CHILDREN = 1024
@@ -28,8 +28,18 @@ ROOM_FOR_CHILDREN = 1024
 def plan_for(circuit: Circuit, sides: int) -> Plan:
     # Only an LP tells the other binaries of a category, or the inputs of a feature, what a split implies for them.
     indirect = bool(len(circuit.blocks) or (circuit.integer & circuit.curved).any())
-    plan = BY_BOX if sides <= MOST_BOX_SIDES else BY_NEURON
+    # In a long chain, an early decision sways so many neurons that splitting it beats splitting any of them.
+    by_box = sides <= MOST_BOX_SIDES or sides <= min(MOST_SIDES_IF_DEEP, _depth(circuit))
+    plan = BY_BOX if by_box else BY_NEURON
     return plan._replace(tighten_decisions=indirect and circuit.decisions <= 40)
+
+
+def _depth(circuit: Circuit) -> int:
+    """The most nonlinear units on a path to the cost."""
+    depth = np.zeros(len(circuit.kind), dtype=np.int64)
+    for unit, sources in enumerate(np.split(circuit.source, circuit.first[1:-1])):
+        depth[unit] = depth[sources].max(initial=0) + (circuit.kind[unit] >= RELU)
+    return int(depth[-1])
 
 
 def roots(variants: Variants) -> Regions:

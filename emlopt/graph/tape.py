@@ -1,15 +1,26 @@
 """Collecting nodes as operators are read, and leaving them in the graph's normal form."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from emlopt.graph.curves import Curve, values_and_slopes
 from emlopt.graph.limits import MAX_HELD_NUMBERS, MAX_LAYERS, MAX_NEURONS, RefusalError, require_at_most
 from emlopt.graph.nodes import Affine, Graph, Input, Node, Product, Relu, Smooth
-from emlopt.graph.tensor import Symbolic, Tensor, broadcast, common_shape, held_numbers, joined, scale, symbolic
+from emlopt.graph.tensor import (
+    Symbolic,
+    Tensor,
+    broadcast,
+    common_shape,
+    compact,
+    held_numbers,
+    joined,
+    scale,
+    symbolic,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +50,19 @@ class Tape:
         tape = Tape(graph.input_size)
         tape._nodes = list(graph.nodes)
         return tape
+
+    def inline(self, graph: Graph, selection: csr_array) -> Symbolic:
+        """The outputs of a graph whose inputs are `selection` times this tape's."""
+        shift = len(self._nodes) - 1
+        for node in graph.nodes[1:]:
+            moved: Any = node
+            if isinstance(node, Affine):
+                pairs = zip(node.parents, node.weights, strict=True)
+                moved = replace(node, weights=tuple(w if p else compact(csr_array(w) @ selection) for p, w in pairs))
+            self._nodes.append(replace(moved, parents=tuple(parent and parent + shift for parent in node.parents)))
+        last = self._nodes.pop()
+        assert isinstance(last, Affine)
+        return Symbolic((last.size,), dict(zip(last.parents, last.weights, strict=True)), last.bias)
 
     def apply(self, make: Callable[[Any], Node | Erf], shape: tuple[int, ...], *arguments: Tensor) -> Symbolic:
         """The value of the node that `make` builds from the positions of its parents."""

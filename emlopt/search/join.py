@@ -1,17 +1,14 @@
 """Rows that share a few decisions, joined into one row of one graph."""
 
 from collections import defaultdict
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, eye_array
+from scipy.sparse import coo_array, eye_array
 from scipy.sparse.csgraph import connected_components
 
 from emlopt.batch import Batch
-from emlopt.graph.nodes import Affine, Graph, Input
 from emlopt.graph.tape import Tape
-from emlopt.graph.tensor import Symbolic, compact, joined
+from emlopt.graph.tensor import joined
 from emlopt.solvers.arrays import Ints
 
 MOST_DECISIONS, MOST_MEMBERS = 4, 16
@@ -52,20 +49,13 @@ def join_rows(batches: list[Batch], size: int) -> list[Batch]:
 
 def _side_by_side(parts: list[Batch], places: list[Ints], inputs: Ints) -> Batch:
     starts = np.cumsum([0, *(part.graph.input_size for part in parts)])
-    nodes: list[Any] = [Input(int(starts[-1]))]
-    outputs = []
-    for part, start in zip(parts, starts.tolist(), strict=False):
-        shift, spread = len(nodes) - 1, eye_array(part.graph.input_size, starts[-1], k=start, format="csr")
-        for node in part.graph.nodes[1:]:
-            moved: Any = node
-            if isinstance(node, Affine):
-                pairs = zip(node.parents, node.weights, strict=True)
-                moved = replace(node, weights=tuple(w if p else compact(csr_array(w) @ spread) for p, w in pairs))
-            nodes.append(replace(moved, parents=tuple(parent and parent + shift for parent in node.parents)))
-        last = nodes.pop()
-        outputs.append(Symbolic((last.size,), dict(zip(last.parents, last.weights, strict=True)), last.bias))
+    tape = Tape(int(starts[-1]))
+    outputs = [
+        tape.inline(part.graph, eye_array(part.graph.input_size, tape.input_size, k=start, format="csr"))
+        for part, start in zip(parts, starts.tolist(), strict=False)
+    ]
     return Batch(
-        Tape.continuing(Graph(tuple(nodes))).finish(joined(outputs)),
+        tape.finish(joined(outputs)),
         np.hstack([part.offset for part in parts]),
         np.concatenate([part.term_position + start for part, start in zip(parts, starts, strict=False)]),
         np.concatenate([own[part.term_decision] for part, own in zip(parts, places, strict=True)]),

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from emlopt.batch import Batch
 from emlopt.bounds.infer import narrow
 from emlopt.solvers.arrays import Floats
+from emlopt.solvers.errors import EmloptError
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.repair import Repairer
 
@@ -56,9 +58,9 @@ class Neighbourhoods:
         )
         near = narrow(replace(narrowed, lower=lower, upper=upper), self.batches, limits.seconds_left)
         part = Proof(Repairer(proof.repairer.stated, near, self.batches), limits, best, proof.objective)
-        try:
+        # Numerical trouble in one neighbourhood says nothing of the whole problem.
+        with suppress(EmloptError):
             self.optimise(part)
-        finally:
-            if part.best is not None and part.objective < proof.objective:
-                proof.offer(part.best)
+        if part.best is not None and part.objective < proof.objective:
+            proof.offer(part.best)
         self.sizes[kind] = min(self.sizes[kind] * (1.4 if part.closed else 0.7), 1.0 if kind else count)

@@ -22,6 +22,8 @@ from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
 
 SAMPLES, MOST_FOUND = 128, 128
+# A pricing that takes more rounds than this, and two for each row, is given up.
+MOST_ROUNDS = 200
 
 
 class PricedBoxes:
@@ -47,7 +49,7 @@ class PricedBoxes:
         """Hold each row to `weights @ columns <= limits`, and wire its circuit."""
         self._weights, self._limits = weights, limits
         self._wire()
-        corners = np.indices([2] * self.dimension).reshape(self.dimension, -1).T
+        corners = np.arange(2 ** min(self.dimension, 6))[:, None] >> np.arange(self.dimension) % 6 & 1
         shares = np.vstack([corners, qmc.Sobol(self.dimension, rng=0).random(SAMPLES)])
         points = self.lower[:, None] + shares * (self.upper - self.lower)[:, None]
         self._store = np.full((len(points), len(shares) + MOST_FOUND, self.columns.shape[1]), np.nan)
@@ -100,7 +102,7 @@ class PricedBoxes:
         last = entry[count - 1 - lines :][:, units[:width]].toarray() - 1
         variants.weight[:, last[:-1]], self._cost_entries = self._weights, last[-1]
         variants.most[:, count - 1 - lines : count - 1] = self._limits
-        circuit.slack[count - 1 - lines : count - 1] = 1e-9 * min(self.width.min(), 1.0)
+        circuit.slack[count - 1 - lines : count - 1] = 1e-7 * min(self.width.min(), 1.0)
         circuit.width[:dimension] = self.width[:, :dimension].max(axis=0)
         self._plan = plan_for(circuit, 0)
         self._crew = Crew(circuit, self.proof)
@@ -123,8 +125,9 @@ class PricedBoxes:
         pool.add(roots(variants), slice(None))
         precision = min(precision, 1e-3 * float((np.abs(weights) * self.width).sum(axis=1).mean()))
         task = variants, self._plan, Goal(math.inf, 0.0, 0.0, precision)
+        rounds = MOST_ROUNDS + 2 * len(weights)
         while len(pool):
-            if self.proof.finished:
+            if self.proof.finished or not (rounds := rounds - 1):
                 return Pick(-math.inf, None, unsettled=False)
             self._crew.expand(pool, 256, task, solutions, closed)
         bound = float(np.minimum(closed, solutions[:, -1]).sum())

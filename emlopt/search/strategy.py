@@ -90,9 +90,10 @@ def _optimise_under_curve(batches: list[Batch], route: Route, proof: Proof) -> N
     if inner is None:
         return
     limits, repairer = proof.limits, proof.repairer
+    # An output's column may now hold a curve's argument, so only the inputs keep their narrowed bounds.
+    output = np.isin(np.arange(inner.program.size), np.concatenate([batch.outputs.ravel() for batch in batches]))
     lower, upper = (
-        np.where(inner.program.cost != 0, getattr(inner.program, s), getattr(repairer.narrowed, s))
-        for s in ("lower", "upper")
+        np.where(output, getattr(inner.program, s), getattr(repairer.narrowed, s)) for s in ("lower", "upper")
     )
     narrowed = narrow(replace(inner.program, lower=lower, upper=upper), inner.batches, limits.seconds_left)
     report = limits.on_progress and (lambda best, bound: proof.report(inner.cost(best), inner.cost(bound)))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -28,11 +29,17 @@ class _NotCompiledError(Exception):
 
 
 class _Refuser(event.Listener):
+    """Numba tells it of every thread's compilations, but only its own thread's are its business."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+
     def on_start(self, _: Any) -> None:
-        raise _NotCompiledError
+        if threading.get_ident() == self._thread:
+            raise _NotCompiledError
 
     def on_end(self, _: Any) -> None:
-        """Nothing ever starts."""
+        """Nothing to do."""
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import NoReturn
 import emlopt
 from emlopt.models.cli import inspect, price
 from emlopt.models.cli.command import Command, add_common_options
-from emlopt.models.cli.files import require_plot_file, written_whole
+from emlopt.models.files import require_plot_file, written_whole
 
 COMMANDS: dict[str, Command] = {"price": price, "inspect": inspect}
 

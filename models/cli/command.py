@@ -9,12 +9,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from emlopt.models.cli.files import PLOT_FORMATS
+from emlopt.models.files import PLOT_FORMATS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from emlopt import Result
+    from emlopt.models.tables import Dialect
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,20 @@ def add_solver_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--time-limit", type=float, metavar="SECONDS", help="stop the solve then, and keep its best solution"
     )
+
+
+def add_table_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("where a table leaves it open").add_argument
+    add("--encoding", metavar="NAME", help="that of a CSV file (default: UTF-8)")
+    add("--decimal", choices=("point", "comma"), help="the decimal mark")
+    add("--dates", choices=("day-first", "month-first"), help="the order in a date such as 01/02/2024")
+
+
+def dialect_of(arguments: Namespace) -> Dialect:
+    from emlopt.models.tables import Dialect
+
+    decimal: Any = {"point": ".", "comma": ","}.get(arguments.decimal)
+    return Dialect(arguments.encoding or Dialect.encoding, decimal, arguments.dates and arguments.dates == "day-first")
 
 
 def result_data(result: Result) -> dict[str, Any]:

@@ -2,82 +2,182 @@
 
 from __future__ import annotations
 
+import csv
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from emlopt.models.cli.command import Report, add_solver_options, result_data
+import emlopt
+from emlopt.models.cli import oranges
+from emlopt.models.cli.command import Report, add_solver_options, add_table_options, dialect_of, result_data
+from emlopt.models.files import require_output_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from emlopt.models.pricing import OrangeStudy, PricePoint
+    from emlopt.models.pricing import PricePlan
 
-SUMMARY = "learn demand from sales, and find the price that earns most"
+SUMMARY = "learn demand from sales, and find the prices that earn most"
 DESCRIPTION = (
-    "Generate noisy sales of oranges, train a ReLU network on them, validate it, embed it in an optimisation "
-    "model, and maximise price x sales. The price is shown beside the best tried price and the true optimum."
+    "Learn demand from a table of sales, and maximise revenue or margin under your rules. With no file, generate sales "
+    "of oranges, and show the best price beside the best tried price and the true optimum."
 )
+MOST_ROWS_SHOWN = 40
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "sales", nargs="?", type=Path, help="a CSV or xlsx file, with a row for each product and period"
+    )
+    add = parser.add_argument_group("columns").add_argument
+    add("--price", metavar="COL", help="the prices")
+    add("--units", metavar="COL", help="the units sold")
+    add("--by", metavar="COL", action="append", help="the product's name; repeat it if several columns make that")
+    add("--context", metavar="COL", nargs="*", help="what else explains demand (default: all other columns)")
+    add("--at", metavar="COL=VALUE", action="append", help="the context to plan for (default: the latest row)")
+    add("--period", metavar="COL", help="which rows go together, for --cross (default: the dates)")
+    add("--model", choices=("auto", "linear", "network", "trees"), help="(default: chosen on held-out rows)")
+    add = parser.add_argument_group("rules").add_argument
+    add("--cost", metavar="COL|N", help="the cost of a unit, to maximise margin in place of revenue")
+    add("--supply", type=float, metavar="N", help="the most units of all products together")
+    add("--product-supply", type=float, metavar="N", help="the most units of each product")
+    add("--min-price", type=float, metavar="P", help="the lowest price")
+    add("--max-price", type=float, metavar="P", help="the highest price")
+    add("--extrapolate", action="store_true", default=None, help="let those two reach past the prices seen")
+    add("--max-change", type=share, metavar="SHARE", help="the largest change of a price, as 0.1 or 10%%")
+    add("--ladder", type=numbers, metavar="P,P,...", help="the only prices allowed")
+    add("--endings", type=numbers, metavar="E,E,...", help="the only endings allowed, such as .49,.99")
+    add("--order", type=names, action="append", metavar="A,B,...", help="products from cheapest to dearest; repeatable")
+    add("--cross", type=names, action="append", metavar="A,B,...", help="products that affect each other; repeatable")
+    add(
+        "--rules",
+        type=Path,
+        metavar="FILE",
+        help="a table by product of min_price, max_price, max_change, supply, cost",
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="write the plan as CSV")
+    add_table_options(parser)
     add_solver_options(parser)
 
 
+def share(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
+def numbers(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
+
+
+def names(text: str) -> list[str]:
+    return next(csv.reader([text]), [])
+
+
 def run(arguments: Namespace) -> Report:
-    from emlopt.models.pricing import price_oranges
+    common = {"command", "seed", "plot", "json", "solver", "time_limit"}
+    if arguments.sales is None:
+        for name in (name for name, value in vars(arguments).items() if value is not None and name not in common):
+            raise emlopt.InputError(f"--{name.replace('_', '-')} needs a file of sales. Name one after `emlopt price`.")
+        return oranges.run(arguments)
+    if not (arguments.price and arguments.units):
+        raise emlopt.InputError(f"The columns of '{arguments.sales}' are not named. Give --price COL and --units COL.")
+    for path in filter(None, (arguments.out, arguments.plot)):
+        require_output_file(path, [arguments.sales, arguments.rules, arguments.out if path is arguments.plot else None])
+    plan = _plan(arguments)
+    text = _text(plan)
+    if arguments.out:
+        plan.write_csv(arguments.out)
+        text += f"\n\nThe plan is in {arguments.out}."
+    return Report(text, _data(plan), lambda: _draw(plan))
 
-    study = price_oranges(arguments.seed, arguments.solver, arguments.time_limit)
-    return Report(_text(study, arguments.seed), _data(study, arguments.seed), lambda: _draw(study))
+
+def _plan(arguments: Namespace) -> PricePlan:
+    from emlopt.models.pricing import Rules, plan_prices
+
+    try:
+        cost, cost_column = None if arguments.cost is None else float(arguments.cost), None
+    except ValueError:
+        cost, cost_column = None, arguments.cost
+    for setting in (setting for setting in arguments.at or () if "=" not in setting):
+        raise emlopt.InputError(f"--at is given {setting!r}. Write it as COLUMN=VALUE.")
+    given: dict[str, Any] = {name: getattr(arguments, name) for name in Rules.__dataclass_fields__} | {"cost": cost}
+    return plan_prices(
+        arguments.sales,
+        arguments.price,
+        arguments.units,
+        arguments.by or (),
+        Rules(**{name: value for name, value in given.items() if value is not None}),
+        rules_table=arguments.rules,
+        cost_column=cost_column,
+        context=arguments.context,
+        at=dict(setting.split("=", 1) for setting in arguments.at or ()),
+        period=arguments.period,
+        model=arguments.model or "auto",
+        dialect=dialect_of(arguments),
+        seed=arguments.seed,
+        solver=arguments.solver,
+        time_limit=arguments.time_limit,
+    )
 
 
-def _text(study: OrangeStudy, seed: int) -> str:
-    def row(name: str, point: PricePoint, source: str) -> str:
-        return (
-            f"{name:<18}{point.price:>6.2f}{point.units:>7.0f}{point.revenue:>9.1f} {source:<12}"
-            f"{point.true_revenue:>12.1f}{study.share_of_optimum(point):>12.1%}"
-        )
+def _text(plan: PricePlan) -> str:
+    from emlopt.inspection import printable
 
-    demand = study.demand
-    layers, training, held_out = demand.network.hidden_layer_sizes, len(demand.training), len(demand.held_out)
+    market, history, rows = plan.market, plan.market.history, plan.rows
+    errors = ", ".join(f"{name} {error:.1%}" for name, error in market.errors.items())
     lines = [
-        f"Oranges: {training + held_out} days of generated sales (seed {seed})",
+        f"{len(history.price)} rows, {len(rows)} product{'s' * (len(rows) > 1)}",
         "",
-        f"network    {len(layers)}x{layers[0]} ReLU, from price to units, trained on {training} days",
-        f"validation R^2 {demand.r2:.3f}, RMSE {demand.rmse:.1f} units, on {held_out} held-out days",
-        str(study.result),
+        f"demand     {market.learned.name}, from {', '.join(['price', *history.context.used])}",
+        *(f"left out   {column}, since {reason}" for column, reason in history.context.ignored.items()),
+        f"validation {errors} (held-out error as a share of mean units; naive is that mean)",
+        *str(plan.result).splitlines(),
         "",
-        f"{'':<18}{'price':>6}{'units':>7}{'revenue':>9}{'true revenue':>25}{'of optimum':>12}",
-        row("best price", study.best, "(predicted)"),
-        row("best tried price", study.best_tried, "(best day)"),
-        row("true optimum", study.true_optimum, ""),
-        "",
-        "The data is generated, so the true mean daily revenue of a price is known.",
     ]
-    return "\n".join(lines)
+    amounts = ["units", "revenue", *(["margin"] if "margin" in rows[0] else [])]
+    # With many products, those that keep their price are shown first, since the reason is not seen elsewhere.
+    shown = sorted(sorted(range(len(rows)), key=lambda i: not rows[i]["note"].startswith("kept"))[:MOST_ROWS_SHOWN])
+    table = [["/".join(history.by) or "product", "now", "price", "change", *amounts, ""]]
+    for name, row in ((history.names[i], rows[i]) for i in shown):
+        change = f"{row['price'] / row['current_price'] - 1:+.1%}" if row["current_price"] else ""
+        table.append(
+            [
+                name,
+                _number(row["current_price"]),
+                _number(row["price"]),
+                change,
+                *(_number(row[key]) for key in amounts),
+                row["note"],
+            ]
+        )
+    table.append(["total", "", "", "", *(_number(sum(row[key] for row in rows)) for key in amounts), ""])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for first, *middle, note in table:
+        lines.append("  ".join([first.ljust(widths[0]), *map(str.rjust, middle, widths[1:]), note]).rstrip())
+    if len(shown) < len(rows):
+        lines.append(f"The total includes {len(rows) - len(shown)} more products. --out FILE and --json have them all.")
+    lines.append(
+        f"At the current prices the model predicts a revenue of {_number(sum(row['current_revenue'] for row in rows))}."
+    )
+    return "\n".join(map(printable, lines))
 
 
-def _data(study: OrangeStudy, seed: int) -> dict[str, Any]:
-    def fields(point: PricePoint) -> dict[str, float]:
-        return {name: getattr(point, name) for name in ("price", "units", "revenue", "true_revenue")}
+def _number(value: float) -> str:
+    return f"{value:,.2f}" if abs(value) >= 0.1 or not value else f"{value:.3g}"
 
-    demand = study.demand
+
+def _data(plan: PricePlan) -> dict[str, Any]:
+    context = plan.market.history.context
     return {
-        "data": "generated",
-        "seed": seed,
-        "validation": {
-            "training_rows": len(demand.training),
-            "held_out_rows": len(demand.held_out),
-            "r2": demand.r2,
-            "rmse": demand.rmse,
-        },
-        **result_data(study.result),
-        "plan": [{"product": "oranges", **fields(study.best)}],
-        "best_tried": fields(study.best_tried),
-        "true_optimum": fields(study.true_optimum),
+        "model": plan.market.learned.name,
+        "context": context.used,
+        "left_out": context.ignored,
+        "validation": plan.market.errors,
+        **result_data(plan.result),
+        "plan": plan.rows,
     }
 
 
-def _draw(study: OrangeStudy) -> Figure:
-    from emlopt.models.pricing.plot import plot_oranges
+def _draw(plan: PricePlan) -> Figure:
+    from emlopt.models.pricing.plan_plot import plot_plan
 
-    return plot_oranges(study)
+    return plot_plan(plan)

@@ -1,18 +1,16 @@
 """Learn how many units sell at each price."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.neural_network import MLPRegressor
 
+import emlopt
+
 HIDDEN_LAYERS = (10, 10, 10)
 HELD_OUT_SHARE = 0.2
-# Enough to keep the curve from following the noise, since an optimiser goes straight to a bump.
-WEIGHT_PENALTY = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,25 +56,6 @@ class Demand:
 def learn_demand(sales: Sales, rng: np.random.Generator) -> Demand:
     """Train a 3x10 ReLU network on a random four fifths of the sales, and hold out the rest."""
     held_out, training = np.split(rng.permutation(len(sales)), [round(HELD_OUT_SHARE * len(sales))])
-    return Demand(_train(sales[training], rng), sales[training], sales[held_out])
-
-
-def _train(sales: Sales, rng: np.random.Generator) -> MLPRegressor:
-    price_mean, price_scale = sales.price.mean(), sales.price.std()
-    units_mean, units_scale = sales.units.mean(), sales.units.std()
-    network = MLPRegressor(
-        hidden_layer_sizes=HIDDEN_LAYERS,
-        solver="lbfgs",
-        alpha=WEIGHT_PENALTY,
-        max_iter=300,
-        random_state=int(rng.integers(2**32)),
-    )
-    # L-BFGS stalls at the kinks of a ReLU loss and warns. The held-out error is what judges the fit.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        network.fit((sales.price[:, None] - price_mean) / price_scale, (sales.units - units_mean) / units_scale)
-    # The scaling is linear, so the outer layers can absorb it, and the network takes real prices.
-    network.coefs_[0] /= price_scale
-    network.intercepts_[0] -= price_mean * network.coefs_[0][0]
-    network.coefs_[-1] *= units_scale
-    network.intercepts_[-1] = network.intercepts_[-1] * units_scale + units_mean
-    return network
+    seed = int(rng.integers(2**32))
+    network = emlopt.fit_network(sales.price[training], sales.units[training], HIDDEN_LAYERS, seed=seed)
+    return Demand(network, sales[training], sales[held_out])

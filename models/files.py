@@ -1,7 +1,7 @@
 """Output files: refused before the work starts if they cannot be written, and written whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,13 @@ def require_plot_file(path: Path) -> None:
         raise emlopt.InputError(
             f"The plot file '{path}' has no known format. End its name with one of {', '.join(PLOT_FORMATS)}."
         )
+    require_output_file(path)
+
+
+def require_output_file(path: Path, others: Iterable[Path | None] = ()) -> None:
+    """It must be writable, and none of the command's `others`."""
+    if any(other and os.path.realpath(other) == os.path.realpath(path) for other in others):
+        raise emlopt.InputError(f"Writing '{path}' would overwrite another file of this command. Choose another path.")
     with _draft_and_target(path) as (draft, _):
         draft.touch()
 

@@ -1,0 +1,78 @@
+"""Price plans on generated sales: their share of the true best revenue, and the time and memory of a large one.
+
+Run with `python -m benchmarks.price_plans`.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.training import Floats
+from emlopt.models.pricing import GeneratedShop, generate_shop, plan_prices
+from emlopt.models.tables import write_csv
+
+
+def share_of_best(shop: GeneratedShop, prices: Floats) -> float:
+    tried = np.linspace(0.5, 1.5, 2001)[:, None] * shop.typical
+    return float((prices * shop.demand(prices)).sum() / (tried * shop.demand(tried)).max(axis=0).sum())
+
+
+def quality(products: int, model: str, seeds: range) -> None:
+    shares, chosen = [], set()
+    for seed in seeds:
+        shop = generate_shop(products, random := np.random.default_rng(seed))
+        plan = plan_prices(shop.sales(300, random), "price", "units", "product", model=model, seed=seed)
+        shares.append(share_of_best(shop, np.array([row["price"] for row in plan.rows])))
+        chosen.add(plan.market.learned.name)
+    print(
+        f"| {products} | {model} ({', '.join(sorted(chosen))}) | {np.mean(shares):.2%} | {min(shares):.2%} |",
+        flush=True,
+    )
+
+
+def scale(products: int, seed: int, options: list[str]) -> None:
+    shop = generate_shop(products, random := np.random.default_rng(seed))
+    sales = shop.sales(100, random)
+    with TemporaryDirectory() as folder:
+        write_csv(
+            path := Path(folder, "sales.csv"),
+            [dict(zip(sales, row, strict=True)) for row in zip(*sales.values(), strict=True)],
+        )
+        columns = ["--price", "price", "--units", "units", "--by", "product", "--supply", str(0.9 * shop.volume.sum())]
+        started = time.perf_counter()
+        done = subprocess.run(
+            [Path(sys.executable).with_name("emlopt"), "price", path, "--json", *columns, *options],
+            stdout=subprocess.PIPE,
+            check=True,
+        )
+    seconds, answer = time.perf_counter() - started, json.loads(done.stdout)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    cells = f"{answer['model']} | {seconds:.1f} | {answer['seconds']:.1f} | {answer['status']} | {peak:.0f}"
+    print(f"| {products} | {' '.join(options)} | {cells} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.price_plans", description=__doc__)
+    parser.add_argument("--first-seed", type=int, default=100, help="seeds below 100 are for tuning")
+    first = parser.parse_args().first_seed
+    print("| Products | Model | Mean share of the best | Worst seed |\n| --- | --- | --- | --- |")
+    for products, model in ((1, "auto"), (8, "auto"), (8, "network"), (8, "trees")):
+        quality(products, model, range(first, first + 10))
+    print(
+        "\n| Products | Options | Model | Seconds | Of which solving | Status | Peak so far (MB) |"
+        + "\n|"
+        + " --- |" * 7
+    )
+    for products, options in ((100, []), (1000, []), (1000, ["--model", "network"]), (1000, ["--endings", ".49,.99"])):
+        scale(products, first, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""`emlopt.solve_many`: one model for each store or scenario, in parallel."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from numbers import Integral
+from typing import Any
+
+from joblib import Parallel, ParallelBackendBase, delayed, parallel_config
+
+from emlopt.copies import Values, variables_of
+from emlopt.export.source import brief
+from emlopt.progress import show_count
+from emlopt.result import Result
+from emlopt.solvers.errors import InputError, MissingExtraError
+from emlopt.solving import solve
+
+
+@dataclass(frozen=True)
+class Solved:
+    """How one model ended: with a `result`, or else with an `error`. `values` has its Vars by name."""
+
+    result: Result | None = None
+    values: dict[str, float | None] = field(default_factory=dict, repr=False)
+    error: str | None = None
+
+
+def solve_many(
+    items: Iterable[Any],
+    build: Callable[[Any], Any] | None = None,
+    *,
+    workers: int | None = None,
+    client: Any = None,
+    progress: Callable[[int, int], None] = show_count,
+    **options: Any,
+) -> list[Solved]:
+    """Solve each item, and return the outcomes in the items' order. A failure, even a crash, costs only its own.
+
+    Args:
+        items: Pyomo models, which get their values loaded; or with `build`, anything that describes one.
+        build: Makes the model of an item, on the worker.
+        workers: How many local processes; by default one a core. With 1, the items run in this process.
+        client: A `dask.distributed.Client`, to run on its cluster instead.
+        progress: Told how many are done, and of how many. By default it draws a line on a terminal.
+        options: For each `solve`. `threads` is 1 unless it is given.
+    """
+    items, options = list(items), {"threads": 1, **options}
+    for name in options.keys() - inspect.signature(solve).parameters.keys():
+        raise InputError(f"solve_many is given {name}=, which `solve` does not take. Leave it out.")
+    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
+        raise InputError(f"workers is {workers!r}. Give a whole number of at least 1, or None.")
+    if client is not None and not find_spec("distributed"):
+        raise MissingExtraError("A client needs Dask. Install emlopt with its `dask` extra.")
+    if client is not None and not hasattr(client, "scheduler_info"):
+        raise InputError(f"client is {client!r}. Give a dask.distributed.Client, or None for local processes.")
+    outcomes: dict[int, Solved] = {}
+    with parallel_config("loky" if client is None else _Cluster(client)), suppress(KeyboardInterrupt):
+        for index, solved in _run(dict(enumerate(items)), build, options, workers or -1):
+            outcomes[index] = solved
+            if build is None and solved.result and solved.result.objective is not None:
+                variables = variables_of(items[index])
+                Values(variables, [solved.values.get(variable.name) for variable in variables]).load()
+            progress(len(outcomes), len(items))
+    return [outcomes.get(index, Solved(error="It was interrupted.")) for index in range(len(items))]
+
+
+class _Cluster(ParallelBackendBase):  # type: ignore[misc]
+    """joblib's own Dask back-end waits for ever on a task that Dask gave up, such as one that kills its workers."""
+
+    supports_retrieve_callback = True
+
+    def __init__(self, client: Any) -> None:
+        super().__init__()
+        self._client = client
+        self._running: set[Any] = set()
+
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        # The cluster shares out the tasks. With 1, joblib would run them in this process.
+        return 2
+
+    def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
+        self._running.add(future := self._client.submit(func, pure=False))
+        future.add_done_callback(callback)
+        return future
+
+    def retrieve_result_callback(self, future: Any) -> Any:
+        self._running.discard(future)
+        return future.result()
+
+    def abort_everything(self, ensure_ready: bool = True) -> None:
+        running, self._running = list(self._running), set()
+        self._client.cancel(running)
+
+
+def _run(
+    items: dict[int, Any], build: Callable[[Any], Any] | None, options: dict[str, Any], jobs: int
+) -> Iterator[tuple[int, Solved]]:
+    """If the pool breaks, the unfinished items run again in two halves, until the one to blame is alone."""
+    waiting = dict(items)
+    try:
+        parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1, pre_dispatch="all", max_nbytes=None)
+        for index, solved in parallel(delayed(_solve_one)(*pair, build, options) for pair in items.items()):
+            del waiting[index]
+            yield index, solved
+    except Exception as error:
+        if len(items) == 1:
+            yield from ((index, Solved(error=brief(error))) for index in waiting)
+            return
+        pairs = list(waiting.items())
+        for half in filter(None, (pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :])):
+            yield from _run(dict(half), build, options, jobs)
+
+
+def _solve_one(
+    index: int, item: Any, build: Callable[[Any], Any] | None, options: dict[str, Any]
+) -> tuple[int, Solved]:
+    try:
+        model = build(item) if build else item
+        result = solve(model, **options)
+    except Exception as error:
+        return index, Solved(error=brief(error))
+    solved = result.objective is not None
+    return index, Solved(result, {variable.name: variable.value for variable in variables_of(model) if solved})

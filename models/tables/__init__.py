@@ -1,0 +1,6 @@
+"""The one reader and the one writer of users' tables."""
+
+from emlopt.models.tables.table import Dialect, Table, read_table
+from emlopt.models.tables.writing import write_csv
+
+__all__ = ["Dialect", "Table", "read_table", "write_csv"]
