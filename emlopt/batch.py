@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.graph.evaluate import evaluate, gradient, node_values
-from emlopt.graph.nodes import Affine, Graph, Input
+from emlopt.graph.nodes import Affine, Graph, Input, Trees
 from emlopt.solvers.arrays import Bools, Floats, Ints, chunks
 
 Rows: TypeAlias = Ints | slice
@@ -64,6 +64,11 @@ class Batch:
     @property
     def curved_inputs(self) -> Ints:
         return self.inputs[:, self.nonlinear]
+
+    @cached_property
+    def rescaled(self) -> Ints:
+        changed = (self.offset[:, self.term_position] != 0) | (np.abs(self.coefficients) != 1)
+        return np.extract(changed & self.graph.has(Trees), self.inputs[:, self.term_decision])
 
     @property
     def widest_node(self) -> int:

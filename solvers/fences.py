@@ -58,7 +58,7 @@ def enter(repairer: Repairer, x: Floats, all_fences: Sequence[Fences]) -> Floats
     value = expressions.value(x)
     pushes = np.where(value < lower + margin, margin, 0.0), np.where(value > upper - margin, -margin, 0.0)
     if not any(push[~plain].any() or _blocked(program, x, columns, push[plain]) for push in pushes):
-        return x
+        return _clear_of_walls(repairer, x, columns, lower[plain], upper[plain], margin[plain])
 
     moved = _furthest_inside(repairer, x, expressions, lower, upper, np.clip((upper - lower) / 2, 0.0, margin))
     if moved is None:
@@ -71,6 +71,20 @@ def enter(repairer: Repairer, x: Floats, all_fences: Sequence[Fences]) -> Floats
             short = round(threshold, 10 - math.ceil(math.log10(size[column] or 1.0)))
             moved[column] = short if abs(short - threshold) <= 1e-14 * size[column] else threshold
     return moved
+
+
+def _clear_of_walls(
+    repairer: Repairer, x: Floats, columns: Ints, lower: Floats, upper: Floats, margin: Floats
+) -> Floats:
+    """Users round their own arithmetic on a column differently, so such a column must not stay right at a wall."""
+    least, most, step = np.full(len(x), -np.inf), np.full(len(x), np.inf), np.zeros(len(x))
+    np.maximum.at(least, columns, lower)
+    np.minimum.at(most, columns, upper)
+    step[columns] = margin * np.isin(columns, np.concatenate([link.rescaled for link in repairer.links]))
+    step = np.clip((most - least) / 2, 0.0, step)
+    return np.where(
+        step > 0, x.clip(least + step, most - step).clip(repairer.narrowed.lower, repairer.narrowed.upper), x
+    )
 
 
 def _blocked(program: Program, x: Floats, columns: Ints, push: Floats) -> bool:

@@ -25,6 +25,10 @@ class Link(Protocol):
     def curved_inputs(self) -> Ints:
         """Input columns such that, while they stay put, the outputs are linear in the others."""
 
+    @property
+    def rescaled(self) -> Ints:
+        """Input columns that are scaled or shifted on their way into a function that jumps."""
+
     def values(self, points: Floats) -> Floats:
         """Outputs (rows, outputs) at one point a row (rows, inputs)."""
 
@@ -47,6 +51,10 @@ class ProductLink:
     @property
     def curved_inputs(self) -> Ints:
         return self.products[:, 1]
+
+    @property
+    def rescaled(self) -> Ints:
+        return np.zeros(0, dtype=np.int64)
 
     def values(self, points: Floats) -> Floats:
         return points[:, :1] * points[:, 1:]

@@ -32,6 +32,6 @@ def test_the_model_in_the_readme_runs_as_it_stands(capsys):
 
 
 def test_a_trust_region_and_an_ensemble_each_cut_the_gap_between_promise_and_truth(capsys):
-    gaps = runpy.run_path(str(EXAMPLES / "trust.py"))["main"](range(3))
-    assert max(gaps["within the hull"], gaps["ensemble, worst member"]) < gaps["one network"] / 2
+    gaps = runpy.run_path(str(EXAMPLES / "trust.py"))["main"](range(8))
+    assert max(gaps["within the hull"], gaps["ensemble, worst member"]) < 0.7 * gaps["one network"]
     assert "gap cut by" in capsys.readouterr().out

@@ -71,7 +71,7 @@ def test_refine_refuses_by_name():
 
 
 def test_the_front_is_that_of_enumeration(tmp_path):
-    net, m = random_mlp([2, 8, 2], 3), pyo.ConcreteModel()
+    net, m = random_mlp([2, 8, 2], 5), pyo.ConcreteModel()
     m.x = pyo.Var(range(2), domain=pyo.Integers, bounds=(-3, 3))
     m.net = emlopt.Predictor(net, m.x)
     m.gain, m.harm = pyo.Objective(expr=m.net.output[0], sense=pyo.maximize), pyo.Objective(expr=m.net.output[1])

@@ -9,7 +9,7 @@ import pytest
 from hosts import box_model, grid, random_mlp, solve_plainly, values
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial import Delaunay
+from scipy.spatial import ConvexHull, Delaunay
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.impute import SimpleImputer
@@ -47,7 +47,7 @@ def test_the_optimum_is_the_best_point_of_the_region(within, seed):
     assert 0 <= result.bound - net.predict(PLANE[inside]).max() < 0.03
     emlopt.formulate(m)
     assert solve_plainly(m) == pytest.approx(result.objective, abs=2e-4)
-    assert any(region.find_simplex(values(m.x), tol=1e-5) >= 0 for region in regions)
+    assert min((ConvexHull(part).equations @ [*values(m.x), 1]).max() for part in parts[within]) <= 1e-6
     assert within == "box" or not result.outside_data
 
 

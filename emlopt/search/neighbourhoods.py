@@ -46,7 +46,7 @@ class Neighbourhoods:
         lower, upper = narrowed.lower.copy(), narrowed.upper.copy()
         reach = np.zeros(count)
         if kind:
-            reach = self.sizes[1] * np.nan_to_num(upper - lower)[decisions]
+            reach = self.sizes[1] * np.nan_to_num(upper - lower, posinf=0.0)[decisions]
             reach = np.where(narrowed.integer[decisions], np.floor(reach + self.random.random(count)), reach)
         else:
             starts = self.random.integers(count, size=max(round(self.sizes[0] / 2), 1))
