@@ -12,7 +12,7 @@ from emlopt.boxes.expand import Variants
 from emlopt.boxes.forms import Region, narrow_region
 from emlopt.boxes.pool import Pool
 from emlopt.boxes.wiring import Wired
-from emlopt.boxes.worker import ROOM_FOR_CHILDREN, Crew, plan_for, roots
+from emlopt.boxes.worker import MOST_BOX_SIDES, ROOM_FOR_CHILDREN, Crew, plan_for, roots
 from emlopt.graph.forest import LEAF
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.branching import Goal, cutoff_for
@@ -47,9 +47,9 @@ class BoxSearch:
             self.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
         circuit.width[:] = np.nan_to_num(region.upper - region.lower)
         circuit.slack[:] *= np.minimum(circuit.width, 1.0)
-        self.plan = plan_for(
-            circuit, int((circuit.curved & (circuit.width[: circuit.decisions] > circuit.integer)).sum())
-        )
+        sides = int((circuit.curved & (circuit.width[: circuit.decisions] > circuit.integer)).sum())
+        self.plan = plan_for(circuit, sides)
+        self.deep = self.plan.by_box and sides > MOST_BOX_SIDES and unstable > 4 * self.plan.most_choices
         self.name = "box search" if self.plan.by_box else "neuron search"
         self.solutions = np.full((1, circuit.decisions + 1), np.inf)
         self._batch, self._started, self._repair_seconds = 16, time.perf_counter(), 0.0

@@ -35,6 +35,8 @@ Method: TypeAlias = Literal["auto", "milp"]
 MOST_UNITS = 8000
 # A search has the cores to itself for this long, and then for as long as each doubling of time cuts the gap this much.
 FIRST_SECONDS, PROMISING = 1.0, 0.8
+# In a long chain the bound stands still for a while, and a MILP would do no better.
+DEEP_SECONDS = 60.0
 # Beside the MILP, neighbourhoods get this share of the other core.
 NEIGHBOURHOOD_SHARE = 0.25
 
@@ -77,7 +79,8 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
     if route.thorough and (search is None or search.name == "neuron search"):
         with proof.timing("first solutions"):
             descend(narrowed, batches, proof)
-    if search and not _search_while_promising(search, proof, math.inf if not route.thorough else FIRST_SECONDS):
+    patience = DEEP_SECONDS if isinstance(search, BoxSearch) and search.deep else FIRST_SECONDS
+    if search and not _search_while_promising(search, proof, patience if route.thorough else math.inf):
         start = search = None
     if proof.finished:
         return None

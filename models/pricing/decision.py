@@ -12,7 +12,7 @@ from emlopt.models.pricing.market import Market
 from emlopt.models.pricing.rules import Names, Room, Rules, amount, room_for
 
 # With at most this many allowed prices, and no rivals, a product's demand is a table of the model's predictions.
-MOST_LEVELS = 60
+MOST_LEVELS = 250
 
 
 def pricing_model(market: Market, rules: Rules) -> tuple[pyo.ConcreteModel, Room]:
