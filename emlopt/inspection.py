@@ -22,6 +22,7 @@ from emlopt.search.tighten import tight_bounds
 from emlopt.snapshot import Style, encode_alone
 from emlopt.solvers.arrays import Bools
 from emlopt.solvers.errors import EmloptError, InputError
+from emlopt.text import printable
 from emlopt.trained import TrainedModel, load_model
 
 Bounds: TypeAlias = Sequence[float] | Mapping[Any, Sequence[float]]
@@ -125,11 +126,6 @@ class Inspection:
         lines += [f"  output {i} is within [{low:.6g}, {high:.6g}]" for i, (low, high) in enumerate(shown)]
         hidden = len(size.output_ranges) - len(shown)
         return lines + [f"  and {hidden:,} more outputs"] * bool(hidden)
-
-
-def printable(text: str) -> str:
-    """Names come from a file, and a control character in one could drive the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def inspect(

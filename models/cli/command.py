@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from emlopt.models.files import PLOT_FORMATS
+import emlopt
+from emlopt.models.files import PLOT_FORMATS, require_output_file
+from emlopt.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,8 +40,18 @@ class Command(Protocol):
     def run(self, arguments: Namespace) -> Report: ...
 
 
+def seed(text: str) -> int:
+    if not 0 <= int(text) < 2**32:
+        raise ArgumentTypeError(f"the seed is {text}. Give a whole number from 0 to {2**32 - 1}")
+    return int(text)
+
+
+def share(text: str) -> float:
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
 def add_common_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="fixes all randomness (default: 0)")
+    parser.add_argument("--seed", type=seed, default=0, metavar="N", help="fixes all randomness (default: 0)")
     parser.add_argument(
         "--plot", type=Path, metavar="FILE", help=f"draw the result in FILE ({', '.join(PLOT_FORMATS)})"
     )
@@ -65,6 +77,30 @@ def dialect_of(arguments: Namespace) -> Dialect:
 
     decimal: Any = {"point": ".", "comma": ","}.get(arguments.decimal)
     return Dialect(arguments.encoding or Dialect.encoding, decimal, arguments.dates and arguments.dates == "day-first")
+
+
+def refuse_options(arguments: Namespace, names: Sequence[str], cause: str) -> None:
+    """An option that would do nothing is an error, not ignored."""
+    for name in (name for name in names if getattr(arguments, name) is not None):
+        raise emlopt.InputError(f"--{name.replace('_', '-')} {cause}. See `emlopt {arguments.command} --help`.")
+
+
+def require_outputs(arguments: Namespace, *inputs: Path | None) -> None:
+    """Before the work starts: `--out` and `--plot` can be written, and overwrite no input."""
+    out = getattr(arguments, "out", None)
+    for path in filter(None, (out, arguments.plot)):
+        require_output_file(path, [*inputs, out if path is arguments.plot else None])
+
+
+def aligned(table: Sequence[Sequence[str]], left: int = 1, notes: bool = False) -> str:
+    """Columns of text. The first `left` are flush left, and so is the last if it holds `notes`."""
+    rows = [list(map(printable, row)) for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = ["<" if i < left or (notes and i == len(widths) - 1) else ">" for i in range(len(widths))]
+    return "\n".join(
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
+        for row in rows
+    )
 
 
 def result_data(result: Result) -> dict[str, Any]:

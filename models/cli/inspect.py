@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Report:
-    from emlopt.inspection import printable
+    from emlopt.text import printable
 
     bounds: dict[Any, Any] = {key: pair for key, *pair in arguments.bound}
     if arguments.bounds:

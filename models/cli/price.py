@@ -9,8 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import emlopt
 from emlopt.models.cli import oranges
-from emlopt.models.cli.command import Report, add_solver_options, add_table_options, dialect_of, result_data
-from emlopt.models.files import require_output_file
+from emlopt.models.cli.command import (
+    Report,
+    add_solver_options,
+    add_table_options,
+    aligned,
+    dialect_of,
+    refuse_options,
+    require_outputs,
+    result_data,
+    share,
+)
+from emlopt.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,10 +70,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_solver_options(parser)
 
 
-def share(text: str) -> float:
-    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-
-
 def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
@@ -75,13 +81,11 @@ def names(text: str) -> list[str]:
 def run(arguments: Namespace) -> Report:
     common = {"command", "seed", "plot", "json", "solver", "time_limit"}
     if arguments.sales is None:
-        for name in (name for name, value in vars(arguments).items() if value is not None and name not in common):
-            raise emlopt.InputError(f"--{name.replace('_', '-')} needs a file of sales. Name one after `emlopt price`.")
+        refuse_options(arguments, [name for name in vars(arguments) if name not in common], "needs a file of sales")
         return oranges.run(arguments)
     if not (arguments.price and arguments.units):
         raise emlopt.InputError(f"The columns of '{arguments.sales}' are not named. Give --price COL and --units COL.")
-    for path in filter(None, (arguments.out, arguments.plot)):
-        require_output_file(path, [arguments.sales, arguments.rules, arguments.out if path is arguments.plot else None])
+    require_outputs(arguments, arguments.sales, arguments.rules)
     plan = _plan(arguments)
     text = _text(plan)
     if arguments.out:
@@ -120,8 +124,6 @@ def _plan(arguments: Namespace) -> PricePlan:
 
 
 def _text(plan: PricePlan) -> str:
-    from emlopt.inspection import printable
-
     market, history, rows = plan.market, plan.market.history, plan.rows
     errors = ", ".join(f"{name} {error:.1%}" for name, error in market.errors.items())
     lines = [
@@ -150,9 +152,7 @@ def _text(plan: PricePlan) -> str:
             ]
         )
     table.append(["total", "", "", "", *(_number(sum(row[key] for row in rows)) for key in amounts), ""])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for first, *middle, note in table:
-        lines.append("  ".join([first.ljust(widths[0]), *map(str.rjust, middle, widths[1:]), note]).rstrip())
+    lines += aligned(table, notes=True).split("\n")
     if len(shown) < len(rows):
         lines.append(f"The total includes {len(rows) - len(shown)} more products. --out FILE and --json have them all.")
     lines.append(

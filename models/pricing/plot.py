@@ -4,15 +4,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from emlopt.models.pricing.oranges import PRICE_RANGE, OrangeStudy, true_units
+from emlopt.plots.style import BLUE, GREEN, ORANGE, new_figure
 
-# From the Okabe-Ito palette, which colour-blind readers can tell apart.
-LEARNED, TRUE, TRIED, HELD_OUT = "#D55E00", "#222222", "#009E73", "#0072B2"
+LEARNED, TRUE, TRIED, HELD_OUT = ORANGE, "#222222", GREEN, BLUE
 
 
 def plot_oranges(study: OrangeStudy) -> Figure:
     """Demand and revenue against price: the data, the learned and the true curve, and the three prices."""
-    figure = Figure(figsize=(11, 4.8), dpi=150, layout="constrained")
-    demand_axes, revenue_axes = figure.subplots(1, 2)
+    figure, (demand_axes, revenue_axes) = new_figure(2, panel=(5.5, 4.8))
     demand, prices = study.demand, np.linspace(*PRICE_RANGE, 701)
 
     for sales, color, label in [
@@ -45,5 +44,4 @@ def plot_oranges(study: OrangeStudy) -> Figure:
     revenue_axes.legend(loc="upper right", frameon=False, title="price (share of the true best revenue)")
     for axes in figure.axes:
         axes.set(xlabel="price", ylim=(0, None))
-        axes.spines[["top", "right"]].set_visible(False)
     return figure

@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -121,7 +122,9 @@ class Table:
 
     def numbers(self, column: str, optional: bool = False) -> NDArray[np.float64]:
         """If they are `optional`, a missing one is NaN."""
-        cells, distinct = self._own(column), self._distinct(column)
+        if (quick := self._plain_numbers(cells := self._own(column))) is not None:
+            return quick
+        distinct = self._distinct(column)
         marks = [self.dialect.decimal] if self.dialect.decimal else [".", ","]
         readings = {mark: {cell: spelling.number(cell, mark) for cell in distinct} for mark in marks}
         failures = {mark: sum(value is None for value in reading.values()) for mark, reading in readings.items()}
@@ -139,6 +142,15 @@ class Table:
                     row, column, "is not a number", "Write a number as in the other rows, or remove the row."
                 )
         return values
+
+    def _plain_numbers(self, cells: list[str]) -> NDArray[np.float64] | None:
+        """The usual case, at once: bare digits, with points that cannot be marks of thousands."""
+        if self.dialect.decimal == "," or re.search(r"[^0-9.eE+-]", joined := "".join(cells)):
+            return None
+        with suppress(ValueError):
+            if "." not in joined or any(spelling.number(cell, ",") is None for cell in cells):
+                return np.asarray_chkfinite(cells, dtype=float)
+        return None
 
     @cached_property
     def _usual_mark(self) -> str:

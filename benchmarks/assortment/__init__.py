@@ -1,0 +1,1 @@
+"""Run `python -m benchmarks.assortment.NAME` with speed, regret, tuning or outside."""
