@@ -46,12 +46,10 @@ def every_choice(weights: Floats, capacity: float) -> Floats:
 
 
 def pyepo_regrets(degree: int, seed: int) -> list[float]:
-    random = np.random.default_rng([degree, seed])
-    weights, mixing, x = (
-        random.integers(300, 800, (2, 32)) / 100,
-        random.integers(2, size=(5, 32)),
-        random.normal(size=(2000, 5)),
-    )
+    """The generator and the order of its draws are PyEPO's, so that a seed gives its weights and its mixing."""
+    random = np.random.RandomState(seed)
+    weights, mixing = random.randint(300, 800, (2, 32)) / 100, random.binomial(1, 0.5, (32, 5)).T
+    x = random.normal(size=(2000, 5))
     values = np.ceil(((x @ mixing / 5**0.5 + 3) ** degree + 1) * 5 / 3.5**degree * random.uniform(0.5, 1.5, (2000, 32)))
     features, choices = np.pad(x, [(0, 0), (0, 1)], constant_values=1), every_choice(weights, 20)
 
@@ -90,7 +88,7 @@ def energy_regrets(path: Path, capacity: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.assortment.outside", description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=100, help="seeds below 100 are for tuning")
+    parser.add_argument("--first-seed", type=int, default=0, help="seeds from 100 are for tuning")
     first = parser.parse_args().first_seed
     print("| Degree | Least squares | Published | Joint | Published SPO+ |\n" + "| --- " * 5 + "|")
     for degree, published in PUBLISHED.items():
