@@ -7,12 +7,13 @@ from emlopt.solvers.errors import EmloptError, InputError, MissingExtraError, So
 
 if TYPE_CHECKING:
     from emlopt.ensemble import Ensemble
+    from emlopt.export.portable import to_onnx
     from emlopt.formulation import formulate
     from emlopt.front import Front, pareto
     from emlopt.inspection import inspect
     from emlopt.parallel import Solved, solve_many
     from emlopt.predictor import NeuralNetwork, Predictor
-    from emlopt.refinement import Refinement, refine
+    from emlopt.refinement import Refinement, Trial, refine
     from emlopt.result import Result
     from emlopt.solvers.backend import Status
     from emlopt.solving import solve
@@ -31,6 +32,7 @@ __all__ = [
     "Solved",
     "SolverError",
     "Status",
+    "Trial",
     "UnsupportedError",
     "fit_network",
     "formulate",
@@ -39,6 +41,7 @@ __all__ = [
     "refine",
     "solve",
     "solve_many",
+    "to_onnx",
 ]
 
 # These load on first use, so that the command can answer `--help` without waiting for Pyomo and SciPy.
@@ -56,6 +59,8 @@ _HOMES = {
     "Front": "front",
     "refine": "refinement",
     "Refinement": "refinement",
+    "Trial": "refinement",
+    "to_onnx": "export.portable",
     "solve_many": "parallel",
     "Solved": "parallel",
 }

@@ -56,7 +56,9 @@ def flat_entries(value: Any) -> Iterator[Entry]:
 
 
 def _members(component: Any) -> list[Entry]:
-    if component.index_set().isordered() or not component.index_set().isfinite() or len(component) < 2:
+    # Pyomo calls a product of ranges unordered, though each of its factors is ordered.
+    index = component.index_set()
+    if not index.isfinite() or len(component) < 2 or all(factor.isordered() for factor in index.subsets()):
         return list(component.values())
     raise InputError(
         f"{component.name} is indexed by a set or a dict, which Pyomo keeps in no fixed order. "

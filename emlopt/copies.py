@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pyomo.core import Block, Var
+from pyomo.core import Block, Objective, Var
 
 from emlopt.host import active_predictors
 from emlopt.result import Result
@@ -34,12 +34,13 @@ class WorkingCopy:
     def __init__(self, original: Any) -> None:
         active_predictors(original)
         self.model, self.extra = original.clone(), Block(concrete=True)
-        self._original, self._variables = original, (variables_of(original), variables_of(self.model))
+        pairs = zip(*(model.component_data_objects((Var, Objective)) for model in (original, self.model)), strict=True)
+        self._twins = {id(own): twin for own, twin in pairs}
+        self._variables = variables_of(original), variables_of(self.model)
         self.model.add_component(f"extra_{len(original.component_map())}_of_emlopt", self.extra)
 
     def twin(self, component: Any, what: str) -> Any:
-        own = hasattr(component, "parent_block") and component.model() is self._original.model()
-        twin = self.model.find_component(component.getname(True, relative_to=self._original)) if own else None
+        twin = self._twins.get(id(component))
         if twin is None:
             raise InputError(f"{what} is {component}, which is no component of the model. Give one that is.")
         return twin

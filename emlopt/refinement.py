@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,7 @@ from scipy.stats import qmc, rankdata
 from emlopt.copies import Values
 from emlopt.export.source import brief
 from emlopt.progress import show_count
+from emlopt.result import Result
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError
 from emlopt.stand_in import StandIn
@@ -33,6 +35,8 @@ class Trial:
         outputs: What the simulator gave; None if it failed, and then `error` says how.
         objective: The model's objective with those outputs; None if it failed or they break a constraint.
         promised: The objective that the stand-in predicted; None for a point that was chosen to explore.
+        predicted: The outputs that it predicted.
+        result: That of the solve that chose the point.
     """
 
     inputs: Floats
@@ -40,6 +44,8 @@ class Trial:
     objective: float | None = None
     promised: float | None = None
     error: str | None = None
+    predicted: Floats | None = None
+    result: Result | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +70,7 @@ def refine(
     budget: int = 60,
     *,
     train: Callable[[Floats, Floats], object] | None = None,
+    embed: Callable[[Any, list[Trial]], Any] | None = None,
     data: tuple[ArrayLike, ArrayLike] | None = None,
     seed: int = 0,
     solver: str = "highs",
@@ -80,6 +87,9 @@ def refine(
         outputs: Its Vars that the simulator computes.
         budget: The most calls of `simulate`.
         train: From inputs and outputs, a line a call, to a model that a Predictor takes. By default a small network.
+        embed: In place of `train`, for a stand-in that knows the problem already. From a copy of the model and the
+            trials that worked, to a new Block that ties the copy's outputs to its inputs. Every call is then a
+            solution.
         data: Inputs and outputs of earlier calls, which cost none of the budget.
         seed: Fixes the first points and the training.
         solver: As for `solve`.
@@ -89,13 +99,15 @@ def refine(
         raise InputError(f"budget is {budget!r}. Give a whole number of calls, at least 1.")
     if not callable(simulate):
         raise InputError(f"simulate is {simulate!r}. Give a function from an array of inputs to the outputs.")
+    if train and embed:
+        raise InputError("refine is given both `train` and `embed`. Give one of them.")
     loop = _Loop(StandIn(model, inputs, outputs, solver, time_limit), train, np.random.default_rng(seed))
     for x, y in _earlier_calls(data, loop.stand_in):
         loop.add(Trial(x, y if np.isfinite(y).all() else None))
     known = len(loop.trials)
     with suppress(KeyboardInterrupt):
         for call in range(budget):
-            if (trial := loop.propose(budget + known)) is None:
+            if (trial := loop.embedded(embed) if embed else loop.propose(budget + known)) is None:
                 break
             loop.add(_simulated(simulate, trial, len(loop.stand_in.outputs)))
             show_count(call + 1, budget)
@@ -135,11 +147,14 @@ class _Loop:
         self, stand_in: StandIn, train: Callable[[Floats, Floats], object] | None, random: np.random.Generator
     ) -> None:
         self.stand_in, self.train, self.random = stand_in, train, random
-        self.spread = qmc.Halton(len(stand_in.inputs), rng=random)
         self.trials: list[Trial] = []
         self.best: Trial | None = None
         self.values: Values | None = None
         self.reach, self.misses = FIRST_REACH, 0
+
+    @cached_property
+    def spread(self) -> Any:
+        return qmc.Halton(len(self.stand_in.inputs), rng=self.random)
 
     def cost(self, trial: Trial | None) -> float:
         return math.inf if trial is None or trial.objective is None else self.stand_in.sign * trial.objective
@@ -159,6 +174,19 @@ class _Loop:
         elif self.misses % MISSES_TO_SHRINK == 0:
             self.reach = self.reach / 2 if self.reach > SMALLEST_REACH else LARGEST_REACH
 
+    def embedded(self, embed: Callable[[Any, list[Trial]], Any]) -> Trial | None:
+        return self._solution(
+            embed(self.stand_in.copy.model, [trial for trial in self.trials if trial.outputs is not None])
+        )
+
+    def _solution(self, part: Any) -> Trial | None:
+        """The optimum with this block added, if it is new."""
+        result = self.stand_in.solve(part)
+        if result.objective is None or not self._is_new(inputs := self.stand_in.decision()):
+            return None
+        predicted = np.array([variable.value for variable in self.stand_in.outputs], dtype=float)
+        return Trial(inputs, promised=result.objective, predicted=predicted, result=result)
+
     def propose(self, calls: int) -> Trial | None:
         """None if no new feasible point can be found."""
         stand_in, working = self.stand_in, [trial for trial in self.trials if trial.outputs is not None]
@@ -168,9 +196,8 @@ class _Loop:
             if self.best:
                 reach = np.maximum(self.reach * (upper - lower), stand_in.integer)
                 lower, upper = np.maximum(lower, self.best.inputs - reach), np.minimum(upper, self.best.inputs + reach)
-            found = stand_in.optimum(self._fit(working), lower, upper)
-            if found and self._is_new(found[0]):
-                return Trial(found[0], promised=found[1])
+            if found := self._solution(stand_in.trusted(self._fit(working), lower, upper)):
+                return found
             self.reach = max(0.8 * self.reach, SMALLEST_REACH)
         for attempt in range(30):
             low, high = (lower, upper) if attempt < 5 else (stand_in.lower, stand_in.upper)

@@ -40,21 +40,20 @@ class StandIn:
             )
         return [self.copy.twin(entry, f"One of the {what}") for entry in entries]
 
-    def _solve(self, part: Block, gap: float = GAP) -> Result:
+    def solve(self, part: Block, gap: float = GAP) -> Result:
         self.copy.extra.del_component("part")
         self.copy.extra.part = part
         return self.copy.solve(solver=self.solver, time_limit=self.time_limit, gap=gap)
 
-    def _decision(self) -> Floats:
+    def decision(self) -> Floats:
         return np.array([variable.value for variable in self.inputs], dtype=float).clip(self.lower, self.upper)
 
-    def optimum(self, learned: object, lower: Floats, upper: Floats) -> tuple[Floats, float] | None:
-        """The best inputs within these bounds by the learned model, and the objective that it promises."""
+    def trusted(self, learned: object, lower: Floats, upper: Floats) -> Block:
+        """The learned model, with the inputs held within these bounds."""
         part, sides = Block(concrete=True), zip(lower.tolist(), self.inputs, upper.tolist(), strict=True)
         part.learned = Predictor(learned, self.inputs, self.outputs)
         part.trusted = Constraint(range(len(lower)), rule=dict(enumerate(sides)))
-        promised = self._solve(part).objective
-        return None if promised is None else (self._decision(), promised)
+        return part
 
     def score(self, inputs: Floats, outputs: Floats) -> float | None:
         """The best objective at these values, or None if they break a constraint."""
@@ -64,7 +63,7 @@ class StandIn:
         )
         pins = [variable == number for variable, number in pairs]
         part.pinned = Constraint(range(len(pins)), rule=dict(enumerate(pins)))
-        return self._solve(part, 1e-6).objective
+        return self.solve(part, 1e-6).objective
 
     def nearest(self, point: Floats) -> Floats | None:
         """The nearest inputs that the constraints allow, whatever the outputs turn out to be."""
@@ -74,9 +73,9 @@ class StandIn:
         part.moved, part.distance = Constraint(sides, rule=moved), Objective(expr=quicksum(part.move.values()))
         self.objective.deactivate()
         try:
-            result = self._solve(part)
+            result = self.solve(part)
         finally:
             self.objective.activate()
         if result.status is Status.infeasible:
             raise InputError("The model is infeasible whatever the simulator gives. Loosen its constraints.")
-        return None if result.objective is None else self._decision()
+        return None if result.objective is None else self.decision()

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+from hosts import random_mlp
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.pipeline import make_pipeline
@@ -135,3 +136,11 @@ def test_formulate_keeps_a_price_that_is_a_threshold(as_sum, sense):
     predicted = model.predict(np.c_[ladder])
     assert m.goal() == pytest.approx(predicted.max() if sense == pyo.maximize else predicted.min(), abs=1e-5)
     assert m.pick[1.49 if sense == pyo.maximize else 1.99].value == pytest.approx(1)
+
+
+def test_a_var_over_two_ranges_is_read_in_c_order():
+    m, net = pyo.ConcreteModel(), random_mlp([6, 3, 1], 0)
+    m.x = pyo.Var(range(2), range(3), bounds=lambda _, i, j: (3 * i + j,) * 2)
+    m.net = emlopt.Predictor(net, m.x)
+    emlopt.solve(m)
+    assert m.net.output.value == pytest.approx(net.predict([range(6)])[0])

@@ -11,7 +11,7 @@ from emlopt.boxes.circuit import RELU, true_cost
 from emlopt.boxes.expand import Variants
 from emlopt.boxes.forms import Region, narrow_region
 from emlopt.boxes.pool import Pool
-from emlopt.boxes.wiring import Wired
+from emlopt.boxes.units import Wired
 from emlopt.boxes.worker import MOST_BOX_SIDES, ROOM_FOR_CHILDREN, Crew, plan_for, roots
 from emlopt.graph.forest import LEAF
 from emlopt.solvers.arrays import Floats, Ints

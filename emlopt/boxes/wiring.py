@@ -1,91 +1,21 @@
 """A program and its batches -> one circuit."""
 
-from dataclasses import dataclass, replace
-from typing import assert_never
+from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
-from scipy.sparse.csgraph import breadth_first_order
+from scipy.sparse import csr_array
 
 from emlopt.batch import Batch
-from emlopt.boxes.circuit import DECISION, LINEAR, PRODUCT, RELU, TREES, Circuit
+from emlopt.boxes.circuit import DECISION
 from emlopt.boxes.order import causal_order
-from emlopt.encode.expressions import affine_expressions, input_expressions
-from emlopt.graph.curves import Curve
-from emlopt.graph.forest import Forest, grown_together
-from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
-from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.boxes.units import Units, Wired
+from emlopt.solvers.arrays import Floats
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.links import ProductLink
 from emlopt.solvers.program import Program
 from emlopt.solvers.propagate import demands, propagate
 
-# Pricing a budget into a bound takes time in the square of the decisions.
-MOST_BUDGETS, MOST_BUDGETED = 4, 32
 LARGEST_RANGE = 1e15
-
-
-@dataclass(frozen=True, eq=False)
-class Wired:
-    circuit: Circuit
-    # The unit of each of the program's columns.
-    units: Ints
-
-
-class _Units:
-    """Units by number, in any order. The program's columns are the first numbers."""
-
-    def __init__(self, columns: int) -> None:
-        self.count = self.columns = columns
-        self.groups: list[tuple[Ints, Ints, Ints, Linear]] = []
-        # For each node of trees: its forest, and for each row the numbers of its features and of its outputs.
-        self.trees: list[tuple[Forest, Ints, Ints]] = []
-
-    def define(self, numbers: Ints, kind: int | Ints, step: Ints | int, arguments: Linear) -> None:
-        self.groups.append((numbers, np.full(len(numbers), kind), np.full(len(numbers), step), arguments))
-
-    def add(self, kind: int | Ints, step: Ints | int, arguments: Linear) -> Ints:
-        numbers, self.count = self.count + np.arange(len(arguments)), self.count + len(arguments)
-        self.define(numbers, kind, step, arguments)
-        return numbers
-
-    def multiply(self, step: Ints, left: Ints, right: Ints) -> Linear:
-        kinds = np.where(left == right, int(Curve.square), PRODUCT)
-        return Linear.of(self.add(kinds, step, Linear.of(left) + Linear.of(right) * (left != right)))
-
-    def _add_trees(self, node: Trees, step: Ints, features: Linear) -> Linear:
-        features.matrix.eliminate_zeros()
-        plain = features.is_column() & (
-            np.append(features.matrix.indices, 0)[features.matrix.indptr[:-1]] < self.columns
-        )
-        numbers, each = np.empty(len(features), dtype=np.int64), np.repeat(step, len(features) // len(step))
-        numbers[plain], numbers[~plain] = (
-            features[plain].matrix.indices,
-            self.add(LINEAR, each[~plain], features[~plain]),
-        )
-        outputs = self.add(TREES, np.repeat(step, node.size), Linear.fixed(np.zeros(len(step) * node.size)))
-        self.trees.append((node.forest, numbers.reshape(len(step), -1), outputs.reshape(len(step), -1)))
-        return Linear.of(outputs)
-
-    def add_batch(self, batch: Batch, step: Ints) -> None:
-        values: list[Linear] = []
-        for node in batch.graph.nodes:
-            own = np.repeat(step, node.size)
-            match node:
-                case Input():
-                    values.append(input_expressions(batch))
-                case Affine():
-                    values.append(affine_expressions(node, values, len(batch)))
-                case Relu() | Smooth():
-                    kind = RELU if isinstance(node, Relu) else int(node.curve)
-                    values.append(Linear.of(self.add(kind, own, values[node.parents[0]])))
-                case Product():
-                    values.append(self.multiply(own, *(self.add(LINEAR, own, values[p]) for p in node.parents)))
-                case Trees():
-                    values.append(self._add_trees(node, step, values[node.parents[0]]))
-                case _:
-                    assert_never(node)
-        self.define(batch.outputs.ravel(), LINEAR, np.repeat(step, batch.graph.output_size), values[-1])
 
 
 def wire(stated: Program, narrowed: Program, batches: list[Batch]) -> Wired | None:
@@ -93,31 +23,19 @@ def wire(stated: Program, narrowed: Program, batches: list[Batch]) -> Wired | No
     order = causal_order(narrowed, [*batches, ProductLink(narrowed.products)])
     if order is None:
         return None
-    step, units = order.step, _Units(stated.size)
+    step, units = order.step, Units(stated.size)
     decisions = np.flatnonzero(step == 0)
     lower, upper = (side[decisions] for side in _useful_bounds(narrowed, batches))
     if not (upper - lower < LARGEST_RANGE).all():
         return None
     units.define(decisions, DECISION, 0, Linear.fixed(np.zeros(len(decisions))))
-    for batch in batches:
-        units.add_batch(batch, step[batch.outputs[:, 0]])
-    product, left, right = narrowed.products.T
-    units.define(product, LINEAR, step[product], units.multiply(step[product], left, right))
-    row, column = order.definitions.T
-    if len(row):
-        solved = Linear(stated.matrix[row], -stated.row_lower[row]) * (-1 / stated.matrix[row, column])
-        others = solved.matrix.tocoo()
-        others.data[others.col == column[others.row]] = 0.0
-        units.define(column, LINEAR, step[column], Linear(csr_array(others), solved.constant))
-    rows, last = np.delete(np.arange(len(stated.row_lower)), row), int(step.max()) + 1
-    constraints = units.add(LINEAR, last, Linear(stated.matrix[rows], np.zeros(len(rows))))
-    units.add(LINEAR, last, Linear(csr_array(stated.cost[None]), np.array([stated.offset])))
-
-    least, most = np.full(units.count, -np.inf), np.full(units.count, np.inf)
-    least[: stated.size], most[: stated.size] = stated.lower, stated.upper
-    least[decisions], most[decisions] = lower, upper
-    least[constraints], most[constraints] = stated.row_lower[rows], stated.row_upper[rows]
-    return _sorted(units, least, most, stated.integer)
+    units.add_computed(stated, narrowed.products, batches, order)
+    bounded = replace(stated, lower=stated.lower.copy(), upper=stated.upper.copy())
+    bounded.lower[decisions], bounded.upper[decisions] = lower, upper
+    rows = np.delete(np.arange(len(stated.row_lower)), order.definitions[:, 0])
+    return units.finish(
+        bounded, rows, Linear(csr_array(stated.cost[None]), np.array([stated.offset])), int(step.max()) + 1
+    )
 
 
 def _useful_bounds(program: Program, batches: list[Batch]) -> tuple[Floats, Floats]:
@@ -132,64 +50,3 @@ def _useful_bounds(program: Program, batches: list[Batch]) -> tuple[Floats, Floa
     return np.where(program.cost <= 0, np.maximum(lower, first), lower), np.where(
         program.cost >= 0, np.minimum(upper, last), upper
     )
-
-
-def _sorted(units: _Units, least: Floats, most: Floats, integer: Bools) -> Wired:
-    numbers, kind, step = (np.concatenate([group[i] for group in units.groups]) for i in range(3))
-    order = np.argsort(step, kind="stable")
-    numbers, kind, position = numbers[order], kind[order], np.argsort(numbers[order])
-    matrix = csr_array(vstack([arguments.widened(units.count) for *_, arguments in units.groups], format="csr"))[order]
-    matrix.eliminate_zeros()
-    bias = np.concatenate([arguments.constant for *_, arguments in units.groups])[order]
-    first, source = matrix.indptr.astype(np.int64), position[matrix.indices]
-    decisions, nonlinear = int((kind == DECISION).sum()), np.flatnonzero(kind >= RELU)
-    # One more vertex, which leads to every nonlinear unit.
-    blocks, features = _blocks(units, position)
-    block_of = np.where(kind == TREES, np.searchsorted(blocks[:, 4], np.arange(units.count), side="right") - 1, -1)
-    edges = np.concatenate([source, nonlinear, features])
-    needs = csr_array((np.ones(len(edges)), edges, np.append(first, len(edges))), (units.count + 1,) * 2)
-    curved = np.isin(np.arange(decisions), breadth_first_order(needs, units.count, return_predecessors=False))
-    circuit = Circuit(
-        decisions,
-        kind,
-        first,
-        source,
-        matrix.data,
-        bias,
-        least[numbers],
-        most[numbers],
-        np.zeros(units.count),
-        np.zeros(units.count),
-        integer[numbers[:decisions]],
-        curved,
-        _budgets(
-            csr_array((matrix.data, source, first), matrix.shape), least[numbers] - bias, most[numbers] - bias, kind
-        ),
-        grown_together([forest for forest, _, _ in units.trees]),
-        blocks,
-        features,
-        block_of,
-    )
-    return Wired(circuit, position[: len(integer)])
-
-
-def _blocks(units: _Units, position: Ints) -> tuple[Ints, Ints]:
-    blocks, features, root = [], [np.empty(0, dtype=np.int64)], 0
-    for forest, own_features, own_outputs in units.trees:
-        for line, outputs in zip(position[own_features], position[own_outputs], strict=True):
-            blocks.append((root, root + len(forest.end), sum(map(len, features)), len(line), outputs[0], len(outputs)))
-            features.append(line)
-        root += len(forest.end)
-    return np.array(sorted(blocks, key=lambda block: block[4]), dtype=np.int64).reshape(-1, 6), np.concatenate(features)
-
-
-def _budgets(matrix: csr_array, least: Floats, most: Floats, kind: Ints) -> Floats:
-    decisions, lengths = int((kind == DECISION).sum()), np.diff(matrix.indptr)
-    own = matrix[:, :decisions]
-    rows = np.flatnonzero((kind == LINEAR) & (lengths > 1) & (np.diff(own.indptr) == lengths))
-    sides = [(rows[np.isfinite(end[rows])], sign, end) for sign, end in ((1.0, most), (-1.0, least))]
-    if decisions > MOST_BUDGETED:
-        return np.empty((0, decisions + 1))
-    lines = np.vstack([sign * np.column_stack([own[chosen].toarray(), end[chosen]]) for chosen, sign, end in sides])
-    lines[:, -1] += 1e-9 * np.abs(lines).max(axis=1)
-    return np.ascontiguousarray(lines[:MOST_BUDGETS])

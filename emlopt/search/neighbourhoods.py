@@ -9,17 +9,20 @@ import numpy as np
 
 from emlopt.batch import Batch
 from emlopt.bounds.infer import narrow
-from emlopt.solvers.arrays import Floats
+from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.errors import EmloptError
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.repair import Repairer
 
-SECONDS_EACH = 0.5
+# And more for each column, since even one that is held takes time to read.
+SECONDS_EACH, SECONDS_A_COLUMN = 0.5, 5e-5
 
 
 class Neighbourhoods:
-    def __init__(self, batches: list[Batch], proof: Proof, optimise: Callable[[Proof], None]) -> None:
-        self.batches, self.proof, self.optimise = batches, proof, optimise
+    def __init__(
+        self, batches: list[Batch], proof: Proof, optimise: Callable[[Proof], None], choices: Ints | None
+    ) -> None:
+        self.batches, self.proof, self.optimise, self.choices = batches, proof, optimise, choices
         self.random, self.tries = np.random.default_rng(0), 0
         program = proof.repairer.narrowed
         inputs = np.concatenate([batch.curved_inputs.ravel() for batch in batches])
@@ -38,7 +41,8 @@ class Neighbourhoods:
             if time.perf_counter() > deadline:
                 return
             self.tries += 1
-            self._try(self.tries % 2, self.proof.best, time.perf_counter() + SECONDS_EACH)
+            seconds = SECONDS_EACH + SECONDS_A_COLUMN * len(self.proof.best)
+            self._try(self.tries % 2 if self.choices is None else 0, self.proof.best, time.perf_counter() + seconds)
 
     def _try(self, kind: int, best: Floats, deadline: float) -> None:
         proof, decisions = self.proof, self.decisions
@@ -48,6 +52,8 @@ class Neighbourhoods:
         if kind:
             reach = self.sizes[1] * np.nan_to_num(upper - lower, posinf=0.0)[decisions]
             reach = np.where(narrowed.integer[decisions], np.floor(reach + self.random.random(count)), reach)
+        elif self.choices is not None:
+            reach[~np.isin(decisions, self._held(self.choices, best))] = np.inf
         else:
             starts = self.random.integers(count, size=max(round(self.sizes[0] / 2), 1))
             reach[np.append(starts, starts + 1) % count] = np.inf
@@ -64,3 +70,9 @@ class Neighbourhoods:
         if part.best is not None and part.objective < proof.objective:
             proof.offer(part.best)
         self.sizes[kind] = min(self.sizes[kind] * (1.4 if part.closed else 0.7), 1.0 if kind else count)
+
+    def _held(self, choices: Ints, best: Floats) -> Ints:
+        """The binaries of an assignment, but for those that deal out again the groups at a few places."""
+        place = np.where(choices >= 0, best[choices], 0.0).argmax(axis=1)
+        opened = self.random.permutation(choices.shape[1])[: max(round(self.sizes[0] / 2), 2)]
+        return np.extract(~np.outer(np.isin(place, opened), np.isin(np.arange(choices.shape[1]), opened)), choices)

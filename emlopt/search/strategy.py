@@ -25,6 +25,8 @@ from emlopt.search.join import join_rows
 from emlopt.search.neighbourhoods import Neighbourhoods
 from emlopt.search.peel import without_outer_curve
 from emlopt.search.row_search import RowSearch
+from emlopt.search.swaps import anneal_assignment
+from emlopt.solvers.arrays import Ints
 from emlopt.solvers.backend import Backend
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.registry import get_backend
@@ -71,12 +73,13 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
         return milp()
     if route.thorough:
         _optimise_under_curve(batches, route, proof)
+    choices = anneal_assignment(batches, proof) if route.thorough and not proof.finished else None
     if proof.finished:
         return None
     with proof.timing("encoding"):
         start = _search_for(batches, covered, route, proof)
         search = start() if start and warm.is_ready() else None
-    if route.thorough and (search is None or search.name == "neuron search"):
+    if route.thorough and choices is None and (search is None or search.name == "neuron search"):
         with proof.timing("first solutions"):
             descend(narrowed, batches, proof)
     patience = DEEP_SECONDS if isinstance(search, BoxSearch) and search.deep else FIRST_SECONDS
@@ -84,7 +87,11 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
         start = search = None
     if proof.finished:
         return None
-    return _beside(milp, partial(_support, batches, route, proof, search, start), proof) if route.thorough else milp()
+    return (
+        _beside(milp, partial(_support, batches, route, proof, search, start, choices), proof)
+        if route.thorough
+        else milp()
+    )
 
 
 def _optimise_under_curve(batches: list[Batch], route: Route, proof: Proof) -> None:
@@ -149,7 +156,12 @@ def _beside(main: Callable[[], None], other: Callable[[], None], proof: Proof) -
 
 
 def _support(
-    batches: list[Batch], route: Route, proof: Proof, search: Search | None, start: Callable[[], Search] | None
+    batches: list[Batch],
+    route: Route,
+    proof: Proof,
+    search: Search | None,
+    start: Callable[[], Search] | None,
+    choices: Ints | None,
 ) -> None:
     """What the other core does while the MILP runs: better solutions, and the search once it is compiled."""
     program, started = proof.repairer.narrowed, time.perf_counter()
@@ -157,7 +169,7 @@ def _support(
     inner = Route(get_backend("highs"), "bigm", "auto", thorough=False)
     bounded = np.isfinite(program.upper - program.lower)[program.products[:, 1:]].all()
     possible = route.relu == "bigm" and bounded and not program.ordered_sets
-    near = Neighbourhoods(batches, proof, partial(optimise, batches, inner))
+    near = Neighbourhoods(batches, proof, partial(optimise, batches, inner), choices)
     while not proof.finished:
         now = time.perf_counter()
         turn = min(max(now - started, FIRST_SECONDS), 4.0)

@@ -14,7 +14,7 @@ from emlopt.models.assortment.knapsack import Knapsack, Offer
 from emlopt.models.assortment.learning import Training
 from emlopt.models.assortment.methods import learn
 from emlopt.models.assortment.priced import priced_model
-from emlopt.models.assortment.reading import OWN_COLUMNS, filled, read_features, read_ids, read_satisfaction
+from emlopt.models.assortment.reading import OWN_COLUMNS, read_features, read_satisfaction
 from emlopt.models.assortment.shelf import Shelf, shelf_of
 from emlopt.models.clock import countdown
 from emlopt.models.tables import Dialect, Table, read_table, write_csv
@@ -97,7 +97,7 @@ def plan_assortment(
     if not (isinstance(min_satisfaction, Real) and np.isfinite(min_satisfaction)):
         raise emlopt.InputError(f"The threshold is {min_satisfaction!r}. Give a number, such as 0.9.")
     table = read_table(items, ["item", *(["revenue", "satisfaction"] if history is None else [])], dialect)
-    ids, shelf = read_ids(table), _shelf(table, capacity, category_limit)
+    ids, shelf = table.ids("item"), _shelf(table, capacity, category_limit)
     if history is None:
         if price or features or method != "separate":
             raise emlopt.InputError("Features, a method of learning or a price to decide need a history. Give one.")
@@ -132,7 +132,7 @@ def _shelf(table: Table, capacity: float | None, category_limit: int | Mapping[s
     for row in np.flatnonzero(space < 0).tolist():
         raise table.error(row, "space", "is negative", "Correct it.")
     return shelf_of(
-        len(table), capacity, space, () if category_limit is None else filled(table, "category"), category_limit
+        len(table), capacity, space, () if category_limit is None else table.filled("category"), category_limit
     )
 
 

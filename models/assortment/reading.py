@@ -19,25 +19,6 @@ OWN_COLUMNS = ("item", "revenue", "satisfaction")
 SCALES = (1.0, 10.0, 100.0, np.inf)
 
 
-def filled(table: Table, column: str) -> list[str]:
-    cells = table.text(column)
-    if "" in cells:
-        raise table.error(cells.index(""), column, "is a missing value", "Fill it in, or remove the row.")
-    return cells
-
-
-def read_ids(table: Table) -> list[str]:
-    table.require_no_totals()
-    if not (ids := filled(table, "item")):
-        raise emlopt.InputError(f"{table.name} has no items. Give a row for each.")
-    first: dict[str, int] = {}
-    for row, name in enumerate(ids):
-        if first.setdefault(name, row) != row:
-            cause = f"is a duplicate of the id in row {table.row_numbers[first[name]]}"
-            raise table.error(row, "item", cause, "Give each item one row. Letter case and spaces do not count.")
-    return ids
-
-
 def read_satisfaction(table: Table, min_satisfaction: float) -> Floats:
     """Its scale, up to 1, 10 or 100, must be that of the threshold."""
     values = table.numbers("satisfaction")
@@ -75,7 +56,7 @@ class Described:
 def read_features(items: Table, past: Table, min_satisfaction: float, columns: Sequence[str] | None) -> Described:
     """By default the features are all columns that the two tables share."""
     past.require_no_totals()
-    item = np.unique(filled(past, "item"), return_inverse=True)[1] if past.has("item") else np.arange(len(past))
+    item = np.unique(past.filled("item"), return_inverse=True)[1] if past.has("item") else np.arange(len(past))
     if (count := len(np.unique(item))) < FEWEST_ITEMS:
         raise emlopt.InputError(f"{past.name} has {count} items, too few to learn from. Give at least {FEWEST_ITEMS}.")
     satisfaction = read_satisfaction(past, min_satisfaction)

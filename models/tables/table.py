@@ -109,6 +109,26 @@ class Table:
         }
         return [same[cell] for cell in cells]
 
+    def filled(self, column: str) -> list[str]:
+        cells = self.text(column)
+        if "" in cells:
+            raise self.error(cells.index(""), column, "is a missing value", "Fill it in, or remove the row.")
+        return cells
+
+    def ids(self, column: str) -> list[str]:
+        """A different name for each row, of which there is at least one."""
+        self.require_no_totals()
+        if not (ids := self.filled(column)):
+            raise emlopt.InputError(f"{self.name} has no {column}s. Give a row for each.")
+        first: dict[str, int] = {}
+        for row, name in enumerate(ids):
+            if first.setdefault(name, row) != row:
+                cause = f"is a duplicate of the id in row {self.row_numbers[first[name]]}"
+                raise self.error(
+                    row, column, cause, f"Give each {column} one row. Letter case and spaces do not count."
+                )
+        return ids
+
     def kind(self, column: str) -> Literal["number", "date", "text"]:
         cells = self._own(column)
         sample = [cell for cell in cells[:: len(cells) // 200 + 1] if cell.casefold() not in spelling.MISSING]

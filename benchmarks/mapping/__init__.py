@@ -1,0 +1,1 @@
+"""Run `python -m benchmarks.mapping.NAME` with exact, published or simulated."""

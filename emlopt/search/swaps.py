@@ -1,0 +1,135 @@
+"""Good solutions of an assignment, by annealing on the true models with swaps and single moves."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emlopt.batch import Batch
+from emlopt.boxes.circuit import Circuit
+from emlopt.boxes.units import Wired
+from emlopt.search.anneal import FEASIBLE, SOFT_FLOOR, SOFT_MINIMUM, Flow, Moves, anneal
+from emlopt.search.choices import FEWEST_GROUPS, find_choices
+from emlopt.search.derive import derive
+from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.proof import Proof
+from emlopt.solvers.propagate import propagate
+
+# The walk has this share of the time limit, and at most so many steps for each pair of groups.
+TIME_SHARE, STEPS_PER_PAIR = 0.85, 200
+STAGES, MOST_STAGE_STEPS, SAMPLES = 100, 10_000, 12
+# At the start and at the end. The temperature is a share of a random move's change, and a blur one of a unit's spread.
+TEMPERATURE, MINIMUM_BLUR, FLOOR_BLUR = (0.1, 0.0005), (0.15, 0.005), (1.5, 0.2)
+
+
+def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
+    """If the problem is an assignment, offer `proof` what annealing finds, and return the choices."""
+    stated = proof.repairer.stated
+    if stated.ordered_sets or stated.integer.sum() < 2 * FEWEST_GROUPS or find_choices(stated) is None:
+        return None
+    lower, upper = (side[0] for side in propagate(stated, stated.lower[None], stated.upper[None]))
+    program = replace(
+        stated, lower=np.where(stated.integer, lower, stated.lower), upper=np.where(stated.integer, upper, stated.upper)
+    )
+    choices = find_choices(program)
+    if choices is None or (wired := derive(program, batches, choices[choices >= 0])) is None:
+        return None
+    narrowed = proof.repairer.narrowed
+    lower, upper = (side[0] for side in propagate(narrowed, narrowed.lower[None], narrowed.upper[None]))
+    proof.raise_bound(replace(narrowed, lower=lower, upper=upper).least_on_bounds())
+    with proof.running("annealing"):
+        walks = [
+            _Walk(wired, choices, proof, seed) for seed in range(proof.limits.threads or min(os.cpu_count() or 1, 8))
+        ]
+        flow, deadline = _flow(wired.circuit), time.perf_counter() + TIME_SHARE * proof.limits.seconds_left
+        try:
+            with ThreadPoolExecutor(len(walks)) as threads:
+                running = [threads.submit(walk.run, flow, deadline) for walk in walks]
+                try:
+                    for thread in running:
+                        thread.result()
+                finally:
+                    proof.stopped = True
+        finally:
+            proof.stopped = False
+            for walk in sorted(walks, key=lambda walk: walk.best_cost[0]):
+                if walk.best_cost[0] < proof.objective:
+                    proof.offer(walk.best_values(flow)[wired.units])
+    return choices
+
+
+def _flow(circuit: Circuit) -> Flow:
+    count = len(circuit.kind)
+    source, target, weight = [circuit.source], [np.repeat(np.arange(count), np.diff(circuit.first))], [circuit.weight]
+    for _, _, start, features, output, outputs in circuit.blocks.tolist():
+        source.append(np.repeat(circuit.features[start : start + features], outputs))
+        target.append(np.tile(output + np.arange(outputs), features))
+        weight.append(np.zeros(features * outputs))
+    tails, heads = np.concatenate(source), np.concatenate(target)
+    level = (np.arange(count) >= circuit.decisions).astype(np.int64)
+    while (level[heads] <= level[tails]).any():
+        np.maximum.at(level, heads, level[tails] + 1)
+    order = np.lexsort((heads, tails))
+    first = np.searchsorted(tails[order], np.arange(count + 1))
+    return Flow(first, heads[order], np.concatenate(weight)[order], level, np.cumsum([0, *np.bincount(level)[:-1]]))
+
+
+class _Walk:
+    def __init__(self, wired: Wired, choices: Ints, proof: Proof, seed: int) -> None:
+        circuit, self.proof, self.random = wired.circuit, proof, np.random.default_rng(seed)
+        units, count = np.where(choices >= 0, wired.units[choices], -1), len(circuit.kind)
+        self.edges = csr_array((np.abs(circuit.weight), circuit.source, circuit.first), (count, count), copy=True)
+        # A violation is measured in its row's largest coefficient.
+        largest = self.edges.max(axis=1).toarray()
+        self.circuit = circuit._replace(width=np.where(largest > 0, largest, 1.0))
+        size = np.where(units >= 0, self.edges.sum(axis=0)[units], 0.0).sum(axis=1) / (units >= 0).sum(axis=1)
+        self.moves = Moves(units, np.argsort(size), 0.3)
+        self.places = (self.random.random(units.shape) + (units >= 0)).argmax(axis=1)
+        self.value, self.best, self.best_cost = np.zeros(count), self.places.copy(), np.full(1, np.inf)
+        self.steps = STEPS_PER_PAIR * len(units) * max(units.shape)
+
+    def _walk(self, flow: Flow, steps: int, temperature: float) -> Floats:
+        state, seed = (self.places, self.value, self.best, self.best_cost), int(self.random.integers(2**31))
+        tally = anneal(self.circuit, flow, self.moves, *state, steps, temperature, seed)
+        # Where capacities are full, single moves are a waste.
+        allowed = (tally[[2, 6]] + 0.1) / (tally[[1, 5]] + 1)
+        self.moves = self.moves._replace(
+            single_share=0.4 if tally[0] >= FEASIBLE else float(np.clip(allowed[1] / allowed.sum(), 0.005, 0.45))
+        )
+        return tally
+
+    def _blur(self, spread: Floats, progress: float) -> None:
+        for kind, ends in ((SOFT_MINIMUM, MINIMUM_BLUR), (SOFT_FLOOR, FLOOR_BLUR)):
+            own = self.circuit.kind == kind
+            self.circuit.width[own] = spread[own] * _between(ends, progress)
+
+    def run(self, flow: Flow, deadline: float) -> None:
+        stage, samples, done = min(self.steps // STAGES, MOST_STAGE_STEPS), list[Floats](), 0
+        while len(samples) < SAMPLES:
+            if self._walk(flow, min(stage, 5 * len(self.places)), np.inf)[0] < FEASIBLE:
+                samples.append(self.value.copy())
+            if (done := done + 1) > 20 * STAGES or self.proof.finished or time.perf_counter() > deadline:
+                return
+        spread = np.maximum(self.edges @ np.std(samples, axis=0) / np.maximum(np.diff(self.edges.indptr), 1), 1e-9)
+        self._blur(spread, 0.0)
+        tally, started = self._walk(flow, stage, np.inf), time.perf_counter()
+        change, progress, done = (tally[4] + tally[8]) / max(tally[2] + tally[6], 1), 0.0, 0
+        while progress < 1 and not self.proof.finished and self.best_cost[0] > self.proof.bound:
+            self._blur(spread, progress)
+            self._walk(flow, stage, change * _between(TEMPERATURE, progress))
+            self.proof.report(float(self.best_cost[0]))
+            progress = max(
+                (done := done + stage) / self.steps, (time.perf_counter() - started) / max(deadline - started, 1e-9)
+            )
+
+    def best_values(self, flow: Flow) -> Floats:
+        self.places = self.best.copy()
+        self._walk(flow, 0, 0.0)
+        return self.value
+
+
+def _between(ends: tuple[float, float], progress: float) -> float:
+    return float(ends[0] * (ends[1] / ends[0]) ** progress)
