@@ -14,7 +14,7 @@ def to_onnx(model: object, inputs: int) -> onnx.ModelProto:
     """A network, linear model or scikit-learn tree with so many numeric inputs. A tree's leaves become float32."""
     trained = load_model(model, inputs).refreshed()
     written = deepcopy(trained.export.model)
-    nodes, singles = written.graph.node, set()
+    nodes, singles = written.graph.node, set[str]()
     for node in nodes:
         if node.op_type == "Cast" and node.attribute[0].i == onnx.TensorProto.FLOAT:
             singles.update(node.output)

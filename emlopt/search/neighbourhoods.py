@@ -75,4 +75,6 @@ class Neighbourhoods:
         """The binaries of an assignment, but for those that deal out again the groups at a few places."""
         place = np.where(choices >= 0, best[choices], 0.0).argmax(axis=1)
         opened = self.random.permutation(choices.shape[1])[: max(round(self.sizes[0] / 2), 2)]
-        return np.extract(~np.outer(np.isin(place, opened), np.isin(np.arange(choices.shape[1]), opened)), choices)
+        there = self.random.permutation(np.flatnonzero(np.isin(place, opened)))[: 3 * round(self.sizes[0])]
+        freed = np.isin(np.arange(len(place)), there), np.isin(np.arange(choices.shape[1]), opened)
+        return np.extract(~np.outer(*freed), choices)

@@ -79,7 +79,11 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
     with proof.timing("encoding"):
         start = _search_for(batches, covered, route, proof)
         search = start() if start and warm.is_ready() else None
-    if route.thorough and choices is None and (search is None or search.name == "neuron search"):
+    if (
+        route.thorough
+        and (choices is None or narrowed.size <= MOST_UNITS)
+        and (search is None or search.name == "neuron search")
+    ):
         with proof.timing("first solutions"):
             descend(narrowed, batches, proof)
     patience = DEEP_SECONDS if isinstance(search, BoxSearch) and search.deep else FIRST_SECONDS

@@ -13,16 +13,17 @@ from emlopt.boxes.circuit import Circuit
 from emlopt.boxes.units import Wired
 from emlopt.search.anneal import FEASIBLE, SOFT_FLOOR, SOFT_MINIMUM, Flow, Moves, anneal
 from emlopt.search.choices import FEWEST_GROUPS, find_choices
+from emlopt.search.covering import is_decomposable
 from emlopt.search.derive import derive
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.propagate import propagate
 
 # The walk has this share of the time limit, and at most so many steps for each pair of groups.
-TIME_SHARE, STEPS_PER_PAIR = 0.85, 200
+TIME_SHARE, STEPS_PER_PAIR, MOST_STEPS = 0.85, 200, 20_000_000
 STAGES, MOST_STAGE_STEPS, SAMPLES = 100, 10_000, 12
 # At the start and at the end. The temperature is a share of a random move's change, and a blur one of a unit's spread.
-TEMPERATURE, MINIMUM_BLUR, FLOOR_BLUR = (0.1, 0.0005), (0.15, 0.005), (1.5, 0.2)
+TEMPERATURE, MINIMUM_BLUR, FLOOR_BLUR = (0.2, 0.004), (0.1, 0.003), (1.5, 0.2)
 
 
 def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
@@ -35,7 +36,9 @@ def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
         stated, lower=np.where(stated.integer, lower, stated.lower), upper=np.where(stated.integer, upper, stated.upper)
     )
     choices = find_choices(program)
-    if choices is None or (wired := derive(program, batches, choices[choices >= 0])) is None:
+    if choices is None or _are_categories(choices, batches, proof):
+        return None
+    if (wired := derive(program, batches, choices[choices >= 0])) is None:
         return None
     narrowed = proof.repairer.narrowed
     lower, upper = (side[0] for side in propagate(narrowed, narrowed.lower[None], narrowed.upper[None]))
@@ -44,7 +47,15 @@ def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
         walks = [
             _Walk(wired, choices, proof, seed) for seed in range(proof.limits.threads or min(os.cpu_count() or 1, 8))
         ]
-        flow, deadline = _flow(wired.circuit), time.perf_counter() + TIME_SHARE * proof.limits.seconds_left
+        flow = _flow(wired.circuit)
+        # The walk does not see the rows that were left out, so it is of no use if they forbid what it finds.
+        if (
+            not walks[0].sample(flow)
+            or (first := proof.repairer.repair(walks[0].best_values(flow)[wired.units])) is None
+        ):
+            return None
+        proof.offer(first)
+        deadline = time.perf_counter() + TIME_SHARE * proof.limits.seconds_left
         try:
             with ThreadPoolExecutor(len(walks)) as threads:
                 running = [threads.submit(walk.run, flow, deadline) for walk in walks]
@@ -59,6 +70,14 @@ def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
                 if walk.best_cost[0] < proof.objective:
                     proof.offer(walk.best_values(flow)[wired.units])
     return choices
+
+
+def _are_categories(choices: Ints, batches: list[Batch], proof: Proof) -> bool:
+    """Whether the groups are the labels of many rows, which the decomposition solves exactly."""
+    curved = [batch for batch in batches if batch.nonlinear.any()]
+    return any(np.isin(batch.inputs, choices).any() for batch in curved) and is_decomposable(
+        curved, proof.repairer.narrowed
+    )
 
 
 def _flow(circuit: Circuit) -> Flow:
@@ -89,7 +108,7 @@ class _Walk:
         self.moves = Moves(units, np.argsort(size), 0.3)
         self.places = (self.random.random(units.shape) + (units >= 0)).argmax(axis=1)
         self.value, self.best, self.best_cost = np.zeros(count), self.places.copy(), np.full(1, np.inf)
-        self.steps = STEPS_PER_PAIR * len(units) * max(units.shape)
+        self.steps, self.samples = min(STEPS_PER_PAIR * len(units) * max(units.shape), MOST_STEPS), list[Floats]()
 
     def _walk(self, flow: Flow, steps: int, temperature: float) -> Floats:
         state, seed = (self.places, self.value, self.best, self.best_cost), int(self.random.integers(2**31))
@@ -106,21 +125,31 @@ class _Walk:
             own = self.circuit.kind == kind
             self.circuit.width[own] = spread[own] * _between(ends, progress)
 
+    def sample(self, flow: Flow) -> bool:
+        """Walk at random to some points that keep the constraints, and say whether that worked."""
+        for attempt in range(20 * STAGES):
+            if len(self.samples) == SAMPLES or (attempt > STAGES / 2 and self.proof.finished):
+                break
+            if self._walk(flow, min(5 * len(self.places), MOST_STAGE_STEPS), np.inf)[0] < FEASIBLE:
+                self.samples.append(self.value.copy())
+        return bool(self.samples)
+
     def run(self, flow: Flow, deadline: float) -> None:
-        stage, samples, done = min(self.steps // STAGES, MOST_STAGE_STEPS), list[Floats](), 0
-        while len(samples) < SAMPLES:
-            if self._walk(flow, min(stage, 5 * len(self.places)), np.inf)[0] < FEASIBLE:
-                samples.append(self.value.copy())
-            if (done := done + 1) > 20 * STAGES or self.proof.finished or time.perf_counter() > deadline:
-                return
-        spread = np.maximum(self.edges @ np.std(samples, axis=0) / np.maximum(np.diff(self.edges.indptr), 1), 1e-9)
+        if not self.sample(flow):
+            return
+        stage, proof = min(self.steps // STAGES, MOST_STAGE_STEPS), self.proof
+        spread = np.maximum(self.edges @ np.std(self.samples, axis=0) / np.maximum(np.diff(self.edges.indptr), 1), 1e-9)
+        # With few groups, the barriers are as high as a random move's change.
+        temperature = max(TEMPERATURE[0], 10 / len(self.places)), TEMPERATURE[1]
         self._blur(spread, 0.0)
         tally, started = self._walk(flow, stage, np.inf), time.perf_counter()
         change, progress, done = (tally[4] + tally[8]) / max(tally[2] + tally[6], 1), 0.0, 0
-        while progress < 1 and not self.proof.finished and self.best_cost[0] > self.proof.bound:
+        while progress < 1 and not proof.finished:
             self._blur(spread, progress)
-            self._walk(flow, stage, change * _between(TEMPERATURE, progress))
-            self.proof.report(float(self.best_cost[0]))
+            self._walk(flow, stage, change * _between(temperature, progress))
+            proof.report(best := float(self.best_cost[0]))
+            if best - proof.bound <= proof.allowance(best):
+                proof.stopped = True
             progress = max(
                 (done := done + stage) / self.steps, (time.perf_counter() - started) / max(deadline - started, 1e-9)
             )

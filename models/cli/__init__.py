@@ -9,11 +9,17 @@ from importlib.metadata import version
 from typing import NoReturn
 
 import emlopt
-from emlopt.models.cli import assort, inspect, map_jobs, price
+from emlopt.models.cli import assort, hotel, inspect, map_jobs, price
 from emlopt.models.cli.command import Command, add_common_options
 from emlopt.models.files import require_plot_file, written_whole
 
-COMMANDS: dict[str, Command] = {"price": price, "assort": assort, "map-jobs": map_jobs, "inspect": inspect}
+COMMANDS: dict[str, Command] = {
+    "price": price,
+    "assort": assort,
+    "map-jobs": map_jobs,
+    "hotel": hotel,
+    "inspect": inspect,
+}
 
 # As a shell reports a program that SIGINT or SIGPIPE ended.
 INTERRUPTED, READER_LEFT = 130, 141

@@ -194,7 +194,8 @@ class Table:
         return np.array([stamps[cell] for cell in cells])
 
     def _day_first(self, column: str, distinct: list[str]) -> bool:
-        for cell in distinct:
+        # Another column of dates may settle it.
+        for cell in chain(distinct, *map(dict.fromkeys, self._cells)):
             if len(readings := spelling.day_first_readings(cell)) == 1:
                 return readings.pop()
         for cell in distinct:
