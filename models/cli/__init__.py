@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 import emlopt
-from emlopt.models.cli import assort, hotel, inspect, map_jobs, price
+from emlopt.models.cli import assort, cargo, hotel, inspect, map_jobs, price
 from emlopt.models.cli.command import Command, add_common_options
 from emlopt.models.files import require_plot_file, written_whole
 
@@ -18,6 +18,7 @@ COMMANDS: dict[str, Command] = {
     "assort": assort,
     "map-jobs": map_jobs,
     "hotel": hotel,
+    "cargo": cargo,
     "inspect": inspect,
 }
 
