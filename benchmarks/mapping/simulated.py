@@ -14,11 +14,13 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=100, help="seeds below 100 are for tuning")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--workers", type=int, default=1, help="workloads at a time")
+    parser.add_argument("--objectives", nargs="+", default=["count", "worst"])
     options = parser.parse_args()
     models = scc.train_models(scc.design_runs(scc.Chip(), seed=options.first_seed))
     workloads = [scc.generate_workload(seed=options.first_seed + seed) for seed in range(options.seeds)]
     print(f"Held-out error {models.error:.4f}, naive {models.naive_error:.4f}")
-    for objective, digits in (("count", 1), ("worst", 3)):
+    for objective in options.objectives:
+        digits = 1 if objective == "count" else 3
         studies = Parallel(options.workers)(
             delayed(scc.map_jobs)(own, models, objective, refinements=2) for own in workloads
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyomo.environ as pyo
 
 import emlopt
 from emlopt.models.clock import countdown
@@ -15,6 +16,9 @@ from emlopt.models.scc.nets import CoreModels
 from emlopt.models.scc.thermal import Run, Thermal, simulate
 from emlopt.models.scc.workload import Workload
 from emlopt.solvers.arrays import Floats, Ints
+
+# The share of the counted cores that may fall short in the simulator.
+CAUTION = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +100,7 @@ def map_jobs(
         raise emlopt.SolverError(f"No mapping was found in {seconds:g} s. Give a longer time limit.")
     rounds = [simulated(cores_of(m, len(workload.cpi)), np.array([own.value for own in m.efficiency.values()]), result)]
     if refinements and not result.interrupted:
-        rounds += _refined(m, models, rounds[0], simulated, refinements, solver, seconds)
+        rounds += _refined(m, workload.cpi, models, rounds[0], simulated, refinements, solver, seconds)
     best = max(rounds, key=lambda own: [scores(own.simulated)[name] for name in (objective, "mean")])
     return Study(
         own_chip, best, rounds, {name: simulated(cores) for name, cores in baselines(workload, own_chip, seed).items()}
@@ -105,6 +109,7 @@ def map_jobs(
 
 def _refined(
     m: Any,
+    cpi: Floats,
     models: CoreModels,
     first: Mapping,
     simulated: Callable[..., Mapping],
@@ -115,12 +120,26 @@ def _refined(
     def cores(assign: Floats) -> Ints:
         return np.asarray(assign.reshape(-1, len(m.mean))[: len(first.cores)].argmax(axis=1))
 
+    corrections = [np.zeros(len(first.simulated))]
+    by_core = [np.flatnonzero(first.cores == core) for core in range(len(m.mean))]
+    extremes = [int(jobs[end]) for jobs in by_core if len(jobs) > 3 for end in cpi[jobs].argsort()[[0, -1]]]
+
     def embed(copy: Any, trials: list["emlopt.Trial"]) -> Any:
-        """Each core is corrected by its mean error on the mappings so far, which are like the next one."""
+        """The models are corrected by their errors on the mappings so far, which are like the next one."""
         seen = [(first.simulated, first.predicted), *((trial.outputs, trial.predicted) for trial in trials)]
-        errors = np.subtract(*np.swapaxes(np.array(seen), 0, 1))
-        # A later error is what was left after the correction before it.
-        return learned_block(copy, models, (errors / np.arange(1, len(errors) + 1)[:, None]).sum(axis=0))
+        true, predicted = np.swapaxes(np.array(seen), 0, 1)
+        errors, counted = true - predicted + corrections[: len(true)], predicted >= EFFICIENT - 1e-6
+        # A count puts cores right at the threshold, where a model that is right on average would lose half of them.
+        if m.component("efficient") is not None and counted.any():
+            corrections.append(np.full(true.shape[1], np.quantile(errors[counted], CAUTION)))
+            return learned_block(copy, models, corrections[-1])
+        # A core's error comes mostly from its hottest and its coolest job, so it stays about the same while they do.
+        corrections.append(errors[-1])
+        block = learned_block(copy, models, corrections[-1])
+        block.kept = pyo.Constraint(
+            extremes, rule={job: copy.assign[job, int(first.cores[job])] == 1 for job in extremes}
+        )
+        return block
 
     m.del_component("learned")
     options: dict[str, Any] = {"embed": embed, "solver": solver, "time_limit": seconds}
