@@ -4,6 +4,8 @@ import math
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from types import TracebackType
 
 QUIET_SECONDS = 2.0
@@ -41,6 +43,14 @@ class ProgressLine:
             if self._done.wait(0.25):
                 _draw("")
                 return
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[float, float], None]]:
+    """Gives a function that takes the best value and the bound. It shows them only on a terminal."""
+    line = ProgressLine(1.0)
+    with line if sys.stderr.isatty() else nullcontext():
+        yield line.update
 
 
 def show_count(done: int, total: int) -> None:

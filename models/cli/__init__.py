@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import NoReturn
 
 import emlopt
-from emlopt.models.cli import assort, cargo, hotel, inspect, map_jobs, price
+from emlopt.models.cli import assort, cargo, hotel, inspect, map_jobs, pomdp, price, seasonal
 from emlopt.models.cli.command import Command, add_common_options
 from emlopt.models.files import require_plot_file, written_whole
 
@@ -19,6 +19,8 @@ COMMANDS: dict[str, Command] = {
     "map-jobs": map_jobs,
     "hotel": hotel,
     "cargo": cargo,
+    "seasonal": seasonal,
+    "pomdp": pomdp,
     "inspect": inspect,
 }
 
