@@ -16,8 +16,9 @@ def plot_outcomes(instance: Instance, outcomes: Mapping[str, Outcome]) -> Figure
     figure, (profits, area) = new_figure(2, panel=(5.8, 4.8))
     draw_boxes(profits, {name: own.profits for name, own in outcomes.items()}, "profit of an episode")
     name, tour = next((name, own.tours[0]) for name, own in outcomes.items())
-    area.scatter(*instance.points[1:].T, 25, GREY)
-    area.scatter(*instance.points[0], 70, "black", marker="s", zorder=4, label="depot")
+    x, y = instance.points.T
+    area.scatter(x[1:], y[1:], 25, GREY)
+    area.scatter(x[0], y[0], 70, "black", marker="s", zorder=4, label="depot")
     units = np.zeros(len(instance.points), dtype=int)
     for vehicle, route in enumerate(tour.routes, 1):
         sites, loads = np.transpose(route)

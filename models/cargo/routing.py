@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -63,7 +64,7 @@ def _improved(instance: Instance, stops: Route, visits: list[list[int]], iterati
     from pyvrp.stop import MaxIterations
 
     sites = [0, *(location for location, _ in stops)]
-    lengths = instance.distances[np.ix_(sites, sites)]
+    lengths: Any = instance.distances[np.ix_(sites, sites)]
     lengths = (lengths * RESOLUTION / (lengths.max() or 1.0)).round().astype(np.int64)
     data = pyvrp.ProblemData(
         locations=[pyvrp.Location(*instance.points[site]) for site in sites],

@@ -50,7 +50,7 @@ class Demand:
 
     def appeal(self, prices: Floats) -> Floats:
         """By price and guess: `exp(a + b p)`."""
-        return np.exp((self.a + self.b * prices[:, None]).clip(-30, 30))
+        return np.asarray(np.exp((self.a + self.b * prices[:, None]).clip(-30, 30)))
 
 
 def uniform_demand(grid: tuple[int, int] = GRID) -> Demand:

@@ -139,7 +139,7 @@ class Season:
         every = list(dict.fromkeys(name for part in parts for name in part.names))
         kept = [name for name in every if not name.endswith("'")]
         operands = [item for part in parts for item in (part.values, [every.index(name) for name in part.names])]
-        return Table(kept, np.einsum(*operands, [every.index(name) for name in kept], optimize=True))  # type: ignore[call-overload]
+        return Table(kept, np.einsum(*operands, [every.index(name) for name in kept], optimize=True))
 
 
 def default_grid(competitors: int) -> tuple[int, int]:

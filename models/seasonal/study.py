@@ -55,7 +55,7 @@ class _Baselines:
         self.space, self.demand, self.moves = space, solved.season.demand, list(MOVES)
 
     def _towards(self, target: int, belief: pomdp.Belief) -> str:
-        return self.moves[np.sign(target - self.space.values_in(belief.block, "price")[0])]
+        return self.moves[int(np.sign(target - self.space.values_in(belief.block, "price")[0]))]
 
     def fixed(self) -> Chooser:
         """The price that earns most under the prior."""

@@ -99,16 +99,14 @@ class ArraySpace:
         self.start, self.state_values = Belief(0, flat.start[order][: self.edges[1]]), self._values(self.codes, shape)
         row = number[flat.steps.source] * actions + flat.steps.action
         by_row = np.argsort(row, kind="stable")
+        source, action, observation, target, chance = flat.steps
         self._steps = Steps(
-            *(
-                own[by_row]
-                for own in flat.steps._replace(source=number[flat.steps.source], target=number[flat.steps.target])
-            )
+            number[source[by_row]], action[by_row], observation[by_row], number[target[by_row]], chance[by_row]
         )
         self._first = np.append(0, np.bincount(row, minlength=count * actions).cumsum())
         self._rewards = np.zeros((count, actions))
-        for column, action in zip(self._rewards.T, model.actions.values(), strict=True):
-            for table in action.rewards:
+        for column, own in zip(self._rewards.T, model.actions.values(), strict=True):
+            for table in own.rewards:
                 column += table.values[tuple(self.state_values[name] for name in table.names)]
         self._outgoing, self._sizes = cache(self._steps_from), np.diff(self.edges)
         self._solve_seeing()
@@ -151,7 +149,13 @@ class ArraySpace:
     def _steps_from(self, block: int) -> _Outgoing:
         actions = self._rewards.shape[1]
         first = self._first[self.edges[block] * actions : self.edges[block + 1] * actions + 1 : actions]
-        _, action, observation, target, chance = (own[first[0] : first[-1]] for own in self._steps)
+        steps, own = self._steps, slice(first[0], first[-1])
+        action, observation, target, chance = (
+            steps.action[own],
+            steps.observation[own],
+            steps.target[own],
+            steps.chance[own],
+        )
         into = self._block[target]
         _, one, successor = np.unique(
             (into * actions + action) * 2**31 + observation, return_index=True, return_inverse=True
@@ -170,7 +174,7 @@ class ArraySpace:
     def successors(self, belief: Belief, only: int | None = None) -> Successors:
         own = self._outgoing(belief.block)
         joint = own.transposed @ belief.weights
-        chance = np.bincount(own.successor, joint)
+        chance: Floats = np.asarray(np.bincount(own.successor, joint))
         possible = chance > 0 if only is None else (chance > 0) & (own.action == only)
         ends, (columns,) = (own.widths * possible).cumsum(), possible[own.successor].nonzero()
         lines, weights = own.successor[columns], np.zeros(ends[-1])
@@ -201,4 +205,6 @@ class ArraySpace:
         return self.state_values[variable][self._states(block)]
 
     def marginal(self, belief: Belief, variable: str) -> Floats:
-        return np.bincount(self.values_in(belief.block, variable), belief.weights, self.model.sizes[variable])
+        return np.asarray(
+            np.bincount(self.values_in(belief.block, variable), belief.weights, self.model.sizes[variable]), float
+        )

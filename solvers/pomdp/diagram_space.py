@@ -20,6 +20,8 @@ from emlopt.solvers.pomdp.space import Belief, Successors
 
 MOST_EXACT_STATES, MOST_OBSERVATIONS = 1024, 4096
 SEEING_STEPS, SAMPLED_STATES = 40, 1500
+# NumPy's stubs lack the form that numbers its axes.
+_einsum: Any = np.einsum
 
 
 class _Contraction:
@@ -42,7 +44,7 @@ class _Contraction:
     def __call__(self, parts: Sequence[Floats]) -> Floats:
         arrays = [*self._tables, *(parts[cluster] for cluster in self.clusters)]
         operands: list[Any] = [item for pair in zip(arrays, self._axes, strict=True) for item in pair]
-        return np.asarray(np.einsum(1.0, [], *operands, self._kept[0], optimize=self._optimise))
+        return np.asarray(_einsum(1.0, [], *operands, self._kept[0], optimize=self._optimise))
 
 
 class DiagramSpace:
@@ -161,7 +163,7 @@ class DiagramSpace:
                     if own != cluster
                     for item in (parts[own], scope)
                 ]
-                sums[cluster] += (given := np.einsum(values, list(range(len(names))), *others, kept))
+                sums[cluster] += (given := _einsum(values, list(range(len(names))), *others, kept))
             sums[touched[0]] -= (len(touched) - 1) * (given * parts[touched[-1]]).sum()
         return total
 

@@ -124,7 +124,7 @@ class _Search:
         for block, beliefs in successors.groups:
             own = self.policy.vectors(block).values
             # In a wide block, beliefs are mostly zeros.
-            used = beliefs.any(axis=0).nonzero()[0] if beliefs.shape[1] > WIDE else ()
+            used = np.flatnonzero(beliefs.any(axis=0)) if beliefs.shape[1] > WIDE else ()
             scores = beliefs[:, used] @ own[:, used].T if 0 < 4 * len(used) < beliefs.shape[1] else beliefs @ own.T
             vectors.append(best := own[scores.argmax(axis=1)])
             values.append(np.vecdot(best, beliefs))
@@ -156,7 +156,7 @@ class _Search:
 
     def follow_a_sample(self) -> None:
         """Each episode mixes QMDP and the present policy in a share of its own."""
-        belief, path, random = self.space.start, [], self.random
+        belief, path, random = self.space.start, list[tuple[Belief, Successors]](), self.random
         trust = random.choice([0.0, 0.5, 0.9, 1.0])
         while len(path) < horizon(self.discount, 0.05) and time.perf_counter() < self.deadline:
             if (
@@ -175,7 +175,7 @@ class _Search:
 
     def follow_the_bound(self, allowed: float) -> None:
         """Go where the bounds are furthest apart, under the action that the upper one favours."""
-        belief, path = self.space.start, []
+        belief, path = self.space.start, list[tuple[Belief, Successors]]()
         while len(path) < horizon(self.discount, 1e-4) and time.perf_counter() < self.deadline:
             path.append((belief, successors := self.space.successors(belief)))
             upper, allowed = self._upper_values(successors), allowed / max(self.discount, 1e-9)
