@@ -110,6 +110,15 @@ def test_an_impossible_observation_is_an_error():
             policy.update(sure, "listen", {"observation": "right"})
 
 
+def test_with_no_discount_a_policy_that_never_ends_and_a_huge_penalty_do_no_harm():
+    text = """discount: 1 states: on end actions: work quit idle observations: 1 start: on
+    T: * identity T: work : on 0.9 0.1 T: quit : on 0 1 O: * uniform
+    R: work : on : * : * 1 R: quit : on : * : * -1e9 R: idle : on : * : * -1"""
+    solution = pomdp.solve(pomdp.read_cassandra(text))
+    assert [solution.lower_bound, solution.upper_bound] == pytest.approx([10, 10])
+    assert solution.policy.simulate(2, choose=lambda _: "idle") == pytest.approx([-3000, -3000])
+
+
 def test_every_form_of_cassandras_statements():
     text = """discount: 0.5 values: cost states: 3 actions: go observations: 2 start exclude: 0 2
     T: go : * uniform T: 0 : 1 0.5 0 0.5 O: go : * : 0 1 O: go : 2 0.25 0.75

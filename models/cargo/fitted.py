@@ -11,6 +11,7 @@ from scipy.linalg import solve
 from emlopt.models.cargo.instance import Instance, with_request
 from emlopt.models.cargo.learned_cost import Labels
 from emlopt.models.cargo.process import Policy, play
+from emlopt.progress import show_count
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
 EPISODES, SWEEPS = 3000, 3
@@ -80,6 +81,7 @@ class FittedPolicy(Policy):
         instance, played = self.instance, play(policy, episodes)
         states = played.states
         for period in reversed(range(instance.periods)):
+            show_count(instance.periods - period, instance.periods)
             taken = played.accepted[:, period]
             states[taken, episodes[taken, period]] -= 1
             loads = self._loads(states)

@@ -44,6 +44,10 @@ class Instance:
     def locations(self) -> int:
         return len(self.revenue)
 
+    @property
+    def most_stops(self) -> int:
+        return min(self.locations + self.max_accepted // self.max_pickup, self.max_accepted)
+
     @cached_property
     def distances(self) -> Floats:
         return np.asarray(np.linalg.norm(self.points[:, None] - self.points, axis=2))

@@ -13,7 +13,7 @@ from emlopt.models.cargo.learned_cost import Labels
 from emlopt.models.cargo.process import Policy
 from emlopt.solvers.arrays import Bools, Ints
 
-MOST_ROUTED_LOCATIONS = 15
+MOST_ROUTED_LOCATIONS, MOST_ROUTED_STOPS = 15, 25
 
 
 def _plan_model(instance: Instance, least: Ints, most: Ints) -> pyo.ConcreteModel:
@@ -101,6 +101,7 @@ class BookingLimits(Policy):
         self._known: dict[tuple[int, bytes], Ints] = {}
         # The period last seen, and each episode's limits and extra vehicles.
         self._period, self._limits = instance.periods, np.zeros((0, 0), dtype=np.int64)
+        self._states = self._limits
 
     def plan(self, period: int, state: Ints) -> Ints:
         """The limit of each location, and then the number of extra vehicles."""
@@ -114,9 +115,10 @@ class BookingLimits(Policy):
 
     def wants(self, period: int, states: Ints, requests: Ints) -> Bools:
         stage = period // self._interval
-        if period < self._period or stage != self._period // self._interval or len(states) != len(self._limits):
+        follows = states.shape == self._states.shape and (states >= self._states).all() and period > self._period
+        if not follows or stage != self._period // self._interval:
             self._limits = np.array([self.plan(period if stage else 0, state * (stage > 0)) for state in states])
-        self._period, after = period, with_request(states, requests)
+        self._period, self._states, after = period, states.copy(), with_request(states, requests)
         return np.asarray(
             (after <= self._limits[:, :-1]).all(axis=1) & (self.instance.extra_vehicles(after) <= self._limits[:, -1])
         )

@@ -11,14 +11,20 @@ from emlopt.models.cargo.exact import MOST_ROUTED_STATES, MOST_STATES, ExactPoli
 from emlopt.models.cargo.fitted import FittedPolicy
 from emlopt.models.cargo.instance import Instance
 from emlopt.models.cargo.learned_cost import Labels, LearnedCost, label_states
-from emlopt.models.cargo.limits import MOST_ROUTED_LOCATIONS, BookingLimits, distance_network, learned_model
+from emlopt.models.cargo.limits import (
+    MOST_ROUTED_LOCATIONS,
+    MOST_ROUTED_STOPS,
+    BookingLimits,
+    distance_network,
+    learned_model,
+)
 from emlopt.models.cargo.process import FirstCome, Policy, best_random_policy, play
 from emlopt.models.cargo.routing import Tour, require_pyvrp, route_all, true_costs
 from emlopt.models.cargo.sarsa import Sarsa
 from emlopt.models.cargo.tree_search import TreeSearch
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
-# Up to this many states, routing each is no slower than learning the cost.
+# Up to this many states of 10 pick-ups, routing each is no slower than learning the cost.
 DEFAULT_IS_EXACT = 6000
 
 
@@ -50,9 +56,11 @@ class Trainer:
             raise emlopt.InputError(f"There is no policy {name!r}. Choose among {', '.join(POLICIES)}.")
         if name in ("exact", "exact-learned"):
             require_few_states(self.instance, MOST_ROUTED_STATES if name == "exact" else MOST_STATES)
-        if name in ("limits", "limits-replanned") and self.instance.locations > MOST_ROUTED_LOCATIONS:
+        large = self.instance.locations > MOST_ROUTED_LOCATIONS or self.instance.most_stops > MOST_ROUTED_STOPS
+        if name in ("limits", "limits-replanned") and large:
             raise emlopt.InputError(
-                f"The routing MILP takes at most {MOST_ROUTED_LOCATIONS} locations. Use 'learned-{name}'."
+                f"The routing MILP takes at most {MOST_ROUTED_STOPS} pick-ups on {MOST_ROUTED_LOCATIONS} locations. "
+                f"Use 'learned-{name}'."
             )
 
     def policy(self, name: str = "default") -> Policy:
@@ -63,7 +71,7 @@ class Trainer:
 
 
 def _default(trainer: Trainer) -> Policy:
-    exact = state_count(trainer.instance) <= DEFAULT_IS_EXACT
+    exact = state_count(trainer.instance) * max(trainer.instance.most_stops / 10, 1) ** 2 <= DEFAULT_IS_EXACT
     return trainer.policy("exact") if exact else FittedPolicy(trainer.instance, trainer.labels, trainer.seed)
 
 

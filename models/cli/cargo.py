@@ -39,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--count",
         type=int,
         metavar="N",
-        help=f"so many episodes (default: all of the file, or else {EPISODES} drawn, {EPISODES_TO_COMPARE} to compare)",
+        help=f"so many episodes (default: all of the file, or else {EPISODES} drawn; {EPISODES_TO_COMPARE} to compare)",
     )
     add(
         "--policy",
@@ -66,24 +66,23 @@ def run(arguments: Namespace) -> Report:
     instance = (
         cargo.read_instance(arguments.instance) if arguments.instance else cargo.generate_instance(seed=arguments.seed)
     )
+    count = arguments.count or (EPISODES_TO_COMPARE if arguments.compare else None)
     if arguments.episodes:
-        episodes = cargo.read_episodes(arguments.episodes, instance, dialect_of(arguments))[: arguments.count]
+        episodes = cargo.read_episodes(arguments.episodes, instance, dialect_of(arguments))[:count]
     else:
-        count = arguments.count or (EPISODES_TO_COMPARE if arguments.compare else EPISODES)
-        episodes = instance.draw(count, np.random.default_rng([arguments.seed, 0]))
+        # A stream that neither training nor a policy draws from.
+        episodes = instance.draw(count or EPISODES, np.random.default_rng([arguments.seed, 9]))
     trainer = cargo.Trainer(
         instance, arguments.seed, arguments.solver, 2.0 if arguments.time_limit is None else arguments.time_limit
     )
     policy, skipped = trainer.policy(arguments.policy), {}
     outcomes = {arguments.policy: (first := cargo.evaluate(policy, episodes))}
     for name in (name for name in cargo.POLICIES if arguments.compare and name != arguments.policy):
+        print(f"emlopt: playing {name}", file=sys.stderr)
         try:
-            trainer.require(name)
-        except emlopt.InputError as error:
-            skipped[name] = str(error)
-        else:
-            print(f"emlopt: playing {name}", file=sys.stderr)
             outcomes[name] = cargo.evaluate(trainer.policy(name), episodes)
+        except emlopt.EmloptError as error:
+            skipped[name] = str(error)
 
     policies: dict[str, Any] = {
         name: {

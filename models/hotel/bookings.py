@@ -22,6 +22,7 @@ SPELLINGS = (
     ("cancelled", "canceled"),
 )
 FEWEST_BOOKINGS, MOST_NIGHTS, MOST_DAYS_AHEAD, MOST_YEARS = 30, 120, 1100, 15
+LONGEST_GAP = 200
 YES, NO = {"1", "1.0", "1,0", "yes", "y", "true", "x"}, {"", "0", "0.0", "0,0", "no", "n", "false"}
 EPOCH = date(1970, 1, 1).toordinal()
 
@@ -60,6 +61,7 @@ def read_bookings(source: Any, rooms: int, dialect: Dialect | None = None) -> Bo
             arrival < arrival.max(initial=0) - 365 * MOST_YEARS,
             f"is over {MOST_YEARS} years before the last arrival",
         ),
+        (columns[0], _is_stray(booked), f"is over {LONGEST_GAP} days after nearly all other bookings"),
         ("nights", nights == 0, "is a stay of zero nights"),
         ("nights", ~np.isin(nights, np.arange(1, MOST_NIGHTS + 1)), f"is no whole number from 1 to {MOST_NIGHTS}"),
         ("rooms", wanted > rooms, f"is more rooms than the hotel's {rooms}"),
@@ -79,6 +81,11 @@ def read_bookings(source: Any, rooms: int, dialect: Dialect | None = None) -> Bo
             f"{table.name} has too few bookings that were not cancelled. Give at least {FEWEST_BOOKINGS}."
         )
     return bookings
+
+
+def _is_stray(booked: Ints) -> Bools:
+    """A mistyped year would move the season that is simulated."""
+    return np.asarray(booked > np.quantile(booked, 0.98) + LONGEST_GAP if len(booked) else booked > 0)
 
 
 def _flags(table: Table, column: str) -> Bools:

@@ -15,6 +15,8 @@ from emlopt.solvers.arrays import Floats
 DAYS_A_KNOT, SEASON_DAYS, FITTED_DAYS, FEWEST_DAYS = 21, 364, 3 * 364, 14
 # The response to price counts as learned if the standard errors of log mu and log eta are below these.
 MOST_DOUBT = (0.15, 0.3)
+# Under a response that was not learned, a dear day would otherwise imply a crowd that refused.
+LEAST_ACCEPTANCE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,8 @@ class _Days:
 
     def fit(self, mu: float, eta: float, free: bool) -> tuple[Floats, Floats, Floats]:
         """The requests of each day, mu and eta, and the standard errors of their logarithms."""
-        size, level = self.season.shape[1], np.log(self.count.mean() / expit((mu - self.price) / eta).mean())
+        size, floor = self.season.shape[1], 0.0 if free else LEAST_ACCEPTANCE
+        level = np.log(self.count.mean() / max(expit((mu - self.price) / eta).mean(), LEAST_ACCEPTANCE))
         steady = np.vstack([np.diff(np.eye(size)[:-7], axis=0), np.eye(size)[-7:]])
 
         def parts(x: Floats) -> tuple[Floats, Floats]:
@@ -68,7 +71,7 @@ class _Days:
 
         def residuals(x: Floats) -> Floats:
             requests, (own_mu, own_eta) = parts(x)
-            mean = requests * expit((own_mu - self.price) / own_eta) * self.seen + 1e-9
+            mean = requests * np.maximum(expit((own_mu - self.price) / own_eta), floor) * self.seen + 1e-9
             # The squares of these sum to the Poisson deviance.
             deviance = 2 * (self.count * np.log(np.maximum(self.count, 1e-9) / mean) - self.count + mean)
             return np.concatenate(
@@ -110,6 +113,10 @@ def fit_market(bookings: Bookings, rooms: int, response: tuple[float, float] | N
             )
     if not learned:
         requests = days.fit(mu, eta, False)[0]
+        if dear := int((expit((mu - days.price) / eta) < LEAST_ACCEPTANCE).sum()):
+            caveats.append(
+                f"{dear} days sold at prices that few would pay at this mu, so their revenue is understated."
+            )
     if days.full.any():
         caveats.append(f"{days.full.sum()} of {len(days.full)} nights sold out. Demand around them is likely too low.")
     rows, season = days.rows, requests[-SEASON_DAYS:]

@@ -10,11 +10,11 @@ import emlopt
 from emlopt.models.hotel.policies import Family, Hotel, Policy
 from emlopt.models.hotel.seasons import Seasons, draw_seasons
 from emlopt.models.intervals import interval
-from emlopt.solvers.arrays import Floats
+from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.blackbox import OPTIMISERS, minimise
 
 TUNERS = (*OPTIMISERS, "refine")
-TRAINING_REQUESTS, GRID_PRICES = 200_000, 80
+TRAINING_REQUESTS, REQUESTS_AT_ONCE, GRID_PRICES = 200_000, 600_000, 80
 
 
 def tune(family: Family, seasons: Seasons, optimiser: str = "cma-es", budget: int = 400, seed: int = 0) -> Policy:
@@ -77,10 +77,7 @@ def compare_policies(
             f"There are {seasons} seasons, and the optimiser is {optimiser!r}. Give at least 2, "
             f"and one of {', '.join(TUNERS)}."
         )
-    training, fresh = (
-        training_seasons(hotel, seed),
-        draw_seasons(hotel.market, seasons, np.random.default_rng([seed, 1])),
-    )
+    training, random = training_seasons(hotel, seed), np.random.default_rng([seed, 1])
     policies = {"median": hotel.median(), "equilibrium": hotel.equilibrium(), "dynamic": hotel.dynamic()}
     policies["grid"] = best_constant(hotel, training)
     families = hotel.factored(policies["grid"].parameters["price"]), hotel.learned()
@@ -89,4 +86,8 @@ def compare_policies(
     policies["factored"], policies["learned"] = threads(
         delayed(tune)(own, training, optimiser, budget, seed) for own in families
     )
-    return Comparison(policies, {name: policy.revenue(fresh) for name, policy in policies.items()}, hotel.bound)
+    revenue = []
+    for part in chunks(seasons, int(REQUESTS_AT_ONCE / hotel.market.requests.sum())):
+        fresh = draw_seasons(hotel.market, len(range(seasons)[part]), random)
+        revenue.append([policy.revenue(fresh) for policy in policies.values()])
+    return Comparison(policies, dict(zip(policies, np.hstack(revenue), strict=True)), hotel.bound)

@@ -15,7 +15,7 @@ from emlopt.solvers.pomdp.flatten import MOST_STATES
 MOVES = {"unchanged": 0, "up": 1, "down": -1}
 # A competitor raises its price when its stock per round left is below the first, and cuts it when above the second.
 THRESHOLDS = ((0.3, 0.55), (0.3, 0.8), (0.45, 0.55), (0.45, 0.8))
-RIVAL_PRICES = 3
+RIVAL_PRICES, MOST_ROUNDS = 3, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,10 @@ class Season:
         if not all(isinstance(size, int) for size in sizes) or min(self.stock, self.rounds, self.competitors + 1) < 1:
             raise emlopt.InputError(
                 f"The stock, rounds and competitors are {sizes}. Give whole numbers, the first two from 1."
+            )
+        if self.rounds > MOST_ROUNDS:
+            raise emlopt.InputError(
+                f"The season has {self.rounds} rounds, over the limit of {MOST_ROUNDS:,}. Give fewer."
             )
         rival = (self.stock + 1) * RIVAL_PRICES * len(THRESHOLDS)
         states = (

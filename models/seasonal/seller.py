@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 import emlopt
 from emlopt.models.seasonal.season import MOVES, Season
 from emlopt.solvers import pomdp
@@ -64,7 +66,12 @@ class Seller:
             )
         seen: dict[str, object] = {"time": self.rounds_left - 1, "stock": self.stock - int(sold), "price": price}
         for k, asked in zip(rivals, competitor_prices, strict=True):
-            seen |= {f"stock {k}": self.known(f"stock {k}") - (competitor_sold == k), f"price {k}": asked}
+            known = self.season.rival_prices
+            if not abs((nearest := float(known[np.abs(known - asked).argmin()])) - asked) <= 0.01 * nearest:
+                raise emlopt.InputError(
+                    f"Competitor {k} asks {asked}, which the model lacks. Give one of {known.round(2).tolist()}."
+                )
+            seen |= {f"stock {k}": self.known(f"stock {k}") - (competitor_sold == k), f"price {k}": nearest}
         self.state = self.policy.update(self.state, self.policy.action(self.state), seen)
         self.history.append(Round(price, 0 if sold else competitor_sold, tuple(map(float, competitor_prices))))
         return self.price

@@ -66,9 +66,10 @@ def _sweep(
 
     Returns the last change.
     """
-    actions, tolerance = rewards.shape[1], 1e-8 * np.abs(rewards).max()
+    # With no discount, nothing bounds the error that is left, so there must be none.
+    actions, tolerance = rewards.shape[1], 1e-8 if discount < 1 else 1e-14
     for sweep in range(most):
-        change = 0.0
+        change, largest = 0.0, 0.0
         for state in range(len(value) - 1, -1, -1):
             best = -np.inf
             for action in range(max(policy[state], 0), actions if policy[state] < 0 else policy[state] + 1):
@@ -77,9 +78,15 @@ def _sweep(
                     later += chance[k] * value[target[k]]
                 best = max(best, rewards[state, action] + discount * later)
             change, value[state] = max(change, abs(best - value[state])), best
-        if change <= tolerance:
+            largest = max(largest, abs(best))
+        if change <= tolerance * largest:
             return change, sweep + 1
     return change, most
+
+
+def _require_end(values: Floats) -> None:
+    if np.isnan(values).any():
+        raise InputError("The POMDP has the discount 1, and rewards that do not end. Give a discount below 1.")
 
 
 class ArraySpace:
@@ -115,20 +122,23 @@ class ArraySpace:
         return dict(zip(self.model.variables, np.unravel_index(codes, shape), strict=True))
 
     def value_of(self, policy: Ints, side: float = 0.0) -> tuple[Floats, int]:
-        """Of an action for each state, moved to this side by as much as it may be off; and the sweeps taken."""
+        """Of an action for each state, moved to this side by as much as it may be off, or NaN if it has no end;
+        and the sweeps taken.
+        """
         steps, discount, value = self._steps, self.model.discount, np.zeros(len(policy))
         most = int(np.clip(MOST_WORK / len(steps.target), 50, 100_000))
         change, sweeps = _sweep(
             self._first, steps.target, steps.chance, self._rewards, policy, float(discount), value, most
         )
         if discount == 1 and sweeps == most:
-            raise InputError("The POMDP has the discount 1, and rewards that do not end. Give a discount below 1.")
+            value[:] = np.nan
         return value + (side * change * discount / (1 - discount) if discount < 1 else 0.0), sweeps
 
     def _solve_seeing(self) -> None:
         """The first policies hold one action, or act in each block as if a guess at the hidden part were true."""
         (count, actions), steps, sizes = self._rewards.shape, self._steps, self._sizes
         value, sweeps = self.value_of(np.full(count, -1), 1.0)
+        _require_end(value)
         later = np.add.reduceat(steps.chance * value[steps.target], self._first[:-1]).reshape(count, actions)
         self._seeing = np.column_stack([self._rewards + self.model.discount * later, value])
         best, guesses = (
@@ -141,6 +151,9 @@ class ArraySpace:
         held = [np.full(len(sizes), action) for action in range(actions)]
         self._policies = np.array(list({own.tobytes(): own for own in held + guessed}.values()))
         self._reached = np.array([self.value_of(policy[self._block], -1.0)[0] for policy in self._policies])
+        if (ending := ~np.isnan(self._reached[:, 0])).any() and not ending.all():
+            self._policies, self._reached = self._policies[ending], self._reached[ending]
+        _require_end(self._reached)
         self._steadiest = int(self._reached.sum(axis=1).argmax())
 
     def _states(self, block: int) -> slice:

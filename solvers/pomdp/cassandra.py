@@ -128,6 +128,8 @@ class _Reader:
         lines: tuple[int, ...] = ()
         if shape and letter != "R" and tokens.skip("uniform"):
             values: Floats | float = 1 / shape[-1]
+        elif letter == "T" and len(shape) == 1 and tokens.skip("reset"):
+            values = 1 / shape[0] if self.start is None else self.start / self.start.sum()
         elif len(shape) == 2 and shape[0] == shape[1] and tokens.skip("identity"):
             values = np.eye(shape[0])
         else:

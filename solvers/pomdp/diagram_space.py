@@ -18,7 +18,7 @@ from emlopt.solvers.pomdp.diagrams import MOST_ENTRIES, MOST_WORK, Diagrams
 from emlopt.solvers.pomdp.model import Pomdp, Table
 from emlopt.solvers.pomdp.space import Belief, Successors
 
-MOST_EXACT_STATES, MOST_OBSERVATIONS = 1024, 4096
+MOST_EXACT_STATES, MOST_OBSERVATIONS, LARGEST_TABLE = 1024, 4096, 100_000
 SEEING_STEPS, SAMPLED_STATES = 40, 1500
 # NumPy's stubs lack the form that numbers its axes.
 _einsum: Any = np.einsum
@@ -61,6 +61,14 @@ class DiagramSpace:
                 f"The POMDP has {model.states:,} states. Decision diagrams need a discount below 1, "
                 "no `observed` variables "
                 f"and at most {MOST_OBSERVATIONS} joint observations. Make it small enough for arrays."
+            )
+        if (
+            max(table.values.size for action in model.actions.values() for table in action.tables.values())
+            > LARGEST_TABLE
+        ):
+            raise InputError(
+                f"The POMDP has a table of over {LARGEST_TABLE:,} entries, too many for decision diagrams. "
+                "Factor its states into several variables, or make its steps sparse enough for arrays."
             )
         most = cluster_states or (MOST_EXACT_STATES if model.states <= MOST_EXACT_STATES else 1)
         self.clusters: list[list[str]] = [[]]
@@ -204,7 +212,7 @@ class DiagramSpace:
             states = np.hstack(
                 [1.0 * (noisy[:, own] == noisy[:, own].max(axis=1, keepdims=True)) for own in self._slices]
             )
-        belief, fit = Belief(0, states.mean(axis=0)), np.linalg.pinv(states)
+        belief, fit = Belief(0, states.mean(axis=0)), np.linalg.pinv(states) if beliefs else states
         following = self._constant(max(sum(table.values.max() for table in own.rewards) for own in self._actions))
         for _ in range(SEEING_STEPS):
             value, eliminated = following, cache(self._eliminated)

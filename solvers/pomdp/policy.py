@@ -100,7 +100,7 @@ class Policy:
         }
 
     def simulate(self, episodes: int = 200, seed: int = 0, choose: Callable[[Belief], str] | None = None) -> Floats:
-        """An unbiased estimate of the value from each episode: of this policy, or of `choose`.
+        """An estimate of the value, over at most 3,000 steps, from each episode: of this policy, or of `choose`.
 
         One seed is the same luck.
         """
@@ -133,6 +133,9 @@ class Policy:
             total -= discount**step * (seeing[-1] - seeing[action])
             successors = space.successors(belief, action)
             belief = successors.belief(draw(successors.chance * (successors.action == action), random))
+        else:
+            # An episode that is cut off does not earn what was still to come.
+            total -= discount ** (step + 1) * float(space.seeing_values(belief.block)[-1] @ belief.weights)
         return total
 
 

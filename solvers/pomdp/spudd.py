@@ -128,7 +128,7 @@ class _Reader:
         # Only later can the file say that it is unnormalised.
         self.start_fault = (
             None
-            if abs(total - 1) <= ROUNDING * len(self.variables)
+            if abs(total - 1) <= ROUNDING * min(len(self.variables), 3)
             else self.tokens.error(f"init sums to {total:.6g}, not 1", line=line)
         )
         if np.prod([len(self.values[name]) for name in names], dtype=float) <= LARGEST_JOINT_START:
@@ -161,6 +161,12 @@ class _Reader:
                 root = self._diagram()
                 tables[word] = table = self._table(self._normalised(root, f"{word}'") if self.normalise else root)
                 chances = table.along([*(own for own in table.names if own != f"{word}'"), f"{word}'"])
+                if chances.size // chances.shape[-1] * len(values) > MOST_ENTRIES / 10:
+                    raise tokens.error(
+                        f"the distribution of {word!r} is over the limit of {MOST_ENTRIES // 10:,} entries", line=line
+                    )
+                if word in self.variables and {name[:-1] for name in table.names} & self.observations.keys():
+                    raise tokens.error(f"the state variable {word!r} depends on an observation", line=line)
                 if fault := distribution_fault(chances * np.ones(len(values))):
                     raise tokens.error(f"the distribution of {word!r} in the action {name!r} {fault[1]}", line=line)
         for missing in (own for own in (*self.variables, *self.observations) if own not in tables):
@@ -196,6 +202,8 @@ class _Reader:
                     rewards += self._rewards()
                 case "discount" | "tolerance":
                     numbers[word] = tokens.number()
+                    if not 0 <= numbers.get("discount", 0) <= 1:
+                        raise tokens.error(f"the discount is {numbers[word]}", "Give one from 0 to 1.")
                 case _:
                     raise tokens.error(f"{word[:40]!r} starts no statement that emlopt knows")
         if "discount" not in numbers:
