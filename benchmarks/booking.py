@@ -1,4 +1,4 @@
-"""The default cargo policy on the published episodes, from the folder EMLOPT_DATA.
+"""Cargo policies on the published episodes, from the folder EMLOPT_DATA.
 
 Run with `python -m benchmarks.booking`.
 """
@@ -17,47 +17,56 @@ from emlopt.models.cargo.exact import ExactPolicy
 NAMES = [f"{size}_{load}" for size in (4, 10, 15, 50) for load in "LH"]
 
 
-def line(folder: Path, name: str, search: bool) -> str:
+def published(name: str) -> tuple[cargo.Instance, np.ndarray, np.ndarray]:
+    folder = Path(os.environ["EMLOPT_DATA"], "cargo")
     instance = cargo.read_instance(folder / f"vrp_{name}.json")
     episodes = cargo.read_episodes(folder / f"episodes_{instance.locations}.csv", instance)
-    published = np.genfromtxt(folder / f"published_{name}.csv", delimiter=",", names=True)
-    best = max(published["dqn_linear"], published["dqn_set"], key=np.mean)
-    started, trainer = time.perf_counter(), cargo.Trainer(instance, seed=100)
-    policy, trained = trainer.policy(), time.perf_counter()
+    return instance, episodes, np.genfromtxt(folder / f"published_{name}.csv", delimiter=",", names=True)
+
+
+def default(name: str) -> list[str]:
+    """Default | Best DQN | Paired gain | Exact value, hindsight | Training (s) | Answer (ms)"""
+    instance, episodes, theirs = published(name)
+    best, started = max(theirs["dqn_linear"], theirs["dqn_set"], key=np.mean), time.perf_counter()
+    policy, trained = cargo.Trainer(instance, seed=100).policy(), time.perf_counter()
     for period in range(1000):
         policy.accept(period % instance.periods, np.zeros(instance.locations, dtype=int), 1)
-    times = [f"{trained - started:.0f}", f"{time.perf_counter() - trained:.2f}"]
-    ours, first_come = (cargo.evaluate(own, episodes).profits for own in (policy, trainer.policy("fcfs")))
+    times, ours = (
+        [f"{trained - started:.0f}", f"{time.perf_counter() - trained:.2f}"],
+        cargo.evaluate(policy, episodes).profits,
+    )
     exact = f"{policy.value:.4f}, {policy.hindsight(episodes).mean():.2f}" if isinstance(policy, ExactPolicy) else ""
-    same = (np.abs(first_come - published["fcfs"]) < 0.01).sum()
-    checked = f"{first_come.mean() / published['fcfs'].mean() - 1:+.2%}, {same} equal"
-    cells = [name, f"{ours.mean():.2f}", f"{best.mean():.2f}", mean_and_interval(ours - best), exact, checked, *times]
-    for own in ("mcts-random", "mcts-sarsa") if search and instance.locations == 50 else ():
-        started, searcher, trained = time.perf_counter(), trainer.policy(own), time.perf_counter()
-        cargo.play(searcher, episodes[:2])
-        print(
-            f"{name}, {own}: {trained - started:.0f} s more training, "
-            f"{(time.perf_counter() - trained) / 2:.1f} s an episode"
-        )
-    return f"| {' | '.join(cells)} |"
+    return [f"{ours.mean():.2f}", f"{best.mean():.2f}", mean_and_interval(ours - best), exact, *times]
+
+
+def first_come(name: str) -> list[str]:
+    """Mean against the published | Episodes equal to a cent"""
+    instance, episodes, theirs = published(name)
+    ours = cargo.evaluate(cargo.Trainer(instance).policy("fcfs"), episodes).profits
+    return [f"{ours.mean() / theirs['fcfs'].mean() - 1:+.2%}", str((np.abs(ours - theirs["fcfs"]) < 0.01).sum())]
+
+
+def search(name: str) -> list[str]:
+    """Random base: training (s), episode (s) | SARSA base: the same"""
+    (instance, episodes, _), cells = published(name), []
+    trainer = cargo.Trainer(instance, seed=100)
+    for own in ("mcts-random", "mcts-sarsa"):
+        started, policy, trained = time.perf_counter(), trainer.policy(own), time.perf_counter()
+        cargo.play(policy, episodes[:2])
+        cells.append(f"{trained - started:.0f}, {(time.perf_counter() - trained) / 2:.1f}")
+    return cells
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (default, first_come, search)}
     parser = argparse.ArgumentParser("python -m benchmarks.booking", description=__doc__)
+    parser.add_argument("part", choices=parts)
     parser.add_argument("names", nargs="*", default=NAMES)
-    columns = [
-        "Instance",
-        "Default",
-        "Best DQN",
-        "Paired gain",
-        "Exact value, hindsight",
-        "First come, against theirs",
-        "Training (s)",
-        "Answer (ms)",
-    ]
-    print(f"| {' | '.join(columns)} |\n" + "| --- " * len(columns) + "|")
-    for name in parser.parse_args().names:
-        print(line(Path(os.environ["EMLOPT_DATA"], "cargo"), name, name.endswith("L")), flush=True)
+    options = parser.parse_args()
+    part = parts[options.part]
+    print(f"| Instance | {part.__doc__} |\n" + "| --- " * (2 + part.__doc__.count("|")) + "|")
+    for name in options.names:
+        print(f"| {' | '.join([name, *part(name)])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from emlopt.models.cargo.process import Policy, play
 from emlopt.progress import show_count
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
-EPISODES, SWEEPS = 3000, 3
+EPISODES, SWEEPS = 3000, 2
 NEIGHBOURHOODS, MOST_STEPS_ALONE = (2, 4, 8), 8
 # How strongly the weights are drawn towards zero for the distance, and towards the next period's for a value.
 DISTANCE_RIDGE, VALUE_RIDGE = 1.0, 0.1
@@ -49,8 +49,17 @@ class FittedPolicy(Policy):
         random, steps = np.random.default_rng([seed, 3]), self._loads(labels.states) >= self._load
         last = _ridge(steps, labels.distances.mean() - labels.distances, DISTANCE_RIDGE)
         self._weights = np.tile(last, (instance.periods + 1, 1))
+        trial, found = instance.draw(EPISODES // 3, random), []
         for sweep in range(SWEEPS):
-            self._sweep(instance.draw(EPISODES, random), _Exploring(self, random, 1.0 if not sweep else 0.4))
+            # At first it accepts whatever pays for its own route, which is too much.
+            self._sweep(instance.draw(EPISODES, random), _Exploring(self, random, 0.0 if sweep else -0.5))
+            states = play(self, trial).states
+            profits = states @ instance.revenue + (self._loads(states) >= self._load) @ last
+            found.append(
+                ((profits - instance.outsourcing_cost * instance.extra_vehicles(states)).mean(), self._weights.copy())
+            )
+        # A sweep can do worse than the one before, since each fits only the states that it meets.
+        self._weights = max(found, key=lambda own: own[0])[1]
 
     def _loads(self, states: Ints) -> Floats:
         return np.asarray((states @ self._regions.T)[:, self._region])
@@ -97,10 +106,10 @@ class FittedPolicy(Policy):
 class _Exploring(Policy):
     """Each episode is more or less eager than the policy, so that the values are fitted to both sides of its path."""
 
-    def __init__(self, policy: FittedPolicy, random: np.random.Generator, spread: float) -> None:
+    def __init__(self, policy: FittedPolicy, random: np.random.Generator, eagerness: float) -> None:
         super().__init__(policy.instance)
-        self._policy, self._random, self._unit = policy, random, spread * float(np.abs(policy.instance.revenue).mean())
-        self._eagerness = random.normal(-0.5 * (spread == 1), 0.7, EPISODES)
+        self._policy, self._random, self._unit = policy, random, float(np.abs(policy.instance.revenue).mean())
+        self._eagerness = random.normal(eagerness, 0.7, EPISODES)
 
     def wants(self, period: int, states: Ints, requests: Ints) -> Bools:
         luck = self._unit * (self._eagerness + self._random.logistic(0, 0.3, len(states)))
