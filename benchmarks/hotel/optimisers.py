@@ -10,7 +10,7 @@ from emlopt.models.hotel import Hotel, best_constant, draw_seasons, training_sea
 from emlopt.models.hotel.study import TUNERS
 from emlopt.solvers.blackbox import OPTIMISERS, minimise
 
-SEEDS, CALLS_A_DIMENSION, HOTEL_SEEDS, HOTEL_BUDGET = range(100, 111), 250, range(100, 105), 150
+SEEDS, CALLS_A_DIMENSION, HOTEL_SEEDS, HOTEL_BUDGET = range(100, 107), 250, range(100, 104), 100
 
 
 def sphere(x: Floats) -> float:
@@ -52,7 +52,7 @@ def main() -> None:
     for (function, size), line in zip(cases, Parallel(-1)(delayed(medians)(*case) for case in cases), strict=True):
         print(f"| {function.__name__}, {size} | " + " | ".join(f"{value:.2g}" for value in line) + " |", flush=True)
     print("\n| Rooms | " + " | ".join(TUNERS) + " |\n" + "| --- " * (1 + len(TUNERS)) + "|")
-    for rooms in (10, 50):
+    for rooms in (30,):
         gains = np.transpose(Parallel(-1)(delayed(hotel_gains)(rooms, seed) for seed in HOTEL_SEEDS))
         print(f"| {rooms} | " + " | ".join(map(mean_and_interval, gains)) + " |", flush=True)
 

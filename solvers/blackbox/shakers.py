@@ -11,7 +11,7 @@ from emlopt.solvers.arrays import Floats
 Cost: TypeAlias = Callable[[Floats], float]
 
 FIRST_REACH, LEAST_REACH = 0.25, 1e-6
-STRETCH, SHRINK = 1.6, 0.55
+STRETCH, SHRINK, SHAPE_SHARE = 1.6, 0.55, 0.3
 REMEMBERED_MOVES = 4
 
 
@@ -31,7 +31,10 @@ def affine_shaker(
     while np.abs(region).max() > least:
         mix = random.uniform(-1, 1, len(x))
         before, (x, value) = value, _double_shot(cost, x, value, step := region @ mix)
-        region += ((STRETCH if value < before else SHRINK) - 1) * np.outer(step, mix) / (mix @ mix)
+        # Most of the change goes to the region's size. If all went to its shape, chance alone would flatten it.
+        factor = STRETCH if value < before else SHRINK
+        region += (factor**SHAPE_SHARE - 1) * np.outer(step, mix) / (mix @ mix)
+        region *= factor ** (1 / (1 + len(x) / 2))
         region /= max(np.abs(region).max(), 1.0)
     return x, value
 
