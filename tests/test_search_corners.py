@@ -2,7 +2,9 @@
 
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -127,8 +129,6 @@ def test_rows_that_must_each_hit_a_smooth_target():
 
 
 def test_another_thread_may_compile_while_readiness_is_checked():
-    import numba
-
     inside, leave = threading.Event(), threading.Event()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(warm, "compile_now", lambda: (inside.set(), leave.wait(20)))
@@ -140,3 +140,10 @@ def test_another_thread_may_compile_while_readiness_is_checked():
         finally:
             leave.set()
             asking.join()
+
+
+def test_asking_whether_the_search_is_ready_compiles_nothing_on_its_worker_threads(monkeypatch):
+    started, fresh = [], numba.njit(lambda: 1)
+    monkeypatch.setattr(warm, "compile_now", lambda: ThreadPoolExecutor(1).submit(fresh).result())
+    monkeypatch.setattr(warm, "compiler", lambda: started.append(True))
+    assert not warm.is_ready() and started and not fresh.signatures

@@ -29,13 +29,16 @@ class _NotCompiledError(Exception):
 
 
 class _Refuser(event.Listener):
-    """Numba tells it of every thread's compilations, but only its own thread's are its business."""
+    """Numba tells it of every thread's compilations.
+
+    Its business is its own thread, and those that it goes on to start.
+    """
 
     def __init__(self) -> None:
-        self._thread = threading.get_ident()
+        self._others = set(threading.enumerate()) - {threading.current_thread()}
 
     def on_start(self, _: Any) -> None:
-        if threading.get_ident() == self._thread:
+        if threading.current_thread() not in self._others:
             raise _NotCompiledError
 
     def on_end(self, _: Any) -> None:
