@@ -116,7 +116,7 @@ def test_the_published_nets_give_what_is_reported_and_beat_the_papers_mapping(da
     models = scc.load_models(data_dir / "scc/nets", chip)
     best = scc.map_jobs(workload, models, "worst", time_limit=12).best
     sessions = [onnxruntime.InferenceSession(path) for path in models.models]
-    features = chip.features(chip.loads(workload.cpi, best.cores)).astype(np.float32)
+    features = chip.features(chip.loads(workload.cpi, best.cores))
     true = [
         own.run(None, {own.get_inputs()[0].name: line[None]})[0].item()
         for own, line in zip(sessions, features, strict=True)
