@@ -20,10 +20,12 @@ from emlopt.solvers.proof import Proof
 from emlopt.solvers.propagate import propagate
 
 # The walk has this share of the time limit, and at most so many steps for each pair of groups.
-TIME_SHARE, STEPS_PER_PAIR, MOST_STEPS = 0.85, 200, 20_000_000
+TIME_SHARE, STEPS_PER_PAIR, MOST_STEPS = 0.9, 200, 20_000_000
 STAGES, MOST_STAGE_STEPS, SAMPLES = 100, 10_000, 12
 # At the start and at the end. The temperature is a share of a random move's change, and a blur one of a unit's spread.
-TEMPERATURE, MINIMUM_BLUR, FLOOR_BLUR = (0.2, 0.004), (0.1, 0.003), (1.5, 0.2)
+TEMPERATURE, MINIMUM_BLUR, FLOOR_BLUR = (0.2, 0.007), (0.1, 0.003), (1.5, 0.2)
+# Most is decided while it is warm. So only in this last share of the walk does it cool by this further factor.
+QUENCH_SHARE, QUENCH = 0.15, 0.05
 
 
 def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
@@ -146,7 +148,8 @@ class _Walk:
         change, progress, done = (tally[4] + tally[8]) / max(tally[2] + tally[6], 1), 0.0, 0
         while progress < 1 and not proof.finished:
             self._blur(spread, progress)
-            self._walk(flow, stage, change * _between(temperature, progress))
+            last = max(1 - (1 - progress) / QUENCH_SHARE, 0.0)
+            self._walk(flow, stage, change * _between(temperature, progress) * _between((1.0, QUENCH), last))
             proof.report(best := float(self.best_cost[0]))
             if best - proof.bound <= proof.allowance(best):
                 proof.stopped = True
