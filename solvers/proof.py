@@ -1,6 +1,7 @@
 """The state of one solve: the best true solution, the best valid bound, and the time left."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -22,6 +23,10 @@ class Limits:
     threads: int | None = None
     log: bool = False
     on_progress: Callable[[float, float], None] | None = None
+
+    @property
+    def workers(self) -> int:
+        return self.threads or min(os.cpu_count() or 1, 8)
 
     @property
     def seconds_left(self) -> float:

@@ -1,6 +1,5 @@
 """What one thread needs to expand regions, and sharing a round of them among threads."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
@@ -29,7 +28,7 @@ def plan_for(circuit: Circuit, sides: int) -> Plan:
     # Only an LP tells the other binaries of a category, or the inputs of a feature, what a split implies for them.
     indirect = bool(len(circuit.blocks) or (circuit.integer & circuit.curved).any())
     # In a long chain, an early decision sways so many neurons that splitting it beats splitting any of them.
-    by_box = sides <= MOST_BOX_SIDES or sides <= min(MOST_SIDES_IF_DEEP, _depth(circuit))
+    by_box = sides <= MOST_BOX_SIDES or (sides <= MOST_SIDES_IF_DEEP and sides <= _depth(circuit))
     plan = BY_BOX if by_box else BY_NEURON
     return plan._replace(tighten_decisions=indirect and circuit.decisions <= 40)
 
@@ -67,7 +66,7 @@ class Crew:
     def __init__(self, circuit: Circuit, proof: Proof) -> None:
         self.proof, self.workers = (
             proof,
-            [Worker(circuit) for _ in range(proof.limits.threads or min(os.cpu_count() or 1, 8))],
+            [Worker(circuit) for _ in range(proof.limits.workers)],
         )
         self._threads = ThreadPoolExecutor(len(self.workers))
 

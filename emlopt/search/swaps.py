@@ -1,6 +1,5 @@
 """Good solutions of an assignment, by annealing on the true models with swaps and single moves."""
 
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -46,9 +45,7 @@ def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
     lower, upper = (side[0] for side in propagate(narrowed, narrowed.lower[None], narrowed.upper[None]))
     proof.raise_bound(replace(narrowed, lower=lower, upper=upper).least_on_bounds())
     with proof.running("annealing"):
-        walks = [
-            _Walk(wired, choices, proof, seed) for seed in range(proof.limits.threads or min(os.cpu_count() or 1, 8))
-        ]
+        walks = [_Walk(wired, choices, proof, seed) for seed in range(proof.limits.workers)]
         flow = _flow(wired.circuit)
         # The walk does not see the rows that were left out, so it is of no use if they forbid what it finds.
         if (

@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 import emlopt
 from emlopt.models.tables import Dialect, Table, read_table
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from emlopt.solvers.arrays import Floats, Ints
 
 MOST_LABELS = 40
 DAYS_A_YEAR = 365.2425

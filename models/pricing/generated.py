@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from emlopt.models.pricing.response import Floats
+from emlopt.solvers.arrays import Floats
 
 SHAPES = ("straight", "exponential", "logistic", "power")
 

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import emlopt
 from emlopt.models.pricing.context import Context, read_context
 from emlopt.models.tables import Table
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from emlopt.solvers.arrays import Floats, Ints
 
 FEWEST_ROWS = 8
 SOLE_PRODUCT = "all"

@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 import emlopt
-from emlopt.models.pricing.response import Floats, Observations, Response, fit_response
+from emlopt.models.pricing.response import Observations, Response, fit_response
+from emlopt.solvers.arrays import Floats
 
 # Up to this many rows, every row is held out in turn. Past it, one fifth is enough.
 MOST_ROWS_TO_ROTATE, FOLDS = 4000, 5

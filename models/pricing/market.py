@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 import emlopt
 from emlopt.models.pricing.history import History
 from emlopt.models.pricing.learners import choose_and_fit
-from emlopt.models.pricing.response import Floats, Ints, Observations
+from emlopt.models.pricing.response import Observations
+from emlopt.solvers.arrays import Floats, Ints
 
 
 class Market:

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, hstack
 from scipy.sparse.linalg import splu
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
+from emlopt.solvers.arrays import Floats, Ints
 
 ROUNDS = 8
 # Prior variances, in the units of `Observations`.

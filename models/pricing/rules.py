@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import emlopt
-from emlopt.models.pricing.history import Floats, History
+from emlopt.models.pricing.history import History
 from emlopt.models.tables import Dialect, read_table
+from emlopt.solvers.arrays import Floats
 
 # One number for all products, or a number for some by name.
 PerProduct: TypeAlias = float | Mapping[str, float] | None
