@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from pyomo.core import Block, Constraint, Objective, SOSConstraint
+from pyomo.common.errors import InvalidConstraintError
+from pyomo.core import Block, Constraint, Objective, SOSConstraint, Suffix
 from pyomo.core.base.block import BlockData, ScalarBlock
 from pyomo.core.base.var import VarData
 from pyomo.repn import generate_standard_repn
@@ -22,6 +23,13 @@ READ = {"Block", "Constraint", "Objective", "SOSConstraint"}
 PASSIVE = {
     *("Var", "Param", "Set", "RangeSet", "SetOf", "Expression", "Suffix", "BuildAction", "BuildCheck"),
     *("ExternalFunction", "BooleanVar", "Port", "ContinuousSet"),
+}
+_TRANSFORMATIONS = {
+    "LogicalConstraint": "core.logical_to_linear",
+    "Complementarity": "mpec.simple_disjunction and then gdp.bigm",
+    "Arc": "network.expand_arcs",
+    "DerivativeVar": "dae.finite_difference",
+    "Integral": "dae.finite_difference",
 }
 _MOST_LEVELS = 1024
 DISJUNCT_REMEDY = "Declare the Predictor outside the disjunct, and put the constraints on its outputs inside."
@@ -61,8 +69,17 @@ def _evaluating(what: Any) -> Iterator[None]:
     """Turn Pyomo's complaints about a missing or unusable value into one error about `what`."""
     try:
         yield
+    except InvalidConstraintError:
+        raise UnsupportedError(
+            f"{what} is a ranged constraint with a variable on an outer side. Write it as two constraints."
+        ) from None
+    except AttributeError as error:
+        raise InputError(f"{what} cannot be evaluated: {error}. Give each Expression in it a value.") from None
     except (ValueError, TypeError, ArithmeticError) as error:
         cause = " ".join(str(error).split())
+        # This is how Pyomo reports a nonlinear function that it cannot sort into terms, such as a maximum.
+        if cause.startswith("Unexpected expression"):
+            raise UnsupportedError(f"{what} cannot be read: {cause}. Keep to linear and quadratic terms.") from None
         raise InputError(f"{what} cannot be evaluated: {cause} Give each Param and fixed Var a number.") from None
 
 
@@ -86,13 +103,7 @@ class Host:
 
     def read(self, model: BlockData) -> None:
         """Take in the whole model, and refuse what cannot be."""
-        for kind in model.collect_ctypes(active=True):
-            if kind.__name__ not in READ | PASSIVE:
-                for component in model.component_data_objects(kind, active=True):
-                    raise UnsupportedError(
-                        f"{component.name} is a {kind.__name__}, which emlopt does not solve. First apply the Pyomo "
-                        "transformation that turns it into constraints, such as gdp.bigm, or deactivate it."
-                    )
+        _require_readable(model)
         for constraint in _users(model, Constraint):
             self._read_constraint(constraint)
         for ordered in _users(model, SOSConstraint):
@@ -123,7 +134,8 @@ class Host:
         with _evaluating(constraint):
             low, body, high = constraint.to_bounded_expression(evaluate_bounds=True)
         constant, linear, form = self._terms(body, constraint)
-        low, high = -math.inf if low is None else low, math.inf if high is None else high
+        # Pyomo hands back a float32 as it is, and NumPy would round the difference from the constant to that.
+        low, high = -math.inf if low is None else float(low), math.inf if high is None else float(high)
         if math.isnan(low) or math.isnan(high):
             raise InputError(f"A side of the constraint {constraint.name} is NaN. Give it a number.")
         if form:
@@ -134,6 +146,12 @@ class Host:
         if ordered.level > 2:
             raise UnsupportedError(f"{ordered.name} is an SOS of level {ordered.level}. Use level 1 or 2.")
         members = sorted(ordered.get_items(), key=lambda member: member[1])
+        seen: set[int] = set()
+        for variable, _ in members:
+            if not isinstance(variable, VarData) or id(variable) in seen:
+                cause = " twice" if id(variable) in seen else ", which is not a Var"
+                raise InputError(f"The SOS {ordered.name} lists {variable}{cause}. List only Vars, each once.")
+            seen.add(id(variable))
         columns = [self.constant_column(v) if v.fixed else self.column(v) for v, _ in members]
         if len(columns) > ordered.level:
             self._ordered_sets.append(OrderedSet(ordered.level, np.array(columns)))
@@ -174,6 +192,8 @@ class Host:
 
     def column(self, variable: VarData) -> int:
         if id(variable) not in self._column_of:
+            if not isinstance(variable, VarData):
+                raise UnsupportedError(f"{variable} is a variable of pyomo.kernel. Use a Var of pyomo.environ.")
             if isinstance(variable.parent_block(), Encoding):
                 raise UnsupportedError(
                     f"{variable.name} belongs to what formulate wrote, and solve starts from the declaration. "
@@ -261,6 +281,26 @@ class _InputOf:
 
     def __str__(self) -> str:
         return f"The input {self.entry} of {self.owner.name}"
+
+
+def _require_readable(model: BlockData) -> None:
+    # Pyomo lists nothing in a deactivated block, which would pass for a model with no constraints.
+    if not model.active:
+        raise InputError(f"The model {model.name} is deactivated. Call its activate() first.")
+    for kind in model.collect_ctypes(active=True):
+        if kind.__name__ not in READ | PASSIVE:
+            for component in model.component_data_objects(kind, active=True):
+                raise UnsupportedError(
+                    f"{component.name} is a {kind.__name__}, which emlopt does not solve. First apply the Pyomo "
+                    "transformation that turns it into constraints, such as "
+                    f"{_TRANSFORMATIONS.get(kind.__name__, 'gdp.bigm')}, or remove it."
+                )
+    # The one Suffix that constrains: Pyomo's NL writer passes it on as ordered sets.
+    for suffix in model.component_objects(Suffix, active=True):
+        if suffix.local_name == "sosno" and suffix.export_enabled() and any(suffix.values()):
+            raise UnsupportedError(
+                f"The Suffix {suffix.name} declares ordered sets, which emlopt does not read. Use an SOSConstraint."
+            )
 
 
 def _users(model: BlockData, kind: type) -> Iterator[Any]:

@@ -10,7 +10,8 @@ import numpy as np
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Outcome, Settings, Status
 from emlopt.solvers.errors import UnsupportedError
-from emlopt.solvers.magnitudes import check_program
+from emlopt.solvers.lp import WarmLp
+from emlopt.solvers.magnitudes import FAR_BOUND, check_program
 from emlopt.solvers.program import Program
 from emlopt.solvers.rays import directions, has_ray, is_ray, point_and_step
 from emlopt.solvers.starts import tidy_start
@@ -51,7 +52,7 @@ class BaseBackend(ABC):
             return Outcome(Status.optimal, np.empty(0), tidy.offset)
         settings = replace(settings, start=tidy_start(tidy, settings.start))
         with watching(settings) as watch:
-            outcome = self._run(tidy, settings, watch)
+            outcome = self._run_around_far_bounds(tidy, settings, watch)
             if outcome.status is Status.unbounded:
                 outcome = self._unbounded_if_feasible(tidy, settings, watch)
             elif outcome.x is not None and self._may_miss_rays(tidy):
@@ -71,11 +72,42 @@ class BaseBackend(ABC):
                     f'Solver "{self.name}" does not take {what}. Use solver="gurobi" or solver="scip".'
                 )
 
+    def _run_around_far_bounds(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
+        """Far bounds mostly stand for none, so they are left out unless the solution needs them."""
+        opened = _without_far_bounds(program)
+        if opened is program:
+            return self._run(program, settings, watch)
+        far = (opened.lower < program.lower) | (opened.upper > program.upper)
+        if not has_ray(directions(opened)):
+            outcome = self._run(opened, settings, watch)
+            if outcome.x is None or ((outcome.x >= program.lower) & (outcome.x <= program.upper))[far].all():
+                return outcome
+        if not (far & program.integer).any():
+            return self._run(program, settings, watch)
+        return self._run_on_far_integers(program, opened, settings, watch)
+
+    def _run_on_far_integers(self, program: Program, opened: Program, settings: Settings, watch: Watch) -> Outcome:
+        """Such a search is trusted for its solution only. The bound is that of the LP relaxation."""
+        relaxed = WarmLp(program).solve(watch.seconds_left)
+        with watch.without_reports():
+            outcome = self._run(program, settings, watch)
+            if outcome.status is Status.unbounded and relaxed.status is Status.unbounded:
+                return outcome
+            if outcome.status is Status.infeasible and (
+                relaxed.status is Status.infeasible
+                or self._run(replace(opened, cost=np.zeros(opened.size)), settings, watch).status is Status.infeasible
+            ):
+                return outcome
+        bound = relaxed.objective if relaxed.status is Status.optimal else -math.inf
+        objective = math.inf if outcome.x is None else program.objective(outcome.x)
+        proven = objective - bound <= max(settings.gap * abs(objective), settings.absolute_gap)
+        return search_outcome(outcome.x, bound, proven=proven)
+
     def _unbounded_if_feasible(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
         # Even a plain "unbounded" may only mean that the relaxation has a ray.
         costless = replace(program, cost=np.zeros(program.size))
         with watch.without_reports():
-            outcome = self._run(costless, settings, watch)
+            outcome = self._run_around_far_bounds(costless, settings, watch)
         if outcome.x is not None:
             return UNBOUNDED
         return NO_SOLUTION if outcome.status is Status.no_solution else INFEASIBLE
@@ -126,6 +158,17 @@ def _with_tidy_bounds(program: Program, slack: float) -> Program | None:
         return None
     row_lower = np.minimum(program.row_lower, program.row_upper)
     return replace(program, lower=np.minimum(lower, upper), upper=upper, row_lower=row_lower)
+
+
+def _without_far_bounds(program: Program) -> Program:
+    """The program itself if it has none, or no integers. Products and ordered sets keep the bounds that they need."""
+    loose = np.full(program.size, program.integer.any())
+    for columns in (program.products, *(ordered.columns for ordered in program.ordered_sets)):
+        loose[columns] = False
+    lower = np.where(loose & (program.lower <= -FAR_BOUND) & (program.upper > -FAR_BOUND), -math.inf, program.lower)
+    upper = np.where(loose & (program.upper >= FAR_BOUND) & (program.lower < FAR_BOUND), math.inf, program.upper)
+    unchanged = np.array_equal(lower, program.lower) and np.array_equal(upper, program.upper)
+    return program if unchanged else replace(program, lower=lower, upper=upper)
 
 
 def _crossed(lower: Floats, upper: Floats, slack: float) -> bool:

@@ -12,11 +12,16 @@ from emlopt.solvers.backend import Outcome, Settings
 from emlopt.solvers.base import INFEASIBLE, UNBOUNDED, BaseBackend, product_sides, search_outcome, tolerance
 from emlopt.solvers.errors import SolverError, UnsupportedError
 from emlopt.solvers.program import Program
+from emlopt.solvers.propagate import propagate
 from emlopt.solvers.sparse import canonical
 from emlopt.solvers.starts import start_attempts
 from emlopt.solvers.watch import Watch, reclaim_interrupts
 
-_STOPPED = (GRB.TIME_LIMIT, GRB.INTERRUPTED, GRB.SUBOPTIMAL)
+_STOPPED = (
+    *(GRB.TIME_LIMIT, GRB.INTERRUPTED, GRB.SUBOPTIMAL),
+    # A `gurobi.env` file in the working folder can set these limits.
+    *(GRB.ITERATION_LIMIT, GRB.NODE_LIMIT, GRB.SOLUTION_LIMIT, GRB.USER_OBJ_LIMIT, GRB.WORK_LIMIT, GRB.MEM_LIMIT),
+)
 _SENSES = {(True, True): GRB.EQUAL, (True, False): GRB.GREATER_EQUAL, (False, True): GRB.LESS_EQUAL}
 
 
@@ -39,7 +44,7 @@ class GurobiBackend(BaseBackend):
             with _linear_model(program) as model:
                 _add_nonlinear_parts(model, program)
                 _add_starts(model, program, settings)
-                _configure(model, settings)
+                _configure(model, program, settings)
                 _optimise(model, watch, log=settings.log)
                 return _outcome(model)
         except gp.GurobiError as error:
@@ -104,7 +109,7 @@ def _add_starts(model: gp.Model, program: Program, settings: Settings) -> None:
         model.setAttr("Start", model.getVars(), np.nan_to_num(start, nan=GRB.UNDEFINED).tolist())
 
 
-def _configure(model: gp.Model, settings: Settings) -> None:
+def _configure(model: gp.Model, program: Program, settings: Settings) -> None:
     parameters = {
         "MIPGap": settings.gap,
         "MIPGapAbs": settings.absolute_gap,
@@ -112,7 +117,8 @@ def _configure(model: gp.Model, settings: Settings) -> None:
         "IntFeasTol": tolerance(settings),
         "Threads": settings.threads or 0,
     }
-    if settings.trust_start:
+    # Given an unbounded integer, the heuristics can end the search at a worse solution, and call it optimal.
+    if settings.trust_start or _has_unbounded_integer(program):
         parameters |= {"Heuristics": 0.0}
     if settings.log:
         # The console is stdout, so the callback carries the log instead.
@@ -121,11 +127,18 @@ def _configure(model: gp.Model, settings: Settings) -> None:
         model.setParam(name, value)
 
 
+def _has_unbounded_integer(program: Program) -> bool:
+    if np.isfinite(program.upper - program.lower)[program.integer].all():
+        return False
+    lower, upper = propagate(program, program.lower[None], program.upper[None])
+    return bool(np.isinf(upper - lower)[0, program.integer].any())
+
+
 def _optimise(model: gp.Model, watch: Watch, *, log: bool) -> None:
-    reclaimed = False
+    reclaimed = terminated = False
 
     def callback(model: gp.Model, where: int) -> None:
-        nonlocal reclaimed
+        nonlocal reclaimed, terminated
         if not reclaimed:
             # `optimize` installs a handler of its own, which prints to stdout.
             reclaim_interrupts()
@@ -135,12 +148,14 @@ def _optimise(model: gp.Model, watch: Watch, *, log: bool) -> None:
         elif log and where == GRB.Callback.MESSAGE:
             sys.stderr.write(model.cbGet(GRB.Callback.MSG_STRING))
         if watch.must_stop:
+            terminated = True
             model.terminate()
 
     model.Params.TimeLimit = watch.seconds_left
     model.optimize(callback)
     # That handler has the signal until the first callback, and throughout off the main thread.
-    if model.Status == GRB.INTERRUPTED:
+    # `terminate` gives the same status as the signal.
+    if model.Status == GRB.INTERRUPTED and not terminated:
         watch.interrupted = True
 
 

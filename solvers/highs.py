@@ -88,7 +88,7 @@ def _load(program: Program, settings: Settings, watch: Watch, latest: list[Outco
         mip_abs_gap=float(settings.absolute_gap),
         mip_feasibility_tolerance=tolerance(settings),
         primal_feasibility_tolerance=tolerance(settings),
-        threads=settings.threads or 0,
+        threads=int(settings.threads or 0),
         mip_heuristic_run_feasibility_jump=bool(program.integer.sum() >= _FEWEST_INTEGERS_TO_JUMP),
     )
     if settings.trust_start:

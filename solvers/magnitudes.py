@@ -12,6 +12,8 @@ INFINITE = 1e20
 HUGE_COEFFICIENT = 1e15
 # The least value of HiGHS's `small_matrix_value`: coefficients up to it are dropped.
 TINY_COEFFICIENT = 1e-12
+# In a program with integers, bounds not far above this make every solver miss solutions.
+FAR_BOUND = 1e9
 _HARMLESS_ROW_ERROR = 1e-6
 _RESCALE = "Rescale the model, for example by a change of units."
 

@@ -104,7 +104,7 @@ def _refine_fractionally(program: Program, enclosures: Sequence[Enclosure], proo
     bounds = [-math.inf] * PATIENCE
     while not proof.finished:
         relaxation = relax(program, enclosures).build()
-        scaled = scale(relaxation, _tight_columns(relaxation, proof))
+        scaled = scale(relaxation, _tight_columns(relaxation, proof), for_bound=True)
         solution = WarmLp(scaled.program).solve(proof.limits.seconds_left)
         if solution.status is not Status.optimal:
             return

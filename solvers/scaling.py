@@ -7,12 +7,15 @@ from scipy.sparse import csr_array
 
 from emlopt.solvers.arrays import Bools, Floats, times
 from emlopt.solvers.backend import Backend, Outcome, Settings
+from emlopt.solvers.magnitudes import TINY_COEFFICIENT
 from emlopt.solvers.program import Program
 
 # Ranges and coefficients between 1 and this are left alone.
 COMFORTABLE = 1024.0
 # An entry that can move its scaled row by less than this is dropped.
 NEGLIGIBLE = 1e-9
+# Solvers take a reduced cost of up to 1e-6 for zero, however far its column can move. Costs are kept well above that.
+LEAST_COST, LARGEST_COST = 1e-4, 1e9
 
 
 def units(sizes: Floats, largest: Floats | float = COMFORTABLE) -> Floats:
@@ -52,8 +55,11 @@ class Scaled:
         return self.shift + self.unit * x
 
 
-def scale(program: Program, tight: Bools) -> Scaled:
-    """Small ranges grow. Large ones shrink only where `tight`: a loose bound says nothing about the value."""
+def scale(program: Program, tight: Bools, for_bound: bool = False) -> Scaled:
+    """Small ranges grow. Large ones shrink only where `tight`: a loose bound says nothing about the value.
+
+    If the optimum is to serve as a bound, small costs grow too.
+    """
     width = ranges(program)
     unit = np.where(program.integer, 1.0, units(width, np.where(tight, COMFORTABLE, np.inf)))
     product, left, right = program.products.T
@@ -72,6 +78,11 @@ def scale(program: Program, tight: Bools) -> Scaled:
     row_unit = np.minimum(units(largest), np.maximum(units(continuous), units(largest, 1e9)))
     data = matrix.data * live[matrix.indices] / np.repeat(row_unit, np.diff(matrix.indptr))
     cost_unit = float(units(np.abs(program.cost * live).max(initial=0.0, keepdims=True), 1e6)[0])
+    if for_bound:
+        sizes = np.abs(program.cost * live) / cost_unit
+        # A wide column also gets a small cost by way of a small entry in a row that the objective depends on.
+        passed_on = np.abs(data[(width > COMFORTABLE**2 * unit)[matrix.indices]]) * sizes.max(initial=0.0)
+        cost_unit /= _cost_lift(sizes, times(np.abs(program.cost), width), passed_on)
     moved = matrix @ shift
     lower, upper = (program.lower - shift) / unit, (program.upper - shift) / unit
     # HiGHS's presolve loses solutions over entries that are mere rounding noise.
@@ -89,9 +100,23 @@ def scale(program: Program, tight: Bools) -> Scaled:
     return Scaled(scaled, shift, unit, row_unit, cost_unit)
 
 
+def _cost_lift(sizes: Floats, effects: Floats, passed_on: Floats) -> float:
+    """The power of two that brings the least cost that matters to `LEAST_COST`, as far as the largest allows.
+
+    `effects` is how far each column can move the objective. It matters from the absolute gap of a proof upwards.
+    """
+    largest = sizes.max(initial=0.0)
+    matters = effects > 1e-6 * min(effects.max(initial=0.0), 1.0)
+    # What is smaller still is rounding noise.
+    least = np.r_[sizes[matters & (sizes > 1e-15 * largest)], passed_on[passed_on > TINY_COEFFICIENT * largest]]
+    if not len(least):
+        return 1.0
+    return float(np.exp2(np.ceil(np.log2(np.clip(LEAST_COST / least.min(), 1.0, LARGEST_COST / largest)))))
+
+
 def solve_scaled(backend: Backend, program: Program, tight: Bools, settings: Settings) -> Outcome:
     """Solve the scaled program, with settings and outcome in the units of the original."""
-    scaled = scale(program, tight)
+    scaled = scale(program, tight, for_bound=True)
     unit, report = scaled.cost_unit, settings.on_progress
     outcome = backend.solve(
         scaled.program,

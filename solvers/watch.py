@@ -23,7 +23,7 @@ class Watch:
         self.interrupted = False
         self.failure: BaseException | None = None
         self._on_progress, self._should_stop = settings.on_progress, settings.should_stop
-        self._deadline = time.monotonic() + settings.seconds
+        self._deadline = time.monotonic() + float(settings.seconds)
         self._next_report = -math.inf
 
     @property
