@@ -4,6 +4,7 @@ import math
 import warnings
 import zlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +12,10 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from emlopt.export.onnx_repair import repaired
+from emlopt.export.onnx_repair import make_runnable, needs_reference, repaired
 from emlopt.export.source import Export, Request, Tensors
 from emlopt.graph.operators.labels import class_labels, stated_labels
-from emlopt.graph.reader import pruned
+from emlopt.graph.reader import pruned, spelled_out
 from emlopt.solvers.errors import InputError
 
 _FATAL_ONLY = 4
@@ -24,12 +25,12 @@ _QUICK_WEIGHTS = 20_000
 class Runtime:
     """Runs a model as it was when this was made."""
 
-    def __init__(self, serialized: bytes, maps: Mapping[str, Sequence[Hashable]]) -> None:
+    def __init__(self, serialized: bytes, maps: Mapping[str, Sequence[Hashable]], by_reference: bool = False) -> None:
         """`maps` has the labels of each tensor that gives its rows as dicts."""
-        self._serialized, self._maps = serialized, maps
+        self._serialized, self._maps, self._by_reference = serialized, maps, by_reference
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Runtime, (self._serialized, self._maps)
+        return Runtime, (self._serialized, self._maps, self._by_reference)
 
     def __call__(self, inputs: Tensors, outputs: Sequence[str]) -> list[NDArray[Any]]:
         with warnings.catch_warnings(action="ignore"):
@@ -49,25 +50,31 @@ class Runtime:
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = 1
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        try:
-            return onnxruntime.InferenceSession(
-                self._serialized, options, ["CPUExecutionProvider"], enable_fallback=False
-            )
-        except Exception:
+        if not self._by_reference:
             # onnxruntime lacks some float64 operators and the newest opsets. Its errors share no base class.
-            from onnx.reference import ReferenceEvaluator
+            with suppress(Exception):
+                return onnxruntime.InferenceSession(
+                    self._serialized, options, ["CPUExecutionProvider"], enable_fallback=False
+                )
+        from onnx.reference import ReferenceEvaluator
 
-            return ReferenceEvaluator(self._serialized)
+        return ReferenceEvaluator(self._serialized)
 
 
 def stored_tensors(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
-    """The weights and constants of the main graph, each with the name that nodes know it by."""
+    """The weights and constants of the main graph and the local functions, each with the name that nodes know it by."""
     for tensor in model.graph.initializer:
         yield tensor.name, tensor
-    for node in model.graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("t"):
-                yield next(iter(node.output), ""), attribute.t
+    sparse = [(tensor.values.name, tensor) for tensor in model.graph.sparse_initializer]
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    attributes = [(next(iter(node.output), ""), attribute) for node in nodes for attribute in node.attribute]
+    attributes += [(default.name, default) for function in model.functions for default in function.attribute_proto]
+    for name, attribute in attributes:
+        if attribute.HasField("t"):
+            yield name, attribute.t
+        if attribute.HasField("sparse_tensor"):
+            sparse.append((name, attribute.sparse_tensor))
+    yield from ((name, part) for name, tensor in sparse for part in (tensor.values, tensor.indices))
 
 
 def export_proto(model: onnx.ModelProto, name: str) -> Export:
@@ -79,9 +86,11 @@ def export_proto(model: onnx.ModelProto, name: str) -> Export:
                 f"{name} keeps the tensor {tensor_name!r} in external data that is not loaded. "
                 "Give the path of the ONNX file instead."
             )
-    model = repaired(model)
+    model = repaired(spelled_out(model, name))
     maps = {key: stated_labels(node) for node in model.graph.node if node.op_type == "ZipMap" for key in node.output}
-    return Export(model, Runtime(pruned(model, name).SerializeToString(), maps), classes=class_labels(model.graph))
+    make_runnable(runnable := pruned(model, name), name)
+    runtime = Runtime(runnable.SerializeToString(), maps, needs_reference(runnable))
+    return Export(model, runtime, classes=class_labels(model.graph))
 
 
 class ProtoSource:

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from emlopt.export.onnx_model import Runtime
 from emlopt.solvers.errors import UnsupportedError
 from emlopt.trained import load_model
 
@@ -14,6 +15,9 @@ def to_onnx(model: object, inputs: int) -> onnx.ModelProto:
     """A network, linear model or scikit-learn tree with so many numeric inputs. A tree's leaves become float32."""
     trained = load_model(model, inputs).refreshed()
     written = deepcopy(trained.export.model)
+    # What came as ONNX has the types that the standard gives its trees already.
+    if isinstance(trained.export.run, Runtime):
+        return written
     nodes, singles = written.graph.node, set[str]()
     for node in nodes:
         if node.op_type == "Cast" and node.attribute[0].i == onnx.TensorProto.FLOAT:

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from emlopt.graph.functions import inline_functions
 from emlopt.graph.limits import (
     MAX_HELD_NUMBERS,
     MAX_INPUTS,
@@ -24,16 +25,16 @@ from emlopt.graph.limits import (
 from emlopt.graph.nodes import Graph
 from emlopt.graph.operators import COMPARING, OPERATORS
 from emlopt.graph.operators.call import Call
-from emlopt.graph.operators.constants import is_float, widened
+from emlopt.graph.operators.constants import is_float, is_tiny_float, widened
 from emlopt.graph.operators.labels import CLASSIFIERS, value_outputs
 from emlopt.graph.operators.movement import chosen
 from emlopt.graph.operators.patterns import binary_lead
+from emlopt.graph.schemas import DEFAULT_DOMAINS, ML_DOMAIN, DType, opsets_of, require_understood, result_type
 from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Constant, Symbolic, Tensor, held_numbers, joined, symbolic, with_precision
-from emlopt.graph.trail import Trail
+from emlopt.graph.trail import NO_SOURCE, Trail
 from emlopt.solvers.errors import InputError, UnsupportedError
 
-_DEFAULT_DOMAINS = ("", "ai.onnx")
 # What NumPy and onnx raise on shapes, types and attributes that make no sense.
 _MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 
@@ -66,7 +67,36 @@ def read_onnx(model: onnx.ModelProto, name: str, missing: Sequence[int] = ()) ->
 def unsupported_operators(model: onnx.ModelProto, name: str = "The ONNX model") -> list[str]:
     """The operators that the outputs need and emlopt does not know. `read_onnx` may still refuse a use of another."""
     with _blaming(name):
-        return _unknown(_needed_nodes(model.graph))
+        return _unknown(_needed_nodes(spelled_out(model, name).graph))
+
+
+def spelled_out(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
+    """The model, or a copy without local functions and sparse tensors."""
+    sparse_constants = any(item.name == "sparse_value" for node in model.graph.node for item in node.attribute)
+    if not (model.functions or model.graph.sparse_initializer or sparse_constants):
+        return model
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    with _blaming(name):
+        inline_functions(copy)
+        graph = copy.graph
+        constants = [item for node in graph.node for item in node.attribute if item.name == "sparse_value"]
+        tensors = [*graph.sparse_initializer, *(item.sparse_tensor for item in constants)]
+        require_at_most(sum(math.prod(checked_shape(t.dims)) for t in tensors), MAX_HELD_NUMBERS, "numbers in all")
+        graph.initializer.extend(map(_densified, graph.sparse_initializer))
+        graph.ClearField("sparse_initializer")
+        for item in constants:
+            item.CopyFrom(helper.make_attribute("value", _densified(item.sparse_tensor)))
+    return copy
+
+
+def _densified(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
+    array = np.zeros(tuple(sparse.dims), helper.tensor_dtype_to_np_dtype(sparse.values.data_type))
+    if (values := _array(sparse.values)).size:
+        # An index is a flat position, or a line with a position on each axis.
+        indices = _array(sparse.indices)
+        array[np.unravel_index(indices, array.shape) if indices.ndim == 1 else tuple(indices.T)] = values
+    return numpy_helper.from_array(array, sparse.values.name)
 
 
 def input_tensors(model: onnx.ModelProto, name: str = "The ONNX model") -> tuple[InputTensor, ...]:
@@ -109,15 +139,18 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
     require_at_most(size, MAX_INPUTS, "inputs")
     tape = Tape(size)
     values = _input_values(inputs, size, missing, any(node.op_type in COMPARING for node in nodes))
+    types = {tensor.name: tensor.dtype for tensor in inputs}
+    # The tensors that were rounded to 16 bits on their way from the inputs.
+    halved = {tensor.name for tensor in inputs if _is_half(tensor.dtype)}
 
     def value_of(key: str) -> Tensor:
         if key not in values:
             if key not in stored:
                 raise RefusalError(f"needs the extra output {key!r} of an operator. Write the model without it.")
-            values[key] = _array(stored[key])
+            values[key], types[key] = _array(stored[key]), helper.tensor_dtype_to_np_dtype(stored[key].data_type)
         return values[key]
 
-    opset = max((entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAINS), default=20)
+    opsets = opsets_of(model)
     held, users = 0, {key: {"output"} for key in outputs}
     for node in nodes:
         for key in node.input:
@@ -126,10 +159,21 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
         with _blaming(f"{name} has an operator {node.op_type} ({node.name or node.output[0]}) that"):
             attributes = {attribute.name: _attribute(attribute) for attribute in node.attribute}
             arguments = [value_of(key) if key else None for key in node.input]
-            operator = OPERATORS["Identity" if _only_feeds_one_hots(node, users) else node.op_type]
-            result = operator(Call(arguments, attributes, len(node.output), opset, tape))
+            require_understood(node, opsets, arguments)
+            if node.op_type in COMPARING and node.op_type not in ("Imputer", "And", "Or", "Xor"):
+                _require_exact_splits([values[key] for key in halved.intersection(node.input)])
+            is_skipped = _only_feeds_one_hots(node, users) and isinstance(arguments[0], Symbolic)
+            dtype = types[node.input[0]] if is_skipped else result_type(node, types)
+            # An output with no name is left out.
+            count = max(index for index, key in enumerate(node.output, 1) if key or node.op_type == "Split")
+            call = Call(arguments, attributes, count, opsets[""], tape, dtype)
+            result = OPERATORS["Identity" if is_skipped else node.op_type](call)
             results = [result] if isinstance(result, Symbolic | np.ndarray) else result
+            results = [_as_held(tensor, call) for tensor in results]
             values.update(zip(node.output, results, strict=False))
+            types.update(dict.fromkeys(node.output, dtype))
+            if isinstance(results[0], Symbolic) and (_is_half(dtype) or not halved.isdisjoint(node.input)):
+                halved.update(node.output[: len(results)])
             held += sum(map(held_numbers, results))
             require_at_most(held, MAX_HELD_NUMBERS, "numbers in all")
     output = joined([value_of(key) for key in outputs])
@@ -142,6 +186,26 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
     # One score is the lead of the second class over the first.
     scored: list[Tensor] = [output, np.zeros(int(output.size == 1)), scores or output]
     return Reading(tape.finish(output), inputs, outputs, tape.finish(joined(scored)))
+
+
+def _as_held(tensor: Tensor, call: Call) -> Tensor:
+    """Constants are rounded to the model's own type, since a Floor or a comparison may follow."""
+    if any(isinstance(argument, Symbolic) for argument in call.inputs):
+        is_whole = isinstance(tensor, Symbolic) and tensor.kind == "f" and call.dtype.kind in "biu"
+        return replace(symbolic(tensor), kind=call.dtype.kind) if is_whole else tensor
+    array = tensor.bias.reshape(tensor.shape) if isinstance(tensor, Symbolic) else tensor
+    return widened(array.astype(call.dtype, copy=False))
+
+
+def _is_half(dtype: DType) -> bool:
+    return is_float(dtype) and dtype.itemsize == 2
+
+
+def _require_exact_splits(halved: Sequence[Tensor]) -> None:
+    """A trail knows no rounding to 16 bits, so the threshold that it gives an input would be off."""
+    trails = [tensor.trail for tensor in halved if isinstance(tensor, Symbolic) and tensor.trail]
+    if any((trail.source != NO_SOURCE).any() for trail in trails):
+        raise RefusalError("splits on an input that is rounded to 16 bits. Export the model in float32.")
 
 
 def _only_feeds_one_hots(node: onnx.NodeProto, users: dict[str, set[str]]) -> bool:
@@ -178,7 +242,7 @@ def _blaming(subject: str) -> Iterator[None]:
 
 
 def _full_name(node: onnx.NodeProto) -> str:
-    standard = node.domain in (*_DEFAULT_DOMAINS, "ai.onnx.ml")
+    standard = node.domain in (*DEFAULT_DOMAINS, ML_DOMAIN)
     return str(node.op_type) if standard else f"{node.domain}.{node.op_type}"
 
 
@@ -222,6 +286,8 @@ def _input_tensor(value: onnx.ValueInfoProto) -> InputTensor:
     dtype = helper.tensor_dtype_to_np_dtype(kind.elem_type)
     if not is_float(dtype) and dtype.kind not in "biu":
         raise RefusalError(f"has an input {value.name!r} that is not numeric. Export it with numbers as inputs.")
+    if is_tiny_float(dtype):
+        raise RefusalError(f"has an input {value.name!r} of the type {dtype}. Export it with float32 inputs.")
     return InputTensor(value.name, checked_shape(size or 1 for size in sizes), dtype)
 
 

@@ -130,7 +130,8 @@ def add(left: Tensor, right: Tensor) -> Tensor:
 def scale(tensor: Tensor, factors: Constant | float) -> Tensor:
     shape = common_shape(tensor, np.asarray(factors))
     if not isinstance(tensor, Symbolic):
-        return np.asarray(tensor * factors)
+        # A narrow or unsigned integer may have no negative.
+        return np.asarray((tensor.astype(np.int64) if tensor.dtype.kind in "iu" else tensor) * factors)
     tensor, flat = broadcast(tensor, shape), np.broadcast_to(factors, shape).ravel()
     weights = {node: compact(weight * flat[:, None]) for node, weight in tensor.weights.items()}
     return Symbolic(shape, weights, tensor.bias * flat, tensor.trail and tensor.trail.then(MULTIPLY, flat))

@@ -43,6 +43,11 @@ def _celu(call: Call) -> Tensor:
     return _stretched(call, Curve.elu, alpha)
 
 
+def _swish(call: Call) -> Tensor:
+    alpha = call.get("alpha", 1.0)
+    return _stretched(call, Curve.silu, 1 / alpha) if alpha else scale(call.tensor(), 0.5)
+
+
 def _gelu(call: Call) -> Tensor:
     call.require("approximate", "none", "tanh")
     return call.tape.smooth(Curve.gelu_tanh if call.get("approximate") == "tanh" else Curve.gelu, call.tensor())
@@ -116,7 +121,7 @@ OPERATORS: dict[str, Operator] = {
     "Celu": _celu,
     "Gelu": _gelu,
     "Erf": _erf,
-    "Swish": lambda call: _stretched(call, Curve.silu, 1 / call.get("alpha", 1.0)),
+    "Swish": _swish,
     "Softmax": _along_axis(softmax),
     "LogSoftmax": _along_axis(_log_softmax),
 }

@@ -1,6 +1,7 @@
 """Sums, products with constants, and the layers that are made of them."""
 
 import math
+from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
@@ -11,34 +12,55 @@ from emlopt.graph.operators.call import Call, Operator
 from emlopt.graph.operators.constants import folded
 from emlopt.graph.operators.movement import moved
 from emlopt.graph.operators.patterns import multiply
-from emlopt.graph.tensor import Constant, Symbolic, Tensor, add, broadcast, common_shape, divide, scale, subtract
+from emlopt.graph.tensor import (
+    Constant,
+    Symbolic,
+    Tensor,
+    add,
+    broadcast,
+    common_shape,
+    divide,
+    scale,
+    subtract,
+    symbolic,
+    with_precision,
+)
 
 _HIGHEST_POWER, _MOST_FACTORS, _MOST_TERMS = 8, 64, 2**30
 _NOT_AFFINE = "multiplies or divides by a value that depends on the inputs. Write the model without that."
+_ROUNDS = "divides whole numbers, which rounds. Cast them to floats first."
 
 
-def _operands(call: Call) -> tuple[Tensor, Tensor]:
-    # Before opset 7 this attribute aligned the shapes in another way.
-    call.require("axis", None)
-    left, right = call.tensors
-    return left, right
+def _whole_quotient(left: Constant, right: Constant) -> Constant:
+    """Cut towards zero, and exact where a float64 is not."""
+    return np.asarray((left - np.fmod(left, right)) // right)
+
+
+def _not_wrapping(operator: Callable[[Call], Tensor]) -> Operator:
+    def read(call: Call) -> Tensor:
+        is_narrow = call.dtype.kind in "iu" and call.dtype.itemsize < 4
+        if is_narrow and any(isinstance(tensor, Symbolic) and 0 in tensor.weights for tensor in call.inputs):
+            raise RefusalError(f"computes with an input in {call.dtype}, which wraps around. Cast it to a float first.")
+        return operator(call)
+
+    return read
 
 
 def _divide(call: Call) -> Tensor:
-    left, right = _operands(call)
+    left, right = call.tensors
     if isinstance(right, Symbolic):
         if right.magnitudes(with_bias=False).any():
             raise RefusalError(_NOT_AFFINE)
         right = right.bias.reshape(right.shape)
     if isinstance(left, Symbolic):
-        if right.dtype.kind != "f":
-            raise RefusalError("divides whole numbers, which rounds. Cast them to floats first.")
+        if call.dtype.kind in "iu":
+            raise RefusalError(_ROUNDS)
         # Dividing probabilities by their sum leaves them probabilities.
         if left.scores and (right == 1).all() and common_shape(left, right) == left.shape:
             return left
         return divide(left, right)
     common_shape(left, right)
-    return np.asarray(left / right).astype(left.dtype)
+    return _whole_quotient(left, right) if call.dtype.kind in "iu" else np.asarray(left / right)
 
 
 def matrix_product(left: Tensor, right: Tensor) -> Tensor:
@@ -72,12 +94,13 @@ def matrix_product(left: Tensor, right: Tensor) -> Tensor:
 
 def _gemm(call: Call) -> Tensor:
     left, right = (
-        moved(call.tensor(i), np.transpose) if call.get(flag) else call.tensor(i)
+        moved(call.tensor(i), np.matrix_transpose) if call.get(flag) and call.tensor(i).ndim > 1 else call.tensor(i)
         for i, flag in enumerate(("transA", "transB"))
     )
     product, alpha = matrix_product(left, right), call.get("alpha", 1.0)
     product = product if alpha == 1 else scale(product, alpha)
-    return add(product, scale(call.tensor(2), call.get("beta", 1.0))) if call.has(2) else product
+    beta = call.get("beta", 1.0)
+    return add(product, scale(call.tensor(2), beta)) if call.has(2) and beta else product
 
 
 def reduced_positions(call: Call) -> Constant:
@@ -94,24 +117,39 @@ def reduced_positions(call: Call) -> Constant:
 def _reduce_sum(call: Call, mean: bool = False) -> Tensor:
     tensor, positions = call.tensor(), reduced_positions(call)
     share = 1 / positions.shape[-1] if mean else 1.0
+    rounds = share < 1 and call.dtype.kind in "iu"
     if isinstance(tensor, Symbolic):
+        if rounds:
+            raise RefusalError(_ROUNDS)
         width = tensor.shares_of_one
         if positions.shape[-1] == width == tensor.shape[-1] and (positions.ravel() == tensor.positions.ravel()).all():
             return np.full(positions.shape[:-1], share)
         return tensor.combined(positions, share)
-    return np.asarray(tensor.ravel()[positions].sum(axis=-1) * share).astype(tensor.dtype)
+    total = np.asarray(tensor.ravel()[positions].sum(axis=-1))
+    if rounds:
+        return _whole_quotient(total, np.array(positions.shape[-1], total.dtype))
+    return np.asarray(total / positions.shape[-1]) if share < 1 else total
 
 
 def _batch_normalisation(call: Call) -> Tensor:
-    if call.get("training_mode") or call.output_count > 1:
+    if call.get("training_mode") or call.output_count > 1 or not call.get("is_test", call.opset >= 7):
         raise RefusalError("is in training mode, so it mixes rows. Export the model after calling `eval()`.")
     tensor = call.tensor()
-    gain, bias, mean, variance = (call.constant(i).reshape(-1, *[1] * (tensor.ndim - 2)) for i in range(1, 5))
+    # With spatial=0 each entry of a channel has statistics of its own.
+    per_entry = not call.get("spatial", 1) and call.constant(1).size == math.prod(tensor.shape[1:])
+    shape = tensor.shape[1:] if per_entry else (-1, *[1] * (tensor.ndim - 2))
+    gain, bias, mean, variance = (call.constant(i).reshape(shape) for i in range(1, 5))
     return add(scale(subtract(tensor, mean), gain / np.sqrt(variance + call.get("epsilon", 1e-5))), bias)
 
 
 def _scaler(call: Call) -> Tensor:
-    return scale(subtract(call.tensor(), call.floats("offset", 0.0)), call.floats("scale", 1.0))
+    def single(tensor: Tensor) -> Tensor:
+        return with_precision(tensor, True) if isinstance(tensor, Symbolic) and tensor.trail else tensor
+
+    # The result is a float32 whatever the input is, and whole numbers become one first.
+    tensor = call.tensor()
+    tensor = single(tensor) if symbolic(tensor).kind != "f" else tensor
+    return single(scale(subtract(tensor, call.floats("offset", 0.0)), call.floats("scale", 1.0)))
 
 
 def _power(call: Call) -> Tensor:
@@ -141,11 +179,11 @@ def _reduce_product(call: Call) -> Tensor:
 
 
 OPERATORS: dict[str, Operator] = {
-    "Add": lambda call: add(*_operands(call)),
-    "Sub": lambda call: subtract(*_operands(call)),
-    "Mul": lambda call: multiply(call.tape, *_operands(call)),
+    "Add": _not_wrapping(lambda call: add(*call.tensors)),
+    "Sub": _not_wrapping(lambda call: subtract(*call.tensors)),
+    "Mul": _not_wrapping(lambda call: multiply(call.tape, *call.tensors)),
     "Div": _divide,
-    "Neg": lambda call: scale(call.tensor(), -1),
+    "Neg": _not_wrapping(lambda call: scale(call.tensor(), -1)),
     "Sum": lambda call: reduce(add, call.tensors),
     "Mean": lambda call: scale(reduce(add, call.tensors), 1 / len(call.inputs)),
     "MatMul": lambda call: matrix_product(*call.tensors),

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from emlopt.graph.limits import RefusalError
+from emlopt.graph.schemas import DType
 from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Constant, Symbolic, Tensor
 
@@ -20,6 +21,8 @@ class Call:
     output_count: int
     opset: int
     tape: Tape
+    # Of the result, in the model. The tensors here hold every float as a float64.
+    dtype: DType
 
     def has(self, position: int) -> bool:
         return position < len(self.inputs) and self.inputs[position] is not None

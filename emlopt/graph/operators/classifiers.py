@@ -21,6 +21,11 @@ def transformed(call: Call, scores: Tensor) -> Tensor:
     """(rows, outputs) after the operator's `post_transform`."""
     call.require("post_transform", "NONE", "LOGISTIC", "SOFTMAX")
     transform = call.get("post_transform", "NONE")
+    if transform != "NONE" and scores.shape[-1] == 1:
+        raise RefusalError(
+            f"has post_transform={transform!r} on a single output, which onnxruntime skips. "
+            "Export it with 'NONE', and the transform as an operator of its own."
+        )
     if transform == "SOFTMAX":
         return softmax(call.tape, scores)
     if transform == "NONE":
@@ -51,6 +56,11 @@ def _linear_classifier(call: Call) -> list[Tensor]:
     outputs = len(call.get("intercepts", ())) or class_count(call)
     scores = _linear(call, outputs)
     if outputs == 1 and class_count(call) == 2:
+        if call.get("post_transform") != "LOGISTIC":
+            raise RefusalError(
+                "has one score for two classes, on which runtimes disagree unless post_transform is 'LOGISTIC'. "
+                "Give the trained model itself."
+            )
         scores = with_opposite(scores)
     elif outputs != class_count(call):
         raise ValueError(f"it has {outputs} scores for {class_count(call)} classes")

@@ -92,6 +92,11 @@ def _one_hot(call: Call) -> Tensor:
     if "cats_int64s" not in call.attributes:
         raise RefusalError("has text categories. Give the fitted pipeline itself, or encode them as numbers.")
     tensor, categories = symbolic(call.tensor()), call.floats("cats_int64s")
+    if not call.get("zeros", 1) and tensor.kind != "b" and 0 in tensor.weights:
+        raise RefusalError(
+            "has zeros=0, so the model fails on any number that is not a category. "
+            "Give the fitted pipeline itself, or export it with handle_unknown='ignore'."
+        )
     shape = checked_shape([*tensor.shape, len(categories)])
     # A float is cut towards zero before it is looked up.
     above, last = cut_to(categories)

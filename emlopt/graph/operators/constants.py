@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import helper
+from onnx import numpy_helper
 
 from emlopt.graph.limits import RefusalError, checked_shape
 from emlopt.graph.operators.call import Call, Operator
@@ -16,15 +16,18 @@ def is_float(dtype: np.dtype[Any]) -> bool:
     return "float" in dtype.name
 
 
+def is_tiny_float(dtype: np.dtype[Any]) -> bool:
+    """Of 8 bits or fewer: a staircase, which no rounding error describes."""
+    return is_float(dtype) and dtype.itemsize == 1
+
+
 def widened(array: Constant) -> Constant:
     """Constants fold in float64, which holds every narrower float exactly."""
     return array.astype(np.float64) if is_float(array.dtype) else array
 
 
 def _constant(call: Call) -> Tensor:
-    ((name, value),) = call.attributes.items()
-    if name == "sparse_value":
-        raise RefusalError("is a sparse tensor. Export the model with dense weights.")
+    (value,) = (value for name, value in call.attributes.items() if name.startswith("value"))
     return np.asarray(value)
 
 
@@ -42,27 +45,20 @@ def _range(call: Call) -> Tensor:
     return np.asarray(start + step * np.arange(count))
 
 
-def _converted(tensor: Tensor, dtype: np.dtype[Any]) -> Tensor:
+def _cast(call: Call) -> Tensor:
+    tensor, dtype = call.tensor(), call.dtype
+    if "e8m0" in dtype.name:
+        raise RefusalError(f"rounds to {dtype}, which emlopt does not take. Export the model in float32.")
     if not isinstance(tensor, Symbolic):
-        return widened(tensor.astype(dtype))
+        saturates = dtype.name.startswith("float8") and call.get("saturate", 1)
+        return widened(np.asarray(numpy_helper.saturate_cast(tensor, dtype)) if saturates else tensor.astype(dtype))
     if tensor.kind == "b" and dtype.kind in "biu":
         return tensor
     if tensor.kind in "iu" and dtype.kind == "i" and dtype.itemsize >= 4:
         return tensor
-    if not is_float(dtype):
-        raise RefusalError(f"rounds a value that depends on the inputs to {dtype}. Keep it a float.")
+    if not is_float(dtype) or is_tiny_float(dtype):
+        raise RefusalError(f"rounds a value that depends on the inputs to {dtype}. Keep it a float32.")
     return replace(with_precision(tensor, dtype == np.float32), kind="f")
-
-
-def _cast(call: Call) -> Tensor:
-    return _converted(call.tensor(), helper.tensor_dtype_to_np_dtype(call.attributes["to"]))
-
-
-def _cast_like(call: Call) -> Tensor:
-    tensor, like = call.tensors
-    if isinstance(like, Symbolic):
-        return tensor if isinstance(tensor, Symbolic) else tensor.astype(np.float64)
-    return _converted(tensor, like.dtype)
 
 
 def folded(function: np.ufunc, *arguments: Constant) -> Constant:
@@ -83,7 +79,7 @@ OPERATORS: dict[str, Operator] = {
     "Size": lambda call: np.array(call.tensor().size),
     "Range": _range,
     "Cast": _cast,
-    "CastLike": _cast_like,
+    "CastLike": _cast,
     "Mod": lambda call: _folding(np.fmod if call.get("fmod") else np.mod)(call),
     "Ceil": _folding(np.ceil),
     "Floor": _folding(np.floor),

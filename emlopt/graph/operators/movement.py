@@ -94,11 +94,13 @@ def _pad(call: Call) -> Tensor:
     widths[call.setting("axes", 3, slice(None))] = np.reshape(call.setting("pads", 1), (2, -1)).T
     added, cut = np.maximum(widths, 0), np.maximum(-widths, 0)
     checked_shape(size + before + after for size, (before, after) in zip(tensor.shape, added.tolist(), strict=True))
-    kept = tuple(slice(start, size - end) for size, (start, end) in zip(tensor.shape, cut, strict=True))
+    kept = tuple(slice(start, max(size - end, 0)) for size, (start, end) in zip(tensor.shape, cut, strict=True))
     fill = call.tensor(2) if call.has(2) else np.array(call.get("value", 0))
     entries = concatenated([moved(fill, np.ravel), moved(tensor, np.ravel)], 0)
     positions = np.pad(np.arange(1, tensor.size + 1).reshape(tensor.shape)[kept], added, mode)
-    return moved(entries, lambda array: array[positions])
+    # Cutting more than an axis holds takes the rest from its padding.
+    sizes = checked_shape(size + sum(pair) for size, pair in zip(tensor.shape, widths.tolist(), strict=True))
+    return moved(entries, lambda array: array[positions[tuple(map(slice, sizes))]])
 
 
 def chosen(condition: Constant, if_true: Tensor, if_false: Tensor) -> Tensor:
@@ -110,7 +112,8 @@ def chosen(condition: Constant, if_true: Tensor, if_false: Tensor) -> Tensor:
 
 
 def _dropout(call: Call) -> Tensor:
-    if call.has(2) and call.constant(2).any() and (not call.has(1) or call.constant(1).any()):
+    trains = call.constant(2).any() if call.has(2) else not call.get("is_test", call.opset >= 7)
+    if trains and (call.constant(1).any() if call.has(1) else call.get("ratio", 0.5)):
         raise RefusalError("is in training mode, so the model is random. Export it after calling `eval()`.")
     return call.tensor()
 
@@ -130,5 +133,7 @@ OPERATORS: dict[str, Operator] = {
     "Tile": _moving(_tile),
     "Split": _split,
     "Pad": _pad,
-    "Concat": lambda call: concatenated(call.tensors, call.attributes["axis"]),
+    "Concat": lambda call: concatenated(
+        call.tensors, call.get("axis", 1) if call.opset < 4 else call.attributes["axis"]
+    ),
 }

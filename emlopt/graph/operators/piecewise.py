@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from emlopt.graph.limits import RefusalError
 from emlopt.graph.nodes import Relu
 from emlopt.graph.operators.arithmetic import reduced_positions
 from emlopt.graph.operators.call import Call, Operator
@@ -70,7 +71,7 @@ def _extreme(sign: int) -> Operator:
         entries = joined(others)
         positions = np.moveaxis(entries.positions.reshape(len(others), *shape), 0, -1)
         result = largest(call.tape, scale(entries, sign), positions)
-        return scale(_larger(call.tape, result, sign * folded[0]) if folded else result, sign)
+        return scale(_larger(call.tape, result, scale(folded[0], sign)) if folded else result, sign)
 
     return read
 
@@ -107,6 +108,13 @@ def _leaky(tape: Tape, tensor: Tensor, slope: Tensor) -> Tensor:
     return add(positive, tape.product(slope, subtract(tensor, positive)))
 
 
+def _parametric_relu(call: Call) -> Tensor:
+    tensor, slope = call.tensor(), call.constant(1)
+    if call.opset < 7 and slope.size > 1 and slope.ndim < tensor.ndim - 1:
+        raise RefusalError("has slopes whose axis its opset leaves open. Export it with opset 7 or later.")
+    return _leaky(call.tape, tensor, slope)
+
+
 def _absolute(call: Call) -> Tensor:
     tensor = call.tensor()
     if not isinstance(tensor, Symbolic):
@@ -133,7 +141,7 @@ def _relu(call: Call) -> Tensor:
 OPERATORS: dict[str, Operator] = {
     "Relu": _relu,
     "LeakyRelu": lambda call: _leaky(call.tape, call.tensor(), call.floats("alpha", np.float32(0.01))),
-    "PRelu": lambda call: _leaky(call.tape, call.tensor(), call.constant(1)),
+    "PRelu": _parametric_relu,
     "Abs": _absolute,
     "Clip": _clip,
     "HardSigmoid": lambda call: _hard_sigmoid(call, float(np.float32(0.2))),

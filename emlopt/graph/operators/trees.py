@@ -125,6 +125,8 @@ def _old_nodes(call: Call, prefix: str, outputs: int) -> _Nodes:
     leaves = find(_integers(call, f"{prefix}_treeids"), f"{prefix}_nodeids"), _integers(call, f"{prefix}_ids")
     if (leaves[0] < 0).any():
         raise ValueError("a weight belongs to a leaf that does not exist")
+    if outputs == 1 and np.bincount(leaves[0]).max(initial=0) > 1:
+        raise RefusalError("has several weights on one leaf, on which runtimes disagree. Export it with their sum.")
     return _Nodes(
         roots=np.sort(np.unique(tree, return_index=True)[1]),
         mode=np.array([codes[name] for name in call.attributes["nodes_modes"]]),
@@ -158,6 +160,8 @@ def _classifier(call: Call) -> list[Tensor]:
             "base values. Give the trained model itself."
         )
     if classes != 2 or weighted != [0]:
+        if len(base) != classes and base.any():
+            raise ValueError(f"it has {len(base)} base values for {classes} classes")
         return [NO_LABEL, transformed(call, add(_sums(call, nodes), base))]
     # With two classes, weights that are all kept under the first are those of the second.
     call.require("post_transform", "NONE", "LOGISTIC")

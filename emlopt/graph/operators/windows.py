@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emlopt.graph.limits import checked_shape
+from emlopt.graph.limits import RefusalError, checked_shape
 from emlopt.graph.operators.call import Call, Operator
 from emlopt.graph.operators.piecewise import ABSENT, largest
 from emlopt.graph.tensor import Tensor, add, symbolic
@@ -73,6 +73,7 @@ def _convolution(call: Call) -> Tensor:
     if tensor.shape[1] != groups * depth or filters % groups or call.get("kernel_shape", kernel) != kernel:
         raise ValueError(f"the shapes {tensor.shape} and {weight.shape} do not fit")
     positions = _windows(call, kernel).positions
+    _require_unshifted(call, kernel, spare=2)
     batch, _, *counts, entries = positions.shape
     checked_shape([batch, filters, *counts, depth, entries])
     # (batch, group, filter in the group, window, channel in the group and kernel entry)
@@ -84,12 +85,36 @@ def _convolution(call: Call) -> Tensor:
     return add(sums, call.constant(2).reshape(filters, *[1] * len(counts))) if call.has(2) else sums
 
 
+def _pooled(call: Call, kernel: list[int]) -> _Windows:
+    windows, dilations = _windows(call, kernel), call.get("dilations", [1] * len(kernel))
+    # onnxruntime pads a pool as if there were no dilation.
+    if any(width > 1 and dilation > 1 for width, dilation in zip(kernel, dilations, strict=True)):
+        _require_stated_pads(call, "a dilation")
+    _require_unshifted(call, kernel, spare=1)
+    return windows
+
+
+def _require_unshifted(call: Call, kernel: list[int], spare: int) -> None:
+    """If SAME padding leaves more than `spare` entries past the last window, onnxruntime moves the windows inwards."""
+    ones, spare = [1] * len(kernel), spare + (call.get("auto_pad") == "SAME_LOWER")
+    axes = zip(call.tensor().shape[2:], kernel, call.get("strides", ones), call.get("dilations", ones), strict=True)
+    if any((size - 1) % stride - (width - 1) * dilation > spare for size, width, stride, dilation in axes):
+        _require_stated_pads(call, "a stride far past its kernel")
+
+
+def _require_stated_pads(call: Call, reason: str) -> None:
+    if (mode := call.get("auto_pad", "NOTSET")).startswith("SAME"):
+        raise RefusalError(
+            f"has auto_pad={mode!r} with {reason}, on which runtimes disagree. Export it with explicit pads."
+        )
+
+
 def _max_pool(call: Call, kernel: list[int]) -> Tensor:
-    return largest(call.tape, call.tensor(), _windows(call, kernel).positions)
+    return largest(call.tape, call.tensor(), _pooled(call, kernel).positions)
 
 
 def _average_pool(call: Call, kernel: list[int]) -> Tensor:
-    positions, in_padded = _windows(call, kernel)
+    positions, in_padded = _pooled(call, kernel)
     counted = in_padded if call.get("count_include_pad") else positions != ABSENT
     shares = (positions != ABSENT) / np.maximum(counted.sum(axis=-1, keepdims=True), 1)
     return symbolic(call.tensor()).combined(np.maximum(positions, 0), shares)
