@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from emlopt.models.intervals import interval
+from emlopt.models.earnings import interval
 
 
 def mean_and_interval(values: ArrayLike, digits: int = 2) -> str:

@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from emlopt.export.portable import to_onnx
     from emlopt.formulation import formulate
     from emlopt.front import Front, pareto
-    from emlopt.inspection import inspect
+    from emlopt.inspection import Inspection, inspect
     from emlopt.parallel import Solved, solve_many
     from emlopt.predictor import NeuralNetwork, Predictor
     from emlopt.refinement import Refinement, Trial, refine
     from emlopt.result import Result
+    from emlopt.rows import neuron_bounds
     from emlopt.solvers.backend import Status
     from emlopt.solving import solve
     from emlopt.training import fit_network
@@ -24,6 +25,7 @@ __all__ = [
     "Ensemble",
     "Front",
     "InputError",
+    "Inspection",
     "MissingExtraError",
     "NeuralNetwork",
     "Predictor",
@@ -37,6 +39,7 @@ __all__ = [
     "fit_network",
     "formulate",
     "inspect",
+    "neuron_bounds",
     "pareto",
     "refine",
     "solve",
@@ -52,7 +55,9 @@ _HOMES = {
     "Status": "solvers.backend",
     "formulate": "formulation",
     "inspect": "inspection",
+    "neuron_bounds": "rows",
     "solve": "solving",
+    "Inspection": "inspection",
     "Ensemble": "ensemble",
     "fit_network": "training",
     "pareto": "front",
@@ -67,6 +72,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "plots":
+        return import_module("emlopt.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'emlopt' has no attribute {name!r}")
     # This also registers the Pyomo transformation.

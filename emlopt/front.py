@@ -1,7 +1,6 @@
 """`emlopt.pareto`: the front between two objectives."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,9 +10,11 @@ from pyomo.core.base.objective import ObjectiveData
 from emlopt.copies import Values, WorkingCopy
 from emlopt.solvers.backend import Status
 from emlopt.solvers.errors import InputError
+from emlopt.solvers.options import require_count
+from emlopt.text import Printed, aligned
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from emlopt.plots import Picture
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class FrontPoint:
 
 
 @dataclass(frozen=True, eq=False)
-class Front:
+class Front(Printed):
     """The points run from the best first objective to the best second. With none, `status` says why."""
 
     names: tuple[str, str]
@@ -39,18 +40,16 @@ class Front:
     status: Status
 
     def __str__(self) -> str:
-        lines = [f"{p.first:>14.7g}{p.second:>14.7g}{'' if p.proven else '  (not proven)'}" for p in self.points]
-        return "\n".join([f"{self.names[0]:>14}{self.names[1]:>14}", *(lines or [f"no points: {self.status}"])])
+        lines = [[f"{p.first:.7g}", f"{p.second:.7g}", "" if p.proven else "(not proven)"] for p in self.points]
+        return aligned([[*self.names, ""], *lines], left=0) if lines else f"no points: {self.status}"
 
-    def plot(self) -> "Figure":
-        from matplotlib.figure import Figure
+    def plot(self) -> "Picture":
+        """The first objective against the second."""
+        from emlopt.plots.style import BLUE, literal, new_figure
 
-        figure = Figure(figsize=(6, 4.5), dpi=150, layout="constrained")
-        axes = figure.subplots()
-        axes.plot([point.second for point in self.points], [point.first for point in self.points], "o:")
-        axes.set_xlabel(self.names[1], parse_math=False)
-        axes.set_ylabel(self.names[0], parse_math=False)
-        axes.set_title("Pareto front")
+        figure, (axes,) = new_figure()
+        axes.plot([point.second for point in self.points], [point.first for point in self.points], "o:", color=BLUE)
+        axes.set(xlabel=literal(self.names[1]), ylabel=literal(self.names[0]), title="Pareto front")
         return figure
 
 
@@ -67,8 +66,7 @@ def pareto(model: Any, first: Any, second: Any, points: int = 11, **options: Any
         points: The number of levels. A level that the last point already meets is passed over.
         options: For each `solve`, such as `solver` and `time_limit`.
     """
-    if not (isinstance(points, Integral) and points >= 2):
-        raise InputError(f"points is {points!r}. Give a whole number of at least 2.")
+    require_count("points", points, 2)
     if not (isinstance(first, ObjectiveData) and isinstance(second, ObjectiveData)) or first is second:
         raise InputError(f"pareto is given {first} and {second}. Give two Objectives of the model.")
     search, names = _LevelSearch(model, (first, second), options), (first.name, second.name)

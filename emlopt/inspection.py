@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -15,15 +15,18 @@ from emlopt.entries import suggestion
 from emlopt.export.onnx_file import FileSource
 from emlopt.export.source import Request, source_of
 from emlopt.graph.forest import LEAF, reachable
-from emlopt.graph.nodes import Node, Relu, Smooth, Trees
+from emlopt.graph.nodes import Node, Relu, Trees, kind_of
 from emlopt.graph.reader import input_tensors, unsupported_operators
 from emlopt.requirements import LARGEST_BOUND
 from emlopt.search.tighten import tight_bounds
 from emlopt.snapshot import Style, encode_alone
 from emlopt.solvers.arrays import Bools
 from emlopt.solvers.errors import EmloptError, InputError
-from emlopt.text import printable
+from emlopt.text import Printed, printable
 from emlopt.trained import TrainedModel, load_model
+
+if TYPE_CHECKING:
+    from emlopt.plots import Picture
 
 Bounds: TypeAlias = Sequence[float] | Mapping[Any, Sequence[float]]
 _MOST_RANGES_SHOWN = 20
@@ -87,7 +90,7 @@ class EncodingSize:
 
 
 @dataclass(frozen=True)
-class Inspection:
+class Inspection(Printed):
     """What `inspect` found. A model with a `refusal` has no nodes; `encoding` needs bounds."""
 
     name: str
@@ -110,6 +113,16 @@ class Inspection:
                 lines.append(f"  {index:>4}  {node.kind:<10}{node.size:>7,}  {parents:<10} {node.detail}".rstrip())
             lines += ["", *self._encoding_lines()]
         return "\n".join(map(printable, lines))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, for JSON."""
+        return asdict(self)
+
+    def plot(self) -> "Picture":
+        """The graph."""
+        from emlopt.plots import plot_graph
+
+        return plot_graph(self)
 
     def _encoding_lines(self) -> list[str]:
         if (size := self.encoding) is None:
@@ -180,13 +193,8 @@ def _declared(value: onnx.ValueInfoProto) -> TensorSummary:
 
 
 def _summary(node: Node) -> NodeSummary:
-    kind = node.curve.name if isinstance(node, Smooth) else type(node).__name__.lower()
-    summary = NodeSummary(kind, int(node.size), tuple(map(int, node.parents)))
-    if not isinstance(node, Trees):
-        return summary
-    leaves = int((node.forest.feature == LEAF).sum())
-    # A binary tree has one leaf more than it has splits.
-    return replace(summary, trees=2 * leaves - len(node.forest.feature), leaves=leaves)
+    summary = NodeSummary(kind_of(node), int(node.size), tuple(map(int, node.parents)))
+    return replace(summary, trees=node.tree_count, leaves=node.leaf_count) if isinstance(node, Trees) else summary
 
 
 def _with_encoding(found: Inspection, trained: TrainedModel, bounds: Bounds) -> Inspection:

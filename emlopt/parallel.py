@@ -4,17 +4,16 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.util import find_spec
-from numbers import Integral
 from typing import Any
 
 from joblib import Parallel, ParallelBackendBase, delayed, parallel_config
 
 from emlopt.copies import Values, variables_of
 from emlopt.export.source import brief
-from emlopt.progress import show_count
 from emlopt.result import Result
-from emlopt.solvers.errors import InputError, MissingExtraError
+from emlopt.solvers.errors import InputError
+from emlopt.solvers.options import require_count, require_extra
+from emlopt.solvers.progress import show_count
 from emlopt.solving import solve
 
 
@@ -49,10 +48,10 @@ def solve_many(
     items, options = list(items), {"threads": 1, **options}
     for name in options.keys() - inspect.signature(solve).parameters.keys():
         raise InputError(f"solve_many is given {name}=, which `solve` does not take. Leave it out.")
-    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
-        raise InputError(f"workers is {workers!r}. Give a whole number of at least 1, or None.")
-    if client is not None and not find_spec("distributed"):
-        raise MissingExtraError("A client needs Dask. Install emlopt with its `dask` extra.")
+    if workers is not None:
+        require_count("workers", workers)
+    if client is not None:
+        require_extra("A client", "distributed", "dask")
     if client is not None and not hasattr(client, "scheduler_info"):
         raise InputError(f"client is {client!r}. Give a dask.distributed.Client, or None for local processes.")
     outcomes: dict[int, Solved] = {}

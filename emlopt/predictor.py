@@ -26,6 +26,8 @@ from emlopt.arguments import (
 from emlopt.ensemble import load_any
 from emlopt.entries import FlatRow, flatten, label_position
 from emlopt.solvers.errors import InputError
+from emlopt.summary import summary
+from emlopt.text import html_table
 from emlopt.trained import TrainedModel
 from emlopt.trust import TrainingData, cluster_count
 
@@ -161,6 +163,16 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         data, many = self.declaration.data, self.declaration.many
         rows = enumerate(self.declaration.rows if data else ())
         return [f"{self.name}[{i}]" if many else str(self.name) for i, row in rows if data and not data.holds(row)]
+
+    def _repr_html_(self) -> str:
+        if not self.is_constructed():
+            return html_table("Predictor", {"state": "not part of a concrete model yet"})
+        declaration, limited = self.declaration, self.component("within") is not None
+        lines = summary(declaration.trained, declaration.rows, declaration.outputs)
+        if declaration.data:
+            lines["training data"] = "limits the inputs" if limited else "for the report only"
+        lines["encoding"] = "left to solve" if self.component("encoding") is None else "written by formulate"
+        return html_table(f"Predictor {self.name}", lines)
 
     def _make_choices(self) -> None:
         self.is_code, self.exactly_one, self.code = VarList(domain=Binary), ConstraintList(), ConstraintList()

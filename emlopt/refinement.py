@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,13 @@ from scipy.stats import qmc, rankdata
 
 from emlopt.copies import Values
 from emlopt.export.source import brief
-from emlopt.progress import show_count
 from emlopt.result import Result
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError
+from emlopt.solvers.options import require_count, require_seed
+from emlopt.solvers.progress import show_count
 from emlopt.stand_in import StandIn
+from emlopt.text import Printed
 from emlopt.training import fit_network
 
 # The box around the best decision in which the stand-in is trusted, as shares of each input's range.
@@ -49,7 +50,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Refinement:
+class Refinement(Printed):
     """`best` is the best simulated trial, or None if none was feasible. `history` has every call, in order."""
 
     best: Trial | None
@@ -95,8 +96,8 @@ def refine(
         solver: As for `solve`.
         time_limit: Seconds for each solve.
     """
-    if not (isinstance(budget, Integral) and budget >= 1):
-        raise InputError(f"budget is {budget!r}. Give a whole number of calls, at least 1.")
+    require_count("budget", budget)
+    require_seed(seed)
     if not callable(simulate):
         raise InputError(f"simulate is {simulate!r}. Give a function from an array of inputs to the outputs.")
     if train and embed:

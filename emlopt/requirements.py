@@ -11,6 +11,7 @@ from emlopt.problem import Problem
 from emlopt.solvers.arrays import Bools
 from emlopt.solvers.backend import Backend
 from emlopt.solvers.errors import InputError, UnsupportedError
+from emlopt.solvers.options import require_choice
 from emlopt.solvers.products import convex_squares
 from emlopt.solvers.program import Program
 
@@ -19,8 +20,7 @@ LARGEST_BOUND = 1e12
 
 
 def require_known_encoding(relu: str) -> None:
-    if relu not in get_args(ReluEncoding):
-        raise InputError(f"There is no ReLU encoding {relu!r}. Use relu='bigm' or relu='sos1'.")
+    require_choice("ReLU encoding", relu, get_args(ReluEncoding))
 
 
 def require_capabilities(program: Program, backend: Backend, relu: ReluEncoding) -> None:

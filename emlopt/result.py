@@ -1,9 +1,15 @@
 """What `solve` returns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
 
 from emlopt.solvers.backend import Status
+from emlopt.solvers.progress import Step
+from emlopt.text import aligned, html_table
+
+if TYPE_CHECKING:
+    from emlopt.plots import Picture
 
 
 @dataclass(frozen=True)
@@ -21,8 +27,10 @@ class Result:
         solver: The back-end.
         method: The methods that ran, in order.
         times: Seconds by activity, such as "reading" and each method. Two methods may run at once.
+        nodes: The nodes of branch and bound that the back-end explored. emlopt's own searches add none.
         interrupted: Whether Ctrl-C ended the solve.
         outside_data: The Predictors, or rows of them, whose inputs lie outside the hull of their `data`.
+        history: `(seconds, objective, bound)` at each gain in either, and at the end.
     """
 
     status: Status
@@ -34,11 +42,32 @@ class Result:
     solver: str
     method: str
     times: dict[str, float]
+    nodes: int
     interrupted: bool
     outside_data: tuple[str, ...]
+    history: tuple[Step, ...] = field(repr=False)
 
     def __str__(self) -> str:
-        lines = {"status": f"{self.status} after {self.seconds:.2f} s ({self.method}, {self.solver})"}
+        return aligned(list(self._lines().items()), left=2)
+
+    def _repr_html_(self) -> str:
+        times = ", ".join(f"{activity} {seconds:.2f} s" for activity, seconds in self.times.items())
+        return html_table("Result", self._lines() | {"time": times})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields for JSON, without the history. JSON has no infinity, so an unknown bound or gap is None."""
+        values = {own.name: getattr(self, own.name) for own in fields(self) if own.repr}
+        return {name: None if value in (math.inf, -math.inf) else value for name, value in values.items()}
+
+    def plot(self) -> "Picture":
+        """The best objective and the bound over time."""
+        from emlopt.plots import plot_history
+
+        return plot_history(self)
+
+    def _lines(self) -> dict[str, str]:
+        nodes = f", {self.nodes:,} nodes" * (self.nodes > 1)
+        lines = {"status": f"{self.status} after {self.seconds:.2f} s ({self.method}, {self.solver}{nodes})"}
         if self.objective is not None:
             lines["objective"] = f"{self.objective:.8g}"
         if math.isfinite(self.bound):
@@ -48,4 +77,4 @@ class Result:
         if self.outside_data:
             more = f" and {len(self.outside_data) - 3} more" if len(self.outside_data) > 3 else ""
             lines["caution"] = f"outside the training data: {', '.join(self.outside_data[:3])}{more}"
-        return "\n".join(f"{name:<11}{text}" for name, text in lines.items())
+        return lines

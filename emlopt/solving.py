@@ -1,10 +1,8 @@
 """`emlopt.solve`: from the model's state now to a checked solution."""
 
 import math
-import sys
 import time
-from contextlib import ExitStack
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
@@ -14,7 +12,6 @@ from emlopt.check import checked_error
 from emlopt.encode.neurons import ReluEncoding
 from emlopt.host import Host, active_predictors
 from emlopt.problem import Problem, compile_problem
-from emlopt.progress import ProgressLine
 from emlopt.requirements import (
     require_bounded_factors,
     require_bounded_inputs,
@@ -26,7 +23,9 @@ from emlopt.search.peel import peel
 from emlopt.search.strategy import Method, Route, optimise
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError, SolverError
+from emlopt.solvers.options import require_choice, require_count, require_time_limit
 from emlopt.solvers.products import oriented
+from emlopt.solvers.progress import Progress
 from emlopt.solvers.proof import Limits, Proof
 from emlopt.solvers.registry import get_backend
 from emlopt.solvers.repair import Repairer
@@ -58,8 +57,7 @@ def solve(
     started = time.perf_counter()
     _require_valid_options(time_limit, gap, threads)
     require_known_encoding(relu)
-    if method not in get_args(Method):
-        raise InputError(f"There is no method {method!r}. Use method='auto' or method='milp'.")
+    require_choice("method", method, get_args(Method))
     backend = get_backend(solver)
     predictors, host = active_predictors(model), Host()
     host.read(model)
@@ -67,13 +65,10 @@ def solve(
     require_capabilities(problem.program, backend, relu)
 
     sign = -1.0 if host.maximise else 1.0
-    with ExitStack() as stack:
-        line = stack.enter_context(ProgressLine(sign)) if sys.stderr.isatty() and not log else None
-        read = time.perf_counter()
-        deadline = started + (math.inf if time_limit is None else time_limit)
-        proof = _prove(
-            problem, Route(backend, relu, method), Limits(gap, deadline, threads, log, line.update if line else None)
-        )
+    progress, read = Progress(sign, started), time.perf_counter()
+    deadline = started + (math.inf if time_limit is None else time_limit)
+    with progress.shown(not log):
+        proof = _prove(problem, Route(backend, relu, method), Limits(gap, deadline, threads, log, progress.update))
 
     max_error, outside, proven = None, [], time.perf_counter()
     solution = None if proof.unbounded else proof.best
@@ -83,18 +78,21 @@ def solve(
         max_error = checked_error(problem, solution)
         _load(problem, solution)
         outside = [name for predictor in predictors for name in predictor.rows_outside_data()]
+    bound = float(-math.inf if proof.unbounded else min(proof.bound, proof.objective))
     return Result(
         status=proof.status,
         objective=None if solution is None else sign * proof.objective + 0.0,
-        bound=sign * float(-math.inf if proof.unbounded else min(proof.bound, proof.objective)) + 0.0,
+        bound=sign * bound + 0.0,
         gap=float(proof.gap),
         max_error=max_error,
         seconds=time.perf_counter() - started,
         solver=backend.name,
         method=" + ".join(proof.methods) or "bounds",
         times={"reading": read - started, **proof.times, "checking": time.perf_counter() - proven},
+        nodes=proof.nodes,
         interrupted=proof.interrupted,
         outside_data=tuple(outside),
+        history=progress.history(proof.objective, bound),
     )
 
 
@@ -147,9 +145,8 @@ def _load(problem: Problem, x: Floats) -> None:
 
 
 def _require_valid_options(time_limit: object, gap: object, threads: object) -> None:
-    if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) >= 0):
-        raise InputError(f"time_limit is {time_limit!r}. Give a number of seconds, or None for no limit.")
+    require_time_limit(time_limit)
     if not (isinstance(gap, Real) and 0 <= float(gap) < math.inf):
         raise InputError(f"gap is {gap!r}. Give a share of at least 0, such as 1e-4.")
-    if threads is not None and not (isinstance(threads, Integral) and int(threads) >= 1):
-        raise InputError(f"threads is {threads!r}. Give a whole number of at least 1, or None.")
+    if threads is not None:
+        require_count("threads", threads)

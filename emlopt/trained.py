@@ -5,17 +5,20 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Self
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from emlopt.export.agreement import check_export, misfit, probe_points
 from emlopt.export.native import Native
 from emlopt.export.rounding import Rounding
-from emlopt.export.source import Export, InputShape, Request, Source, source_of
+from emlopt.export.source import Category, Export, InputShape, Request, Source, source_of
 from emlopt.graph.nodes import Graph
 from emlopt.graph.reader import read_onnx
-from emlopt.solvers.arrays import Floats
+from emlopt.solvers.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +49,12 @@ class TrainedModel:
     def width(self) -> int:
         """How many inputs the user gives. The graph's further inputs are the categories' zeros and ones."""
         return self.graph.input_size - sum(len(category.labels) for category in self.export.categories)
+
+    def one_hot_places(self) -> list[tuple[Category, Ints]]:
+        """Each category, and where its zeros and ones are among the graph's inputs."""
+        categories = self.export.categories
+        ends = accumulate((len(category.labels) for category in categories), initial=self.width)
+        return [(category, np.arange(*pair)) for category, pair in zip(categories, pairwise(ends), strict=True)]
 
     @cached_property
     def unread_numbers(self) -> frozenset[int]:

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
 from emlopt.solvers.errors import InputError
+from emlopt.solvers.options import require_choice, require_count, require_seed
 
 # Up to this many rows, L-BFGS is both quicker and more precise than Adam.
 MOST_ROWS_AT_ONCE = 4000
@@ -38,6 +39,10 @@ def fit_network(
         weights: One for each observation.
         seed: For the first weights.
     """
+    require_choice("activation", activation, ("relu", "tanh"))
+    require_seed(seed)
+    for size in np.ravel(layers).tolist():
+        require_count("A layer's size", size)
     try:
         x, y = np.asarray_chkfinite(inputs, dtype=float), np.asarray_chkfinite(targets, dtype=float)
         if not 0 < len(x) == len(y):

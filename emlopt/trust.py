@@ -40,9 +40,11 @@ class TrainingData:
     """The numeric columns, scaled to [0, 1]. A row with constant labels is compared with the lines that have them."""
 
     def __init__(self, data: Any, trained: TrainedModel) -> None:
-        self._categories, self._width = trained.export.categories, trained.width
+        self._categories = trained.one_hot_places()
         columns = _columns_of(data, trained)
-        self._labels = {c.column: np.array([as_label(v) for v in columns[c.column]], object) for c in self._categories}
+        self._labels = {
+            c.column: np.array([as_label(v) for v in columns[c.column]], object) for c, _ in self._categories
+        }
         read = trained.scored.reads()
         self.numeric = np.array([i for i in range(trained.width) if i not in self._labels and read[i]], dtype=np.int64)
         numbers = np.empty((len(columns[0]), len(self.numeric)))
@@ -68,9 +70,9 @@ class TrainingData:
         return self
 
     def _kind(self, row: FlatRow) -> Kind:
-        labels, start = [], self._width
-        for category in self._categories:
-            one_hot, start = row.entries[start : start + len(category.labels)], start + len(category.labels)
+        labels = []
+        for category, places in self._categories:
+            one_hot = [row.entries[place] for place in places.tolist()]
             if all(type(entry) is float for entry in one_hot) and 1.0 in one_hot:
                 labels.append((category.column, category.labels[one_hot.index(1.0)]))
         return tuple(labels), row.missing

@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable
-from numbers import Real
 
-import emlopt
+from emlopt.solvers.options import require_time_limit
 
 
 def countdown(time_limit: float | None) -> Callable[[], float | None]:
     """A function that gives the seconds left, or None where there is no limit."""
-    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit >= 0):
-        raise emlopt.InputError(f"time_limit is {time_limit!r}. Give a number of seconds, or None for no limit.")
+    require_time_limit(time_limit)
     started = time.perf_counter()
     return lambda: None if time_limit is None else max(started + time_limit - time.perf_counter(), 0.0)

@@ -44,6 +44,7 @@ class Proof:
     bound: float = -math.inf
     unbounded: bool = False
     interrupted: bool = False
+    nodes: int = 0
     methods: list[str] = field(default_factory=list)
     # Seconds by activity. Two may run at once.
     times: dict[str, float] = field(default_factory=dict)

@@ -228,7 +228,7 @@ def test_bad_items_get_a_message(tmp_path, capsys, rows, threshold, message):
 
 
 def test_joint_training_without_torch_names_the_extra(monkeypatch, capsys):
-    monkeypatch.setattr(methods, "find_spec", lambda name: name != "torch" and find_spec(name))
+    monkeypatch.setattr("emlopt.solvers.options.find_spec", lambda name: name != "torch" and find_spec(name))
     assert main(["assort", "--compare"]) == 1 and "`torch` extra" in capsys.readouterr().err
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import sys
 from functools import cache
 
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 import emlopt
 from emlopt.models import cargo
-from emlopt.models.cargo import learned_cost, limits, routing
+from emlopt.models.cargo import learned_cost, limits
 from emlopt.models.cargo.fitted import FittedPolicy
 from emlopt.models.cli import main
 from emlopt.solvers import packing
@@ -195,5 +196,5 @@ def test_bad_input_gets_a_message(tmp_path, capsys, changes, message):
 
 
 def test_without_pyvrp_the_extra_is_named(monkeypatch, capsys):
-    monkeypatch.setattr(routing, "find_spec", lambda _: None)
+    monkeypatch.setitem(sys.modules, "pyvrp", None)
     assert main(["cargo"]) == 1 and "`cargo` extra" in capsys.readouterr().err

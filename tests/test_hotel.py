@@ -55,13 +55,14 @@ def test_the_dynamic_policy_earns_its_own_value_which_is_that_of_small_steps():
 
 @pytest.fixture(scope="module")
 def comparison():
-    return compare_policies(Hotel(10), 60, budget=120)
+    return compare_policies(Hotel(10), seasons=60, budget=120)
 
 
 def test_each_richer_policy_earns_more(comparison):
-    assert comparison.gain("factored", "grid")[0] > 0
-    assert all(comparison.gain("learned", name)[0] > 0 for name in comparison.revenue if name != "learned")
-    assert comparison.revenue["learned"].mean() < comparison.bound
+    earnings = comparison.earnings
+    assert earnings.gain("factored", "grid")[0] > 0
+    assert all(earnings.gain("learned", name)[0] > 0 for name in earnings.samples if name != "learned")
+    assert earnings.samples["learned"].mean() < earnings.bound
 
 
 @pytest.mark.parametrize("name", ["median", "dynamic", "factored", "learned"])
@@ -100,13 +101,22 @@ def test_refine_tunes_a_policy_too():
 def test_fitting_recovers_the_market_of_a_generated_file():
     true = Market(np.tile(Market().requests[:119], 3) * 2)
     prices = np.random.default_rng(0).uniform(55, 135, len(true.requests))
-    fit = fit_market(read_bookings(generate_bookings(Hotel(500, true).posted(prices)), 500), 500)
-    market = fit.market
-    assert fit.price_response_learned and market.day_of(date(2026, 1, 12)) == 7
+    market = fit_market(read_bookings(generate_bookings(Hotel(500, true).posted(prices)), 500), 500)
+    assert any("dearer days" in caveat for caveat in market.caveats) and market.day_of(date(2026, 1, 12)) == 7
     assert [market.mu, market.eta, market.cancelled] == pytest.approx([100, 15, 0.15], rel=0.1)
     assert np.abs(market.requests[:350] / true.requests[:350] - 1).mean() < 0.08
     assert [*market.nights, *market.group] == pytest.approx([*true.nights, *true.group], abs=0.015)
     assert market.advance.cumsum() == pytest.approx(true.advance.cumsum(), abs=0.015)
+
+
+@pytest.mark.parametrize(("rooms", "spread"), [(10, 0), (15, 30), (30, 30)])
+def test_fitting_recovers_the_demand_that_found_the_hotel_full(rooms, spread):
+    true = Market(np.tile(Market().requests[:119], 3), np.arange(1, 61) * np.exp(-np.arange(60) / 9), cancelled=0.25)
+    prices = 100 + spread * np.random.default_rng(7).uniform(-1, 1, len(true.requests))
+    market = fit_market(read_bookings(generate_bookings(Hotel(rooms, true).posted(prices), 7), rooms), rooms, (100, 15))
+    assert market.rooms_wanted[:340].sum() == pytest.approx(true.rooms_wanted[:340].sum(), rel=0.12)
+    assert market.nights.cumsum() == pytest.approx(true.nights.cumsum(), abs=0.05)
+    assert any("sold out" in caveat for caveat in market.caveats)
 
 
 @pytest.fixture(scope="module")

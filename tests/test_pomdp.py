@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import emlopt
 from emlopt.models.cli import main
-from emlopt.models.cli.pomdp import TIGER
+from emlopt.models.pomdp import TIGER
 from emlopt.solvers import pomdp
 from emlopt.solvers.pomdp import Action, Pomdp, Table
 from emlopt.solvers.pomdp.diagrams import Diagrams

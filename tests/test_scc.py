@@ -68,10 +68,10 @@ def test_pins_cores_that_are_off_and_added_constraints_hold_through_refinement(m
         m.apart = pyo.Constraint(range(4), rule=lambda m, k: m.assign[1, k] + m.assign[2, k] <= 1)
 
     workload = replace(scc.generate_workload(5, 1), pinned={"0": 2}, off={1})
-    study = scc.map_jobs(workload, models, "worst", chip=SMALL, constrain=apart, refinements=2)
-    for mapping in (*study.rounds, *study.baselines.values()):
+    plan = scc.map_jobs(workload, models, "worst", chip=SMALL, constrain=apart, refinements=2)
+    for mapping in (*plan.rounds, *plan.baselines.values()):
         assert mapping.cores[0] == 2 and 1 not in mapping.cores and np.bincount(mapping.cores).max() <= 2
-    assert all(mapping.cores[1] != mapping.cores[2] for mapping in study.rounds)
+    assert all(mapping.cores[1] != mapping.cores[2] for mapping in plan.rounds)
 
 
 @pytest.mark.parametrize("kind", ["network", "tree"])
@@ -88,10 +88,25 @@ def test_the_command_saves_models_that_give_the_same_answer_when_loaded(kind, tm
     assert f"{first['objective']:.4f}" in capsys.readouterr().out
 
 
+def test_models_of_the_simulator_are_refined_by_default_even_when_saved_and_others_are_not(tmp_path):
+    thermal, workload = scc.Thermal(limit=66.0, sink=(0.05, 0.04)), scc.generate_workload(8, 3)
+    trained = scc.train_models(scc.design_runs(SMALL, 60, thermal))
+    trained.save(tmp_path)
+    loaded = scc.load_models(tmp_path, SMALL)
+    assert loaded.thermal == thermal
+    plan = scc.map_jobs(workload, loaded, "worst", chip=SMALL)
+    assert plan.best.simulated == pytest.approx(
+        scc.simulate(SMALL, SMALL.loads(workload.cpi, plan.best.cores), thermal).efficiency
+    )
+    onnx.save(emlopt.to_onnx(trained.models[0], 4), tmp_path / "core_00.onnx")
+    foreign = scc.map_jobs(workload, scc.load_models(tmp_path, SMALL), "worst", chip=SMALL)
+    assert len(foreign.rounds) == 1 < len(plan.rounds) and "not trained on this simulator" in str(foreign)
+
+
 @pytest.mark.parametrize("kind", ["network", "tree"])
 def test_a_saved_model_predicts_the_same_in_onnxruntime(kind):
-    lines = scc.design_runs(SMALL, 100)[0]
-    model = scc.train_models([lines], kind).models[0]
+    lines = scc.design_runs(SMALL, 100).by_core[0]
+    model = scc.train_models(scc.Runs([lines]), kind).models[0]
     session = onnxruntime.InferenceSession(emlopt.to_onnx(model, 4).SerializeToString())
     (predicted,) = session.run(None, {session.get_inputs()[0].name: lines[:, :4].copy()})
     assert predicted.ravel() == pytest.approx(model.predict(lines[:, :4]), abs=1e-6)

@@ -40,13 +40,14 @@ def tree_value(season, time, stock, price, belief, rival=None):
 @pytest.mark.parametrize(("stock", "rounds", "competitors"), [(2, 5, 0), (3, 4, 0), (2, 4, 1), (1, 3, 1)])
 def test_the_value_is_that_of_the_whole_belief_tree(stock, rounds, competitors):
     season = seasonal.season_of(stock, rounds, competitors, DEMAND)
-    solved, belief = seasonal.solve_season(season, 30), DEMAND.prior[:, None] * (np.full(4, 0.25) if competitors else 1)
+    comparison = seasonal.compare_policies(season, episodes=200, time_limit=30)
+    solved, belief = comparison.solved, DEMAND.prior[:, None] * (np.full(4, 0.25) if competitors else 1)
     best = tree_value(season, rounds, stock, 1, belief, (stock, 1) if competitors else None)
     assert (
         solved.solution.lower_bound == pytest.approx(best, rel=1e-4)
         and best <= solved.solution.upper_bound + 1e-9 <= solved.known_demand + 2e-9
     )
-    revenue = {name: own.mean() for name, own in solved.compare(200).items()}
+    revenue = {name: own.mean() for name, own in comparison.earnings.samples.items()}
     assert revenue["pomdp"] == pytest.approx(best, rel=0.01) and max(revenue.values()) < 1.01 * best
 
 

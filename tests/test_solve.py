@@ -188,7 +188,7 @@ def test_a_terminal_gets_progress_and_the_log_comes_on_request(monkeypatch, capf
     assert "regions open" in capfd.readouterr().err
     emlopt.solve(box_model(random_mlp([9, 8, 8, 1]), 9), method="milp", log=True)
     assert "HiGHS" in capfd.readouterr().err
-    monkeypatch.setattr("emlopt.progress.QUIET_SECONDS", 0.1)
+    monkeypatch.setattr("emlopt.solvers.progress.QUIET_SECONDS", 0.1)
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     emlopt.solve(m, time_limit=1)
     assert "best" in capfd.readouterr().err

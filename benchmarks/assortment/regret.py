@@ -7,7 +7,7 @@ from joblib import Parallel, delayed
 from scipy.stats import bootstrap
 
 from benchmarks.intervals import mean_and_interval
-from emlopt.models.assortment import Comparison, Training, compare, generate_retailer
+from emlopt.models.assortment import Comparison, Training, compare_methods, generate_retailer
 from emlopt.models.assortment.methods import METHODS, SMALL_NETWORK
 
 # The network, and the number of past items.
@@ -20,7 +20,7 @@ REGIMES = {
 
 def one_run(regime: str, seed: int) -> Comparison:
     layers, past_items = REGIMES[regime]
-    return compare(generate_retailer(seed, past_items=past_items), training=Training(layers, seed=seed))
+    return compare_methods(generate_retailer(seed, past_items=past_items), training=Training(layers, seed=seed))
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from benchmarks.intervals import mean_and_interval
 from benchmarks.refining import levy, rosenbrock
 from benchmarks.training import Floats
 from emlopt.models.hotel import Hotel, best_constant, draw_seasons, training_seasons, tune
-from emlopt.models.hotel.study import TUNERS
+from emlopt.models.hotel.tuning import TUNERS
 from emlopt.solvers.blackbox import OPTIMISERS, minimise
 
 SEEDS, CALLS_A_DIMENSION, HOTEL_SEEDS, HOTEL_BUDGET = range(100, 107), 250, range(100, 104), 100

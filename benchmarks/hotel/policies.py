@@ -14,15 +14,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=100, help="seeds below 100 are for tuning")
     seed = parser.parse_args().seed
     found = {rooms: compare_policies(Hotel(rooms), seed=seed) for rooms in (10, 30, 50, 100)}
+    earnings = [own.earnings for own in found.values()]
     print("| Share of the bound | " + " | ".join(f"{rooms} rooms" for rooms in found) + " |\n" + "| --- " * 5 + "|")
-    for name in found[10].revenue:
-        print(
-            f"| `{name}` | "
-            + " | ".join(f"{own.revenue[name].mean() / own.bound:.1%}" for own in found.values())
-            + " |"
-        )
+    for name in found[10].policies:
+        print(f"| `{name}` | " + " | ".join(f"{own.samples[name].mean() / own.bound:.1%}" for own in earnings) + " |")
     for name, over in (("factored", "grid"), ("learned", "factored"), ("learned", "dynamic")):
-        gains = (100 * (own.revenue[name] - own.revenue[over]) / own.revenue[over].mean() for own in found.values())
+        gains = (100 * (own.samples[name] - own.samples[over]) / own.samples[over].mean() for own in earnings)
         print(f"| `{name}` over `{over}` (%) | " + " | ".join(map(mean_and_interval, gains)) + " |")
     print("\nMillions of requests a second, on one core:")
     for count in (200, 2000):

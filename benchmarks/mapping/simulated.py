@@ -21,11 +21,9 @@ def main() -> None:
     print(f"Held-out error {models.error:.4f}, naive {models.naive_error:.4f}")
     for objective in options.objectives:
         digits = 1 if objective == "count" else 3
-        studies = Parallel(options.workers)(
-            delayed(scc.map_jobs)(own, models, objective, refinements=2) for own in workloads
-        )
-        rows = {name: [study.baselines[name] for study in studies] for name in studies[0].baselines}
-        rows |= {"first solve": [study.rounds[0] for study in studies], "refined": [study.best for study in studies]}
+        plans = Parallel(options.workers)(delayed(scc.map_jobs)(own, models, objective) for own in workloads)
+        rows = {name: [plan.baselines[name] for plan in plans] for name in plans[0].baselines}
+        rows |= {"first solve": [plan.rounds[0] for plan in plans], "refined": [plan.best for plan in plans]}
         values = {name: np.array([scc.scores(own.simulated)[objective] for own in row]) for name, row in rows.items()}
         print(
             f"\n| {objective} | Simulated | Refined is better in | Off the prediction: mean, most |\n"

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.graph.curves import Curve
-from emlopt.graph.forest import Forest
+from emlopt.graph.forest import LEAF, Forest
 from emlopt.solvers.arrays import Bools, Floats
 
 # Dense where most entries are nonzero, because batched products are then several times faster.
@@ -69,8 +69,22 @@ class Trees:
     size: int
     forest: Forest
 
+    @property
+    def leaf_count(self) -> int:
+        return int((self.forest.feature == LEAF).sum())
+
+    @property
+    def tree_count(self) -> int:
+        # A binary tree has one leaf more than it has splits.
+        return 2 * self.leaf_count - len(self.forest.feature)
+
 
 Node: TypeAlias = Input | Affine | Relu | Smooth | Product | Trees
+
+
+def kind_of(node: Node) -> str:
+    """For users to read."""
+    return node.curve.name if isinstance(node, Smooth) else type(node).__name__.lower()
 
 
 @dataclass(frozen=True, eq=False)

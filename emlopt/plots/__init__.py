@@ -1,1 +1,26 @@
-"""Figures, made with the Figure API of matplotlib so that no global state changes."""
+"""Pictures of models and of solves. They need no screen, and change nothing in matplotlib's global state."""
+
+from emlopt.plots.graph import plot_graph
+from emlopt.plots.history import draw_history, plot_history
+from emlopt.plots.neurons import plot_neurons
+from emlopt.plots.relaxation import plot_relaxation
+from emlopt.plots.samples import draw_samples
+from emlopt.plots.slices import plot_slice
+from emlopt.plots.style import BLUE, GREEN, GREY, ORANGE, Picture, literal, new_figure
+
+__all__ = [
+    "BLUE",
+    "GREEN",
+    "GREY",
+    "ORANGE",
+    "Picture",
+    "draw_history",
+    "draw_samples",
+    "literal",
+    "new_figure",
+    "plot_graph",
+    "plot_history",
+    "plot_neurons",
+    "plot_relaxation",
+    "plot_slice",
+]

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
 from emlopt.inspection import Inspection, NodeSummary
+from emlopt.plots.style import Picture
 from emlopt.solvers.errors import UnsupportedError
 
 MOST_NODES_DRAWN = 150
@@ -15,14 +15,14 @@ _CURVE_COLOUR = "#e2d6f0"
 _COLUMN, _LEVEL, _MARGIN, _TITLE = 2.7, 0.72, 2.6, 0.7
 
 
-def plot_graph(inspection: Inspection) -> Figure:
-    """Draw each node of the IR below its parents. Of a larger graph, the first `MOST_NODES_DRAWN` are drawn."""
+def plot_graph(inspection: Inspection) -> Picture:
+    """The graph of an inspected model, with each node below its parents. It stops at 150 nodes."""
     if inspection.refusal is not None:
         raise UnsupportedError(f"There is no graph to draw. {inspection.refusal}")
     nodes = inspection.nodes[:MOST_NODES_DRAWN]
     places = _layout(nodes)
     side, bottom = max(x for x, _ in places) + _MARGIN, min(y for _, y in places) - _LEVEL / 1.5
-    figure = Figure(figsize=(2 * side, _LEVEL / 2 + _TITLE - bottom))
+    figure = Picture(figsize=(2 * side, _LEVEL / 2 + _TITLE - bottom))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-side, side), ylim=(bottom, _LEVEL / 2 + _TITLE))
     axes.set_axis_off()
     axes.text(0, _LEVEL / 2 + _TITLE / 2, _title(inspection), ha="center", va="center", size=10, parse_math=False)

@@ -12,8 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 import emlopt
 from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.options import require_count, require_seed
 
-NEIGHBOURS = 5
+NEIGHBOURS, MOST_NEURONS = 5, 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,12 @@ class Training:
     starts: int = 2
     reweighted: bool = True
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        for size in self.layers:
+            require_count("The number of neurons", size, 1, MOST_NEURONS)
+        require_count("starts", self.starts)
+        require_seed(self.seed)
 
 
 def novelty_model(history: History, features: Floats) -> Any:

@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import emlopt
+from emlopt.models.assortment import report
 from emlopt.models.assortment.bandit import Bandit
 from emlopt.models.assortment.calibration import Calibration, Matched, require_confidence
 from emlopt.models.assortment.learning import History, Training, fit_separately, self_train
 from emlopt.models.assortment.retailer import Retailer
+from emlopt.models.report import Report
 from emlopt.solvers.arrays import Bools, Floats
+from emlopt.solvers.options import require_choice, require_extra
+
+if TYPE_CHECKING:
+    from emlopt.plots import Picture
 
 METHODS = ("separate", "self-training", "joint")
 HELD_OUT = 0.3
@@ -28,10 +34,10 @@ def learn(
     confidence: float = 0.99,
 ) -> dict[str, Matched]:
     """By method: the items with these features, as predicted by networks that share their data and their start."""
-    for method in set(methods).difference(METHODS):
-        raise emlopt.InputError(f"There is no method {method!r}. Choose among {', '.join(METHODS)}.")
-    if "joint" in methods and not find_spec("torch"):
-        raise emlopt.MissingExtraError("Joint training needs torch. Install emlopt with its `torch` extra.")
+    for method in methods:
+        require_choice("method", method, METHODS)
+    if "joint" in methods:
+        require_extra("Joint training", "torch", "torch")
     require_confidence(confidence)
     if not min_satisfaction <= (best := history.satisfaction.max()):
         raise emlopt.InputError(
@@ -68,14 +74,29 @@ def score(retailer: Retailer, chosen: Bools, min_satisfaction: float) -> Score:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class Comparison(Report):
     """`methods` have the same data. `bandit` has the separate method's later rounds, each with more."""
 
     methods: dict[str, Score]
     bandit: list[Score]
+    retailer: Retailer
+    min_satisfaction: float
+    neurons: int
+
+    def __str__(self) -> str:
+        return report.comparison_text(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return report.comparison_data(self)
+
+    def plot(self) -> "Picture":
+        """Each method's offer under the true front, and the bandit's regret by round."""
+        from emlopt.models.assortment.plot import plot_comparison
+
+        return plot_comparison(self)
 
 
-def compare(
+def compare_methods(
     retailer: Retailer,
     min_satisfaction: float = 0.9,
     training: Training | None = None,
@@ -84,6 +105,10 @@ def compare(
     solver: str = "highs",
     time_limit: float | None = None,
 ) -> Comparison:
+    """Every method of learning on the same history, and so many `rounds` of the bandit, judged by the truth.
+
+    The networks have 4 neurons unless `training` says otherwise. The other arguments are those of `plan_assortment`.
+    """
     training = training or Training(SMALL_NETWORK)
     learned = learn(retailer.history, retailer.features, min_satisfaction, METHODS, training, confidence)
     offers = {name: items.offer(min_satisfaction, None, solver, time_limit).chosen for name, items in learned.items()}
@@ -91,4 +116,5 @@ def compare(
     for _ in range(rounds):
         later.append(score(retailer, chosen := bandit.offer(min_satisfaction), min_satisfaction))
         bandit.observe(chosen, *retailer.observe(chosen, random))
-    return Comparison({name: score(retailer, chosen, min_satisfaction) for name, chosen in offers.items()}, later)
+    scores = {name: score(retailer, chosen, min_satisfaction) for name, chosen in offers.items()}
+    return Comparison(scores, later, retailer, min_satisfaction, sum(training.layers))

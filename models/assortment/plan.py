@@ -4,25 +4,31 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import emlopt
+from emlopt.models.assortment import report
 from emlopt.models.assortment.calibration import Assurance, Matched
 from emlopt.models.assortment.knapsack import Knapsack, Offer
 from emlopt.models.assortment.learning import Training
-from emlopt.models.assortment.methods import learn
+from emlopt.models.assortment.methods import Score, learn, score
 from emlopt.models.assortment.priced import priced_model
 from emlopt.models.assortment.reading import OWN_COLUMNS, read_features, read_satisfaction
+from emlopt.models.assortment.retailer import Retailer
 from emlopt.models.assortment.shelf import Shelf, shelf_of
 from emlopt.models.clock import countdown
+from emlopt.models.report import Report
 from emlopt.models.tables import Dialect, Table, read_table, write_csv
 from emlopt.solvers.arrays import Floats
 
+if TYPE_CHECKING:
+    from emlopt.plots import Picture
+
 
 @dataclass(frozen=True, eq=False)
-class Assortment:
+class AssortmentPlan(Report):
     """An offer, and all that it came from.
 
     Attributes:
@@ -33,6 +39,7 @@ class Assortment:
         learned: With a history: the predictions, and in its `calibration` the networks.
         features: The columns that those were learned from.
         prices: Each item's, if they were decisions.
+        truth: What the offer truly earns, for a generated retailer.
     """
 
     ids: list[str]
@@ -41,6 +48,19 @@ class Assortment:
     learned: Matched | None = None
     features: tuple[str, ...] = ()
     prices: Floats | None = None
+    truth: Score | None = None
+
+    def __str__(self) -> str:
+        return report.plan_text(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return report.plan_data(self)
+
+    def plot(self) -> "Picture":
+        """The front of revenue and satisfaction, and the items that are offered."""
+        from emlopt.models.assortment.plot import plot_plan
+
+        return plot_plan(self)
 
     @property
     def offered(self) -> list[str]:
@@ -74,7 +94,7 @@ def plan_assortment(
     dialect: Dialect | None = None,
     solver: str = "highs",
     time_limit: float | None = None,
-) -> Assortment:
+) -> AssortmentPlan:
     """Choose the items that earn most while their mean satisfaction meets a threshold.
 
     Args:
@@ -104,7 +124,7 @@ def plan_assortment(
         knapsack = Knapsack(
             table.numbers("revenue"), read_satisfaction(table, min_satisfaction), min_satisfaction, shelf
         )
-        return Assortment(ids, knapsack.solve(solver, time_limit), knapsack)
+        return AssortmentPlan(ids, knapsack.solve(solver, time_limit), knapsack)
     if method == "joint" and (price or shelf.names):
         raise emlopt.UnsupportedError(
             "Joint training fits the networks to the threshold alone, not to prices or shelf limits. "
@@ -115,7 +135,7 @@ def plan_assortment(
     bounds = _price_bounds(table, past, price, max_change) if price else None
     learned = learn(described.history, described.features, min_satisfaction, [method], training, confidence)[method]
     left = countdown(time_limit)
-    plan = learned_plan(ids, learned, learned.offer(min_satisfaction, shelf, solver, left()), shelf)
+    plan = _learned_plan(ids, learned, learned.offer(min_satisfaction, shelf, solver, left()), shelf)
     plan = replace(plan, features=(*described.columns,))
     if price and bounds:
         column = described.columns[table.find(price)]
@@ -123,8 +143,25 @@ def plan_assortment(
     return plan
 
 
-def learned_plan(ids: list[str], learned: Matched, offer: Offer, shelf: Shelf | None = None) -> Assortment:
-    return Assortment(ids, offer, Knapsack(learned.revenue, learned.satisfaction, offer.threshold, shelf), learned)
+def plan_for_retailer(
+    retailer: Retailer,
+    min_satisfaction: float = 0.9,
+    *,
+    method: str = "separate",
+    training: Training | None = None,
+    confidence: float = 0.99,
+    solver: str = "highs",
+    time_limit: float | None = None,
+) -> AssortmentPlan:
+    """As `plan_assortment`, from a generated retailer's history. The offer is then judged by its truth."""
+    learned = learn(retailer.history, retailer.features, min_satisfaction, [method], training, confidence)[method]
+    offer = learned.offer(min_satisfaction, None, solver, time_limit)
+    plan = _learned_plan([f"{number:04d}" for number in range(len(offer.chosen))], learned, offer)
+    return replace(plan, truth=score(retailer, offer.chosen, min_satisfaction))
+
+
+def _learned_plan(ids: list[str], learned: Matched, offer: Offer, shelf: Shelf | None = None) -> AssortmentPlan:
+    return AssortmentPlan(ids, offer, Knapsack(learned.revenue, learned.satisfaction, offer.threshold, shelf), learned)
 
 
 def _shelf(table: Table, capacity: float | None, category_limit: int | Mapping[str, int] | None) -> Shelf:
@@ -150,7 +187,7 @@ def _price_bounds(table: Table, past: Table, price: str, max_change: float) -> t
 
 
 def _with_prices(
-    plan: Assortment,
+    plan: AssortmentPlan,
     learned: Matched,
     min_satisfaction: float,
     features: Floats,
@@ -158,12 +195,12 @@ def _with_prices(
     bounds: tuple[Floats, Floats],
     solver: str,
     left: Callable[[], float | None],
-) -> Assortment:
+) -> AssortmentPlan:
     """It starts from the plan at the current prices, and keeps that if time runs out before a better one is assured."""
     calibration, shelf = learned.calibration, plan.knapsack.shelf
     unchanged = replace(plan, offer=replace(plan.offer, bound=np.inf, status="feasible"), prices=features[:, column])
 
-    def attempt(level: float) -> tuple[Assortment, Assurance]:
+    def attempt(level: float) -> tuple[AssortmentPlan, Assurance]:
         m = priced_model(calibration.networks, features, column, bounds, level, shelf)
         m.offer.set_values(dict(enumerate(plan.offer.chosen.astype(int).tolist())))
         result = emlopt.solve(m, solver, left())
@@ -173,7 +210,7 @@ def _with_prices(
         moved[chosen, column] = np.array([price.value for price in m.price.values()])[chosen]
         items = calibration.matched(moved)
         mean = float(items.satisfaction[chosen].mean()) if chosen.any() else None
-        found = learned_plan(
+        found = _learned_plan(
             plan.ids, items, Offer(chosen, result.objective, mean, result.bound, result.status, level), shelf
         )
         return replace(found, features=plan.features, prices=moved[:, column]), items.assurance(chosen)

@@ -2,13 +2,11 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from emlopt.models.assortment.knapsack import Knapsack
 from emlopt.models.assortment.methods import Comparison
-from emlopt.models.assortment.plan import Assortment
-from emlopt.models.assortment.retailer import Retailer
-from emlopt.plots.style import BLUE, GREY, ORANGE, new_figure
+from emlopt.models.assortment.plan import AssortmentPlan
+from emlopt.plots import BLUE, GREY, ORANGE, Picture, new_figure
 
 LEVELS = 40
 
@@ -29,7 +27,7 @@ def _draw_front(axes: Axes, knapsack: Knapsack, label: str, reach: float = np.in
     axes.set(xlabel="mean satisfaction", ylabel="revenue", title="What satisfaction costs")
 
 
-def plot_assortment(plan: Assortment) -> Figure:
+def plot_plan(plan: AssortmentPlan) -> Picture:
     """The front of revenue and satisfaction, and the items that are offered."""
     figure, (front, items) = new_figure(2)
     knapsack, offer, known = plan.knapsack, plan.offer, "predicted " if plan.learned else ""
@@ -54,9 +52,10 @@ def plot_assortment(plan: Assortment) -> Figure:
     return figure
 
 
-def plot_comparison(comparison: Comparison, retailer: Retailer, min_satisfaction: float) -> Figure:
+def plot_comparison(comparison: Comparison) -> Picture:
     """Each method's offer under the true front, and the bandit's regret by round."""
     figure, (front, rounds) = new_figure(2)
+    retailer, min_satisfaction = comparison.retailer, comparison.min_satisfaction
     _draw_front(front, Knapsack(retailer.revenue, retailer.satisfaction, min_satisfaction), "true front", 0.02)
     for (name, own), marker, colour in zip(comparison.methods.items(), "os*", ("0.2", GREY, ORANGE), strict=True):
         front.scatter(own.satisfaction, own.revenue, 90, colour, marker=marker, zorder=3, label=name)

@@ -11,8 +11,8 @@ from scipy.linalg import solve
 from emlopt.models.cargo.instance import Instance, with_request
 from emlopt.models.cargo.learned_cost import Labels
 from emlopt.models.cargo.process import Policy, play
-from emlopt.progress import show_count
 from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.progress import show_count
 
 EPISODES, SWEEPS = 3000, 2
 NEIGHBOURHOODS, MOST_STEPS_ALONE = (2, 4, 8), 8

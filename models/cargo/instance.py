@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.options import require_count
 from emlopt.solvers.packing import fewest_bins
 
 NO_REQUEST = -1
@@ -25,6 +26,7 @@ class Instance:
         vehicles: How many are free. Each further one costs `outsourcing_cost`.
         max_accepted: The most units in all.
         max_pickup: A location's units are cut into pick-ups of this size and one remainder, which cannot be split.
+        generated: Whether it comes from `generate_instance`.
     """
 
     points: Floats
@@ -35,6 +37,10 @@ class Instance:
     outsourcing_cost: float
     max_accepted: int
     max_pickup: int
+    generated: bool = False
+
+    def __post_init__(self) -> None:
+        require_count("max_pickup", self.max_pickup, 1, self.capacity)
 
     @property
     def periods(self) -> int:
@@ -69,9 +75,10 @@ def with_request(states: Ints, requests: Ints) -> Ints:
 
 def generate_instance(locations: int = 8, seed: int = 0) -> Instance:
     """Three requests a location, room for about 60 % of them, and the better-paid ones tending to come late."""
+    require_count("The number of locations", locations)
     random, periods = np.random.default_rng(seed), 3 * locations
     points, rank = random.uniform(0, 10, (locations + 1, 2)).round(1), random.permutation(np.linspace(-1, 1, locations))
     weights = (1 - 0.4 * rank) * (1 + 0.7 * np.outer(np.linspace(-1, 1, periods), rank))
     capacity = max(round(0.18 * periods), 2)
     chances = 0.95 * weights / weights.sum(axis=1, keepdims=True)
-    return Instance(points, (14 + 8 * rank).round(), chances, 3, capacity, 100.0, periods, capacity)
+    return Instance(points, (14 + 8 * rank).round(), chances, 3, capacity, 100.0, periods, capacity, True)

@@ -1,20 +1,16 @@
 """The picture of policies' profits, and of one episode's routes."""
 
-from collections.abc import Mapping
-
 import numpy as np
-from matplotlib.figure import Figure
 
-from emlopt.models.cargo.instance import Instance
-from emlopt.models.cargo.study import Outcome
-from emlopt.plots.box_plot import draw_boxes
-from emlopt.plots.style import GREY, new_figure
+from emlopt.models.cargo.comparison import Comparison
+from emlopt.plots import GREY, Picture, draw_samples, new_figure
 
 
-def plot_outcomes(instance: Instance, outcomes: Mapping[str, Outcome]) -> Figure:
+def plot_comparison(comparison: Comparison) -> Picture:
     """The routes are those of the first policy in the first episode."""
     figure, (profits, area) = new_figure(2, panel=(5.8, 4.8))
-    draw_boxes(profits, {name: own.profits for name, own in outcomes.items()}, "profit of an episode")
+    instance, outcomes = comparison.trainer.instance, comparison.outcomes
+    draw_samples(profits, comparison.earnings.samples, "profit of an episode")
     name, tour = next((name, own.tours[0]) for name, own in outcomes.items())
     x, y = instance.points.T
     area.scatter(x[1:], y[1:], 25, GREY)

@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass
-from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any
 
@@ -12,9 +11,10 @@ from joblib import Parallel, delayed
 
 import emlopt
 from emlopt.models.cargo.instance import Instance
-from emlopt.progress import show_count
 from emlopt.solvers.arrays import Floats, Ints, chunks
+from emlopt.solvers.options import require_extra
 from emlopt.solvers.packing import pack
+from emlopt.solvers.progress import show_count
 
 # A pick-up is a location, counted from 1, and its units.
 Route = list[tuple[int, int]]
@@ -32,8 +32,7 @@ class Tour:
 
 
 def require_pyvrp() -> None:
-    if not find_spec("pyvrp"):
-        raise emlopt.MissingExtraError("Routing needs PyVRP. Install emlopt with its `cargo` extra.")
+    require_extra("Routing", "pyvrp", "cargo")
 
 
 def route(instance: Instance, state: Ints, effort: float = 1.0) -> Tour:

@@ -1,6 +1,5 @@
 """The `emlopt` command. A subcommand is one module here, and one entry in `COMMANDS`."""
 
-import json
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -10,7 +9,7 @@ from typing import NoReturn
 
 import emlopt
 from emlopt.models.cli import assort, cargo, hotel, inspect, map_jobs, pomdp, price, seasonal
-from emlopt.models.cli.command import Command, add_common_options
+from emlopt.models.cli.command import Command, add_common_options, outputs_of, shown
 from emlopt.models.files import require_plot_file, written_whole
 
 COMMANDS: dict[str, Command] = {
@@ -45,12 +44,11 @@ def _run(arguments: Namespace) -> None:
     if arguments.plot is not None:
         require_plot_file(arguments.plot)
     report = COMMANDS[arguments.command].run(arguments)
-    text = report.text
     if arguments.plot is not None:
         with written_whole(arguments.plot) as draft:
-            report.draw().savefig(draft)
-        text += f"\n\nThe plot is in {arguments.plot}."
-    _print(json.dumps(report.data, indent=2, allow_nan=False) if arguments.json else text)
+            report.plot().savefig(draft)
+    written = [] if arguments.json else [f"\nWritten: {path}" for path in outputs_of(arguments)]
+    _print(shown(report, arguments) + "\n" * bool(written) + "".join(written))
 
 
 def _print(text: str) -> None:

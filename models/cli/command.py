@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import math
+import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import emlopt
 from emlopt.models.files import PLOT_FORMATS, require_output_file
-from emlopt.text import printable
+from emlopt.solvers.options import LARGEST_SEED
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from emlopt import Result
     from emlopt.models.tables import Dialect
+    from emlopt.plots import Picture
 
 
-@dataclass(frozen=True)
-class Report:
-    """One outcome in three forms: for a reader, for `--json` and for `--plot`."""
+class Report(Protocol):
+    """What a subcommand shows: `str` for a reader, and these for `--json` and `--plot`."""
 
-    text: str
-    data: dict[str, Any]
-    draw: Callable[[], Figure]
+    def to_dict(self) -> dict[str, Any]: ...
+
+    def plot(self) -> Picture: ...
 
 
 class Command(Protocol):
@@ -41,8 +37,8 @@ class Command(Protocol):
 
 
 def seed(text: str) -> int:
-    if not 0 <= int(text) < 2**32:
-        raise ArgumentTypeError(f"the seed is {text}. Give a whole number from 0 to {2**32 - 1}")
+    if not 0 <= int(text) <= LARGEST_SEED:
+        raise ArgumentTypeError(f"the seed is {text}. Give a whole number from 0 to {LARGEST_SEED}")
     return int(text)
 
 
@@ -85,24 +81,15 @@ def refuse_options(arguments: Namespace, names: Sequence[str], cause: str) -> No
         raise emlopt.InputError(f"--{name.replace('_', '-')} {cause}. See `emlopt {arguments.command} --help`.")
 
 
+def outputs_of(arguments: Namespace) -> list[Path]:
+    return [path for path in (getattr(arguments, "out", None), arguments.plot) if path]
+
+
 def require_outputs(arguments: Namespace, *inputs: Path | None) -> None:
     """Before the work starts: `--out` and `--plot` can be written, and overwrite no input."""
-    out = getattr(arguments, "out", None)
-    for path in filter(None, (out, arguments.plot)):
-        require_output_file(path, [*inputs, out if path is arguments.plot else None])
+    for position, path in enumerate(outputs := outputs_of(arguments)):
+        require_output_file(path, [*inputs, *outputs[:position]])
 
 
-def aligned(table: Sequence[Sequence[str]], left: int = 1, notes: bool = False) -> str:
-    """Columns of text. The first `left` are flush left, and so is the last if it holds `notes`."""
-    rows = [list(map(printable, row)) for row in table]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = ["<" if i < left or (notes and i == len(widths) - 1) else ">" for i in range(len(widths))]
-    return "\n".join(
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
-        for row in rows
-    )
-
-
-def result_data(result: Result) -> dict[str, Any]:
-    """The fields of a result. JSON has no infinity, so an unknown bound or gap is null."""
-    return {name: None if value in (math.inf, -math.inf) else value for name, value in asdict(result).items()}
+def shown(report: Report, arguments: Namespace) -> str:
+    return json.dumps(report.to_dict(), indent=2, allow_nan=False) if arguments.json else str(report)

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import re
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import emlopt
-from emlopt.models.cli.command import Report
+from emlopt.models.cli.command import Report, shown
+from emlopt.text import printable
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from onnx import ModelProto
-
-    from emlopt.inspection import Inspection
 
 SUMMARY = "show what emlopt makes of an ONNX model, and the size of its encoding"
 DESCRIPTION = (
@@ -40,8 +37,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Report:
-    from emlopt.text import printable
-
     bounds: dict[Any, Any] = {key: pair for key, *pair in arguments.bound}
     if arguments.bounds:
         bounds[...] = arguments.bounds
@@ -50,25 +45,16 @@ def run(arguments: Namespace) -> Report:
         found = replace(found, name=f"A generated residual network (seed {arguments.seed})")
     else:
         found = emlopt.inspect(arguments.model, bounds or None)
-    report = Report(str(found), asdict(found), lambda: _draw(found))
     if found.refusal is not None:
-        print(json.dumps(report.data, indent=2) if arguments.json else report.text, flush=True)
+        print(shown(found, arguments), flush=True)
         raise emlopt.UnsupportedError(printable(found.refusal))
-    return report
-
-
-def _draw(found: Inspection) -> Figure:
-    from emlopt.plots.graph import plot_graph
-
-    return plot_graph(found)
+    return found
 
 
 def _generated_network(seed: int) -> ModelProto:
     import numpy as np
     from onnx import numpy_helper, parser
 
-    if seed < 0:
-        raise emlopt.InputError(f"The seed is {seed}. Give a whole number of at least 0.")
     model = parser.parse_model("""
         <ir_version: 9, opset_import: ["" : 20]>
         residual (float[N, 4] x) => (float[N, 1] y) {

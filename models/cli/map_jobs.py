@@ -4,25 +4,21 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import emlopt
 from emlopt.models.cli.command import (
     Report,
     add_solver_options,
     add_table_options,
-    aligned,
     dialect_of,
     refuse_options,
     require_outputs,
-    result_data,
 )
-from emlopt.text import printable
 
 if TYPE_CHECKING:
-    from emlopt.models.scc import Chip, CoreModels, Study, Workload
+    from emlopt.models.scc import Chip, CoreModels
 
 SUMMARY = "map jobs onto the cores of a chip that throttles when it is hot"
 DESCRIPTION = (
@@ -30,7 +26,7 @@ DESCRIPTION = (
     "and map a batch of jobs onto the cores. "
     "With no file the jobs are generated. The solves share --time-limit (default: 20)."
 )
-TIME_LIMIT, REFINEMENTS = 20.0, 2
+TIME_LIMIT = 20.0
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -79,7 +75,6 @@ def pin(text: str) -> tuple[str, int]:
 
 def run(arguments: Namespace) -> Report:
     from emlopt.models import scc
-    from emlopt.models.tables import write_csv
 
     require_outputs(arguments, arguments.workload)
     chip, off = scc.Chip(arguments.grid[0], arguments.grid[1], arguments.slots), set(arguments.off or ())
@@ -89,29 +84,19 @@ def run(arguments: Namespace) -> Report:
         workload = scc.generate_workload(min(max(chip.cores - len(off), 1) * chip.slots, 10**6), arguments.seed)
     workload = replace(workload, pinned=dict(arguments.pin or ()), off=off)
     workload.require_fit(chip)
-    models, ours = _models(arguments, chip), not (arguments.nets or arguments.training)
-    study = scc.map_jobs(
+    plan = scc.map_jobs(
         workload,
-        models,
+        _models(arguments, chip),
         arguments.objective,
         chip=chip,
-        refinements=REFINEMENTS * ours if arguments.refine is None else arguments.refine,
+        refinements=arguments.refine,
         seed=arguments.seed,
         solver=arguments.solver,
         time_limit=TIME_LIMIT if arguments.time_limit is None else arguments.time_limit,
     )
-    text, data = _described(study, workload, models, arguments.objective)
-    if not ours:
-        text += (
-            "\nThe simulator's constants are emlopt's own, "
-            "so it may be another chip than the one that these models know."
-        )
     if arguments.out:
-        write_csv(
-            arguments.out, [{"job": job, "core": core} for job, core in zip(workload.jobs, data["cores"], strict=True)]
-        )
-        text += f"\n\nThe mapping is in {arguments.out}."
-    return Report(text, data, lambda: import_module("emlopt.models.scc.plot").plot_study(study))
+        plan.write_csv(arguments.out)
+    return plan
 
 
 def _models(arguments: Namespace, chip: Chip) -> CoreModels:
@@ -129,58 +114,3 @@ def _models(arguments: Namespace, chip: Chip) -> CoreModels:
     if folder:
         models.save(folder)
     return models
-
-
-def _described(study: Study, workload: Workload, models: CoreModels, objective: str) -> tuple[str, dict[str, Any]]:
-    from emlopt.models.scc import scores
-    from emlopt.models.scc.chip import CPI_RANGE
-
-    best, chip, outside = study.best, study.chip, workload.outside_training
-    assert best.result and best.predicted is not None
-    rounds = [
-        {"predicted": scores(own.predicted), "simulated": scores(own.simulated)}
-        for own in study.rounds
-        if own.predicted is not None
-    ]
-    data: dict[str, Any] = {
-        **result_data(best.result),
-        "maximised": objective,
-        **rounds[study.rounds.index(best)],
-        "rounds": rounds,
-        "baselines": {name: scores(own.simulated) for name, own in study.baselines.items()},
-        "validation_error": models.error,
-        "outside_training": outside,
-        "cores": best.cores.tolist(),
-    }
-    lines = [f"{len(workload.jobs)} jobs on {chip.rows}x{chip.columns} cores, for the objective '{objective}'", ""]
-    if models.error is not None:
-        lines.append(
-            f"validation mean error {models.error:.4f} on held-out runs, "
-            f"where a core's mean has {models.naive_error:.4f}"
-        )
-    if outside:
-        lines.append(
-            printable(
-                f"caution    {len(outside)} jobs have a CPI outside the training range {CPI_RANGE}: "
-                f"{', '.join(outside[:10])}"
-            )
-        )
-    rows = {f"{name}, simulated": own for name, own in data["baselines"].items()}
-    for number, (own, scored) in enumerate(zip(study.rounds, rounds, strict=True)):
-        name = f"refinement {number}" if number else "emlopt"
-        rows |= {
-            f"{name}, {kind}{' (kept)' * (own is best and len(rounds) > 1)}": score for kind, score in scored.items()
-        }
-    table = [[name, str(own["count"]), f"{own['worst']:.4f}", f"{own['mean']:.4f}"] for name, own in rows.items()]
-    jobs = [
-        [str(core), ", ".join(job for job, own in zip(workload.jobs, best.cores, strict=True) if own == core)]
-        for core in range(chip.cores)
-    ]
-    lines += [
-        str(best.result),
-        "",
-        aligned([["core", "jobs"], *jobs], left=2),
-        "",
-        aligned([["mapping", "cores at 0.97", "worst", "mean"], *table]),
-    ]
-    return "\n".join(lines), data

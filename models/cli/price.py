@@ -8,23 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import emlopt
-from emlopt.models.cli import oranges
 from emlopt.models.cli.command import (
     Report,
     add_solver_options,
     add_table_options,
-    aligned,
     dialect_of,
     refuse_options,
     require_outputs,
-    result_data,
     share,
 )
-from emlopt.text import printable
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from emlopt.models.pricing import PricePlan
 
 SUMMARY = "learn demand from sales, and find the prices that earn most"
@@ -32,7 +26,6 @@ DESCRIPTION = (
     "Learn demand from a table of sales, and maximise revenue or margin under your rules. With no file, generate sales "
     "of oranges, and show the best price beside the best tried price and the true optimum."
 )
-MOST_ROWS_SHOWN = 40
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -82,16 +75,16 @@ def run(arguments: Namespace) -> Report:
     common = {"command", "seed", "plot", "json", "solver", "time_limit"}
     if arguments.sales is None:
         refuse_options(arguments, [name for name in vars(arguments) if name not in common], "needs a file of sales")
-        return oranges.run(arguments)
+        from emlopt.models.pricing import price_oranges
+
+        return price_oranges(arguments.seed, arguments.solver, arguments.time_limit)
     if not (arguments.price and arguments.units):
         raise emlopt.InputError(f"The columns of '{arguments.sales}' are not named. Give --price COL and --units COL.")
     require_outputs(arguments, arguments.sales, arguments.rules)
     plan = _plan(arguments)
-    text = _text(plan)
     if arguments.out:
         plan.write_csv(arguments.out)
-        text += f"\n\nThe plan is in {arguments.out}."
-    return Report(text, _data(plan), lambda: _draw(plan))
+    return plan
 
 
 def _plan(arguments: Namespace) -> PricePlan:
@@ -121,63 +114,3 @@ def _plan(arguments: Namespace) -> PricePlan:
         solver=arguments.solver,
         time_limit=arguments.time_limit,
     )
-
-
-def _text(plan: PricePlan) -> str:
-    market, history, rows = plan.market, plan.market.history, plan.rows
-    errors = ", ".join(f"{name} {error:.1%}" for name, error in market.errors.items())
-    lines = [
-        f"{len(history.price)} rows, {len(rows)} product{'s' * (len(rows) > 1)}",
-        "",
-        f"demand     {market.learned.name}, from {', '.join(['price', *history.context.used])}",
-        *(f"left out   {column}, since {reason}" for column, reason in history.context.ignored.items()),
-        f"validation {errors} (held-out error as a share of mean units; naive is that mean)",
-        *str(plan.result).splitlines(),
-        "",
-    ]
-    amounts = ["units", "revenue", *(["margin"] if "margin" in rows[0] else [])]
-    # With many products, those that keep their price are shown first, since the reason is not seen elsewhere.
-    shown = sorted(sorted(range(len(rows)), key=lambda i: not rows[i]["note"].startswith("kept"))[:MOST_ROWS_SHOWN])
-    table = [["/".join(history.by) or "product", "now", "price", "change", *amounts, ""]]
-    for name, row in ((history.names[i], rows[i]) for i in shown):
-        change = f"{row['price'] / row['current_price'] - 1:+.1%}" if row["current_price"] else ""
-        table.append(
-            [
-                name,
-                _number(row["current_price"]),
-                _number(row["price"]),
-                change,
-                *(_number(row[key]) for key in amounts),
-                row["note"],
-            ]
-        )
-    table.append(["total", "", "", "", *(_number(sum(row[key] for row in rows)) for key in amounts), ""])
-    lines += aligned(table, notes=True).split("\n")
-    if len(shown) < len(rows):
-        lines.append(f"The total includes {len(rows) - len(shown)} more products. --out FILE and --json have them all.")
-    lines.append(
-        f"At the current prices the model predicts a revenue of {_number(sum(row['current_revenue'] for row in rows))}."
-    )
-    return "\n".join(map(printable, lines))
-
-
-def _number(value: float) -> str:
-    return f"{value:,.2f}" if abs(value) >= 0.1 or not value else f"{value:.3g}"
-
-
-def _data(plan: PricePlan) -> dict[str, Any]:
-    context = plan.market.history.context
-    return {
-        "model": plan.market.learned.name,
-        "context": context.used,
-        "left_out": context.ignored,
-        "validation": plan.market.errors,
-        **result_data(plan.result),
-        "plan": plan.rows,
-    }
-
-
-def _draw(plan: PricePlan) -> Figure:
-    from emlopt.models.pricing.plan_plot import plot_plan
-
-    return plot_plan(plan)

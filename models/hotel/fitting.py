@@ -1,6 +1,5 @@
 """A market from a hotel's bookings, with what they cannot reveal."""
 
-from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.special import expit
 
 import emlopt
 from emlopt.models.hotel.bookings import Bookings
+from emlopt.models.hotel.exposure import estimate_guests
 from emlopt.models.hotel.market import Market
 from emlopt.solvers.arrays import Floats
 
@@ -19,15 +19,6 @@ MOST_DOUBT = (0.15, 0.3)
 LEAST_ACCEPTANCE = 0.2
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """The `market` of the last year of arrivals at most. `caveats` says what the bookings could not reveal."""
-
-    market: Market
-    caveats: list[str]
-    price_response_learned: bool
-
-
 class _Days:
     """For each day of arrival: its bookings, their mean price, and the share of its requests that the file can show."""
 
@@ -36,32 +27,26 @@ class _Days:
         last = int(min(bookings.arrival.max(), bookings.booked.max()))
         self.first = int(max(bookings.arrival.min(), last - FITTED_DAYS + 1))
         self.rows = (bookings.arrival >= self.first) & (bookings.arrival <= last)
-        day, ahead = bookings.arrival[self.rows] - self.first, (bookings.arrival - bookings.booked)[self.rows]
+        day = bookings.arrival[self.rows] - self.first
         if len(np.unique(day)) < FEWEST_DAYS:
             raise emlopt.InputError(
                 f"The bookings have fewer than {FEWEST_DAYS} days of arrival up to the last booking date. "
                 "Give a longer past."
             )
         days = np.arange(last - self.first + 1)
-        self.count = np.bincount(day, minlength=len(days))
-        sold = self.count > 0
-        self.price = np.interp(
-            days, days[sold], np.bincount(day, bookings.price[self.rows], len(days))[sold] / self.count[sold]
-        )
+        sold, booked = np.unique(day, return_counts=True)
+        self.price = np.interp(days, sold, np.bincount(day, bookings.price[self.rows])[sold] / booked)
+        self.guests = estimate_guests(bookings, rooms, self.first, self.price, self.rows)
+        self.count, self.seen = self.guests.count, self.guests.seen
         self.full = bookings.occupancy()[days + self.first - bookings.arrival.min()] >= rooms
-        # Sold-out days lack their late bookings, so only the others tell how far ahead guests ask.
-        self.advance = np.bincount(ahead, np.where(self.full[day], 0.01, 1.0)).astype(float)
-        within, latest = np.cumsum([0, *self.advance]) / self.advance.sum(), np.full(len(days), len(self.advance) - 1)
-        np.minimum.at(latest, day, ahead)
-        recorded = within[np.minimum(days + self.first - bookings.booked.min() + 1, len(self.advance))]
-        self.seen = np.maximum(recorded - np.where(self.full, within[latest], 0.0), 0.05)
         knots = np.linspace(0, len(days), len(days) // DAYS_A_KNOT + 2)
         self.season = np.hstack([np.maximum(1 - np.abs(days[:, None] - knots) / knots[1], 0), np.eye(7)[days % 7]])
 
     def fit(self, mu: float, eta: float, free: bool) -> tuple[Floats, Floats, Floats]:
         """The requests of each day, mu and eta, and the standard errors of their logarithms."""
         size, floor = self.season.shape[1], 0.0 if free else LEAST_ACCEPTANCE
-        level = np.log(self.count.mean() / max(expit((mu - self.price) / eta).mean(), LEAST_ACCEPTANCE))
+        accepting = max(expit((mu - self.price) / eta).mean(), LEAST_ACCEPTANCE)
+        level = np.log(max(self.count.sum(), 1) / max(self.seen.sum(), 1) / accepting)
         steady = np.vstack([np.diff(np.eye(size)[:-7], axis=0), np.eye(size)[-7:]])
 
         def parts(x: Floats) -> tuple[Floats, Floats]:
@@ -83,10 +68,11 @@ class _Days:
         return *parts(solved.x), np.sqrt(dispersion * np.diag(np.linalg.inv(solved.jac.T @ solved.jac))[:2])
 
 
-def fit_market(bookings: Bookings, rooms: int, response: tuple[float, float] | None = None) -> Fit:
+def fit_market(bookings: Bookings, rooms: int, response: tuple[float, float] | None = None) -> Market:
     """Fit the daily bookings to a smooth season, the weekday and the day's price.
 
-    `response` gives mu and eta instead.
+    `response` gives mu and eta instead. The market is that of the last year of arrivals at most, and its `caveats` say
+    what the bookings could not reveal.
     """
     days, usual = _Days(bookings, rooms), Market()
     scale = float(np.median(bookings.price) / usual.best_price())
@@ -118,11 +104,11 @@ def fit_market(bookings: Bookings, rooms: int, response: tuple[float, float] | N
                 f"{dear} days sold at prices that few would pay at this mu, so their revenue is understated."
             )
     if days.full.any():
-        caveats.append(f"{days.full.sum()} of {len(days.full)} nights sold out. Demand around them is likely too low.")
-    rows, season = days.rows, requests[-SEASON_DAYS:]
-    nights, group = (np.bincount(own[rows])[1:].astype(float) for own in (bookings.nights, bookings.rooms))
+        caveats.append(
+            f"{days.full.sum()} of {len(days.full)} nights sold out. Demand is inferred from the "
+            f"{days.seen @ requests / requests.sum():.0%} of it that came while there was surely room."
+        )
+    rows, season, guests = days.rows, requests[-SEASON_DAYS:], days.guests
     first_day = date.fromordinal(days.first + len(requests) - len(season))
-    market = Market(
-        season, days.advance, nights, group, min(float(bookings.cancelled[rows].mean()), 0.99), mu, eta, first_day
-    )
-    return Fit(market, caveats, learned)
+    cancelled = min(float(bookings.cancelled[rows].mean()), 0.99)
+    return Market(season, guests.advance, guests.nights, guests.group, cancelled, mu, eta, first_day, tuple(caveats))

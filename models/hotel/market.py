@@ -9,6 +9,7 @@ from scipy.special import expit, wrightomega
 
 import emlopt
 from emlopt.solvers.arrays import Floats
+from emlopt.solvers.options import require_count
 
 MOST_REQUESTS, MOST_ROOMS = 300_000, 2000
 
@@ -31,6 +32,7 @@ class Market:
         mu: The price of a room for a night that half of all requests accept.
         eta: How widely that varies: a price u is accepted with probability `1 - sigmoid((u - mu) / eta)`.
         first_day: The date of day 0, if it has one.
+        caveats: For a market that was fitted to bookings, what those could not reveal.
     """
 
     requests: Floats = field(default_factory=_our_requests)
@@ -41,6 +43,7 @@ class Market:
     mu: float = 100.0
     eta: float = 15.0
     first_day: date | None = None
+    caveats: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("requests", "advance", "nights", "group"):
@@ -90,5 +93,4 @@ class Market:
 
 
 def require_rooms(rooms: int) -> None:
-    if not (isinstance(rooms, int | np.integer) and 1 <= rooms <= MOST_ROOMS):
-        raise emlopt.InputError(f"The hotel has {rooms!r} rooms. Give a whole number from 1 to {MOST_ROOMS}.")
+    require_count("The number of rooms", rooms, 1, MOST_ROOMS)

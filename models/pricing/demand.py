@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.neural_network import MLPRegressor
 
 import emlopt
+from emlopt.solvers.arrays import Floats, Ints
 
 HIDDEN_LAYERS = (10, 10, 10)
 HELD_OUT_SHARE = 0.2
@@ -17,17 +18,17 @@ HELD_OUT_SHARE = 0.2
 class Sales:
     """Observations of a price and the units sold at it."""
 
-    price: NDArray[np.float64]
-    units: NDArray[np.float64]
+    price: Floats
+    units: Floats
 
     def __len__(self) -> int:
         return len(self.price)
 
-    def __getitem__(self, rows: NDArray[np.int64]) -> "Sales":
+    def __getitem__(self, rows: Ints) -> "Sales":
         return Sales(self.price[rows], self.units[rows])
 
     @property
-    def revenue(self) -> NDArray[np.float64]:
+    def revenue(self) -> Floats:
         return self.price * self.units
 
 
@@ -39,7 +40,7 @@ class Demand:
     training: Sales
     held_out: Sales
 
-    def units(self, price: ArrayLike) -> NDArray[np.float64]:
+    def units(self, price: ArrayLike) -> Floats:
         return np.asarray(self.network.predict(np.reshape(price, (-1, 1))))
 
     @property
@@ -53,9 +54,9 @@ class Demand:
         return float(root_mean_squared_error(self.held_out.units, self.units(self.held_out.price)))
 
 
-def learn_demand(sales: Sales, rng: np.random.Generator) -> Demand:
+def learn_demand(sales: Sales, random: np.random.Generator) -> Demand:
     """Train a 3x10 ReLU network on a random four fifths of the sales, and hold out the rest."""
-    held_out, training = np.split(rng.permutation(len(sales)), [round(HELD_OUT_SHARE * len(sales))])
-    seed = int(rng.integers(2**32))
+    held_out, training = np.split(random.permutation(len(sales)), [round(HELD_OUT_SHARE * len(sales))])
+    seed = int(random.integers(2**32))
     network = emlopt.fit_network(sales.price[training], sales.units[training], HIDDEN_LAYERS, seed=seed)
     return Demand(network, sales[training], sales[held_out])

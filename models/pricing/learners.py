@@ -15,6 +15,7 @@ from sklearn.preprocessing import PolynomialFeatures
 import emlopt
 from emlopt.models.pricing.response import Observations, Response, fit_response
 from emlopt.solvers.arrays import Floats
+from emlopt.solvers.options import require_choice
 
 # Up to this many rows, every row is held out in turn. Past it, one fifth is enough.
 MOST_ROWS_TO_ROTATE, FOLDS = 4000, 5
@@ -85,8 +86,7 @@ def choose_and_fit(rows: Observations, products: int, kind: str, seed: int) -> t
     An error is the root mean square, as a share of the product's mean units. The choice is the simplest model that is
     within one standard error of the best, since a solver would exploit whatever a richer one learned from noise.
     """
-    if kind not in KINDS:
-        raise emlopt.InputError(f"There is no demand model {kind!r}. Choose among {', '.join(KINDS)}.")
+    require_choice("demand model", kind, KINDS)
     names = [name for name, (own_kind, _) in LEARNERS.items() if kind in ("auto", own_kind)]
     folds, errors = np.array_split(np.random.default_rng(seed).permutation(len(rows)), FOLDS), []
     for fold in folds[: FOLDS if len(rows) <= MOST_ROWS_TO_ROTATE else 1]:

@@ -1,20 +1,28 @@
 """A generated market for oranges. Its true demand is known, so a chosen price can be judged."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
 import emlopt
+from emlopt.models.pricing import report
 from emlopt.models.pricing.demand import Demand, Sales, learn_demand
 from emlopt.models.pricing.revenue import revenue_model
+from emlopt.models.report import Report
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.options import require_seed
+
+if TYPE_CHECKING:
+    from emlopt.plots import Picture
 
 DAYS = 300
 PRICE_RANGE = (0.5, 4.0)
 
 
-def true_units(price: ArrayLike) -> NDArray[np.float64]:
+def true_units(price: ArrayLike) -> Floats:
     """The mean daily sales: 1,000 customers, half of whom would pay 2.10."""
     return np.asarray(1000 / (1 + np.exp(2.2 * np.subtract(price, 2.1))))
 
@@ -37,7 +45,7 @@ class PricePoint:
 
 
 @dataclass(frozen=True, eq=False)
-class OrangeStudy:
+class OrangeStudy(Report):
     """What `price_oranges` returns.
 
     Attributes:
@@ -53,6 +61,19 @@ class OrangeStudy:
     best: PricePoint
     best_tried: PricePoint
     true_optimum: PricePoint
+    seed: int
+
+    def __str__(self) -> str:
+        return report.oranges_text(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return report.oranges_data(self)
+
+    def plot(self) -> "Picture":
+        """Demand and revenue against price, with the three prices."""
+        from emlopt.models.pricing.plot import plot_oranges
+
+        return plot_oranges(self)
 
     def share_of_optimum(self, point: PricePoint) -> float:
         return point.true_revenue / self.true_optimum.true_revenue
@@ -66,11 +87,10 @@ def price_oranges(seed: int = 0, solver: str = "highs", time_limit: float | None
         solver: The back-end of `emlopt.solve`.
         time_limit: Seconds for the solve. Training is not counted.
     """
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise emlopt.InputError(f"The seed is {seed!r}. Give a whole number of at least 0.")
-    rng = np.random.default_rng(seed)
-    sales = _generate_sales(rng)
-    demand = learn_demand(sales, rng)
+    require_seed(seed)
+    random = np.random.default_rng(seed)
+    sales = _generate_sales(random)
+    demand = learn_demand(sales, random)
     model = revenue_model(demand)
     result = emlopt.solve(model, solver=solver, time_limit=time_limit)
     if result.objective is None:
@@ -82,13 +102,14 @@ def price_oranges(seed: int = 0, solver: str = "highs", time_limit: float | None
         best=PricePoint(model.price.value, model.units.value),
         best_tried=PricePoint(float(sales.price[best_day]), float(sales.units[best_day])),
         true_optimum=_true_optimum(),
+        seed=seed,
     )
 
 
-def _generate_sales(rng: np.random.Generator) -> Sales:
-    price = rng.uniform(*PRICE_RANGE, DAYS).round(2)
+def _generate_sales(random: np.random.Generator) -> Sales:
+    price = random.uniform(*PRICE_RANGE, DAYS).round(2)
     mean = true_units(price)
-    return Sales(price, rng.normal(mean, 10 + 0.08 * mean).clip(min=0).round())
+    return Sales(price, random.normal(mean, 10 + 0.08 * mean).clip(min=0).round())
 
 
 def _true_optimum() -> PricePoint:

@@ -3,23 +3,29 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyomo.environ as pyo
 
 import emlopt
+from emlopt.models.pricing import report
 from emlopt.models.pricing.decision import allow_rationing, pricing_model
 from emlopt.models.pricing.history import read_history
 from emlopt.models.pricing.market import Market
 from emlopt.models.pricing.rules import Names, Room, Rules, with_table
+from emlopt.models.report import Report
 from emlopt.models.tables import Dialect, read_table, write_csv
+from emlopt.solvers.options import require_seed, require_time_limit
+
+if TYPE_CHECKING:
+    from emlopt.plots import Picture
 
 FIELDS = ("price", "units", "revenue", "margin", "current_price", "current_units", "current_revenue", "note")
 
 
 @dataclass(frozen=True, eq=False)
-class PricePlan:
+class PricePlan(Report):
     """The plan, and all that it came from.
 
     Attributes:
@@ -37,10 +43,24 @@ class PricePlan:
     rules: Rules
     _room: Room
 
+    def __str__(self) -> str:
+        return report.plan_text(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return report.plan_data(self)
+
+    def plot(self) -> "Picture":
+        """Demand and revenue against price, for the five products that earn most."""
+        from emlopt.models.pricing.plot import plot_plan
+
+        return plot_plan(self)
+
     def solve_again(self, solver: str = "highs", time_limit: float | None = None) -> "PricePlan":
+        """The plan for `model` as it is now."""
         return _solved(self.market, self.model, self.rules, self._room, solver, time_limit)
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the rows."""
         write_csv(path, self.rows)
 
 
@@ -82,8 +102,8 @@ def plan_prices(
         time_limit: Seconds for the solve.
     """
     by, rules = [by] if isinstance(by, str) else list(by), rules or Rules()
-    if not (isinstance(seed, int) and 0 <= seed < 2**32):
-        raise emlopt.InputError(f"The seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
+    require_seed(seed)
+    require_time_limit(time_limit)
     table = read_table(sales, [price, units, *by], dialect)
     history = read_history(table, price, units, by, context, at or {}, [cost_column] if cost_column else [])
     for column in set(history.by).intersection(FIELDS):

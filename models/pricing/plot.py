@@ -1,17 +1,18 @@
-"""The picture of the oranges study."""
+"""The pictures of a price plan and of the oranges study."""
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from emlopt.models.pricing.oranges import PRICE_RANGE, OrangeStudy, true_units
-from emlopt.plots.style import BLUE, GREEN, ORANGE, new_figure
+from emlopt.models.pricing.plan import PricePlan
+from emlopt.plots import BLUE, GREEN, ORANGE, Picture, literal, new_figure
 
 LEARNED, TRUE, TRIED, HELD_OUT = ORANGE, "#222222", GREEN, BLUE
+MOST_PRODUCTS = 5
 
 
-def plot_oranges(study: OrangeStudy) -> Figure:
+def plot_oranges(study: OrangeStudy) -> Picture:
     """Demand and revenue against price: the data, the learned and the true curve, and the three prices."""
-    figure, (demand_axes, revenue_axes) = new_figure(2, panel=(5.5, 4.8))
+    figure, (demand_axes, revenue_axes) = new_figure(2, 1, (5.5, 4.8), "The price of oranges, from generated sales")
     demand, prices = study.demand, np.linspace(*PRICE_RANGE, 701)
 
     for sales, color, label in [
@@ -37,11 +38,38 @@ def plot_oranges(study: OrangeStudy) -> Figure:
             point.price, point.revenue, size, color, marker=marker, edgecolors="white", zorder=3, label=label
         )
 
-    figure.suptitle("The price of oranges, from generated sales", fontweight="bold")
     demand_axes.set(title=f"Demand (held-out R² = {demand.r2:.3f})", ylabel="units sold a day")
     revenue_axes.set(title="Revenue = price × units", ylabel="revenue a day")  # noqa: RUF001
     demand_axes.legend(loc="upper right", frameon=False)
     revenue_axes.legend(loc="upper right", frameon=False, title="price (share of the true best revenue)")
     for axes in figure.axes:
         axes.set(xlabel="price", ylim=(0, None))
+    return figure
+
+
+def plot_plan(plan: PricePlan) -> Picture:
+    """Demand and revenue against price, for the products that earn most, with the others at their planned prices."""
+    market, history = plan.market, plan.market.history
+    shown = np.argsort([-row["revenue"] for row in plan.rows], kind="stable")[:MOST_PRODUCTS].tolist()
+    planned, (lowest, highest) = np.array([row["price"] for row in plan.rows]), history.seen
+    some = f", for the {len(shown)} of {len(planned)} products that earn most" if len(shown) < len(planned) else ""
+    figure, panels = new_figure(len(shown), 2, (max(3.2, 6 / len(shown)), 3), f"The price plan{some}")
+    for product, *pair in zip(shown, panels, panels[len(shown) :], strict=False):
+        row, own = plan.rows[product], history.product == product
+        prices = np.linspace(min(lowest[product], row["price"]), max(highest[product], row["price"]), 200)
+        demand = market.units(np.full(len(prices), product), prices, planned)
+        for axes, power, name in zip(pair, (0, 1), ("units", "revenue"), strict=True):
+            seen = history.units[own] * history.price[own] ** power
+            axes.scatter(history.price[own], seen, s=8, color="0.75", linewidths=0, label="past sales", rasterized=True)
+            axes.plot(prices, demand * prices**power, color=LEARNED, label="learned, in the planned context")
+            axes.scatter(row["current_price"], row[f"current_{name}"], 45, HELD_OUT, zorder=3, label="current price")
+            axes.scatter(row["price"], row[name], 220, LEARNED, marker="*", edgecolors="white", zorder=4, label="plan")
+            axes.set(ylim=(0, None), ylabel=name if product == shown[0] else "", xlabel="price" if power else "")
+        pair[0].set_title(literal(history.names[product][:30]))
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(),
+        loc="outside lower center",
+        ncols=2 + 2 * (len(shown) > 2),
+        frameon=False,
+    )
     return figure

@@ -1,10 +1,10 @@
 """Thermal-aware job mapping on a grid of cores, such as the Intel SCC, with one learned model a core."""
 
 from emlopt.models.scc.chip import Chip
-from emlopt.models.scc.experiments import design_runs, read_runs
-from emlopt.models.scc.mapping import cores_of, mapping_model
+from emlopt.models.scc.experiments import Runs, design_runs, read_runs
+from emlopt.models.scc.mapping import cores_of, mapping_model, scores
 from emlopt.models.scc.nets import CoreModels, load_models, train_models
-from emlopt.models.scc.study import Mapping, Study, map_jobs, scores
+from emlopt.models.scc.plan import Mapping, MappingPlan, map_jobs
 from emlopt.models.scc.thermal import Run, Thermal, simulate
 from emlopt.models.scc.workload import Workload, generate_workload, read_workload
 
@@ -12,8 +12,9 @@ __all__ = [
     "Chip",
     "CoreModels",
     "Mapping",
+    "MappingPlan",
     "Run",
-    "Study",
+    "Runs",
     "Thermal",
     "Workload",
     "cores_of",

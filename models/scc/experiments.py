@@ -1,6 +1,7 @@
 """Training data for each core: from designed runs of the simulator, or from files of earlier runs."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,25 @@ import emlopt
 from emlopt.models.scc.chip import CPI_RANGE, FEATURES, Chip
 from emlopt.models.scc.thermal import Thermal, simulate
 from emlopt.solvers.arrays import Floats
+from emlopt.solvers.options import require_count
 
-# A line for each run: the four features, then the efficiency.
-Runs = list[Floats]
 FEWEST_RUNS, MOST_FILE_BYTES = 20, 2**26
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """For each core, a line for each run: the four features, then the efficiency.
+
+    `thermal` has the constants of the simulator, if the runs are its own.
+    """
+
+    by_core: list[Floats]
+    thermal: Thermal | None = None
 
 
 def design_runs(chip: Chip, count: int = 1500, thermal: Thermal | None = None, seed: int = 0) -> Runs:
     """A Latin hypercube over the chip's level of CPI, how much cores differ, and each core's level and spread."""
+    require_count("The number of runs", count, FEWEST_RUNS)
     random = np.random.default_rng(seed)
     design = qmc.LatinHypercube(2 + 2 * chip.cores, rng=random).random(count)
     overall, variety, level, spread = (part[..., None] for part in np.split(design, [1, 2, 2 + chip.cores], axis=1))
@@ -26,14 +38,11 @@ def design_runs(chip: Chip, count: int = 1500, thermal: Thermal | None = None, s
     jobs = np.exp(1.3 * spread * random.normal(size=(count, chip.cores, chip.slots)))
     loads = (np.exp(centre) * jobs / jobs.mean(axis=2, keepdims=True)).clip(*CPI_RANGE)
     lines = np.dstack([chip.features(loads), simulate(chip, loads, thermal).efficiency])
-    return list(lines.swapaxes(0, 1))
+    return Runs(list(lines.swapaxes(0, 1)), thermal or Thermal())
 
 
 def read_runs(folder: str | os.PathLike[str], chip: Chip) -> Runs:
-    """The files `ts0.txt`, `ts1.txt`, ...
-
-    of Lombardi, Milano and Bartolini: three lines of header, then scaled runs.
-    """
+    """The files `ts0.txt` onward of Lombardi, Milano and Bartolini: three lines of header, then scaled runs."""
     runs = []
     for path in (Path(folder, f"ts{core}.txt") for core in range(chip.cores)):
         try:
@@ -48,4 +57,4 @@ def read_runs(folder: str | os.PathLike[str], chip: Chip) -> Runs:
                 f"then at least {FEWEST_RUNS} lines of 5 numbers."
             ) from None
         runs.append((lines + 1) * [17.5, 17.5, 17.5, 17.5, 0.6])
-    return runs
+    return Runs(runs)

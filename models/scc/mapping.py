@@ -10,6 +10,7 @@ from emlopt.models.scc.chip import CPI_RANGE, Chip
 from emlopt.models.scc.nets import CoreModels
 from emlopt.models.scc.workload import Workload
 from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.options import require_choice
 
 OBJECTIVES = ("count", "worst")
 EFFICIENT = 0.97
@@ -24,8 +25,7 @@ def mapping_model(
     """
     chip = chip or Chip()
     workload.require_fit(chip)
-    if objective not in OBJECTIVES:
-        raise emlopt.InputError(f"There is no objective {objective!r}. Choose among {', '.join(OBJECTIVES)}.")
+    require_choice("objective", objective, OBJECTIVES)
     cpi = [*workload.cpi.tolist(), *[CPI_RANGE[1]] * (chip.jobs - len(workload.cpi))]
     jobs, cores, on, ordered = range(chip.jobs), range(chip.cores), workload.cores_on(chip), sorted(cpi)
     coolest = ordered[-chip.slots]
@@ -98,5 +98,17 @@ def learned_block(m: Any, models: CoreModels, corrections: Floats) -> Any:
 
 def cores_of(m: Any, jobs: int) -> Ints:
     """The core of each of the first jobs, in a solved model."""
-    assign = np.array([variable.value for variable in m.assign.values()]).reshape(-1, len(m.mean))
-    return np.asarray(assign[:jobs].argmax(axis=1))
+    return cores_in(np.array([variable.value for variable in m.assign.values()]), len(m.mean))[:jobs]
+
+
+def cores_in(assign: Floats, cores: int) -> Ints:
+    return np.asarray(assign.reshape(-1, cores).argmax(axis=1))
+
+
+def scores(efficiency: Floats) -> dict[str, float]:
+    """Both objectives, and the mean."""
+    return {
+        "count": int((efficiency >= EFFICIENT - 1e-6).sum()),
+        "worst": float(efficiency.min()),
+        "mean": float(efficiency.mean()),
+    }

@@ -1,13 +1,15 @@
 """One learned model of efficiency for each core: training, saving and loading them."""
 
+import json
 import os
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
 from joblib import Parallel, delayed
 from sklearn.tree import DecisionTreeRegressor
 
@@ -15,32 +17,41 @@ import emlopt
 from emlopt.models.files import written_whole
 from emlopt.models.scc.chip import FEATURES, Chip
 from emlopt.models.scc.experiments import Runs
+from emlopt.models.scc.thermal import Thermal
 from emlopt.solvers.arrays import Floats
+from emlopt.solvers.options import require_choice
 
 KINDS = ("network", "tree")
 HELD_OUT_SHARE = 0.2
+# A saved model that was trained on the simulator has its constants, as JSON, under this key of its metadata.
+THERMAL_KEY, MOST_OWN_BYTES = "emlopt.thermal", 2**20
 
 
 @dataclass(frozen=True, eq=False)
 class CoreModels:
     """For each core, anything that `Predictor` takes, from the four features to the efficiency.
 
-    `error` is the mean absolute error on held-out runs, and `naive_error` that of each core's mean, where they are
-    known.
+    Attributes:
+        models: By core.
+        error: The mean absolute error on held-out runs, if it is known.
+        naive_error: That of each core's mean.
+        thermal: The constants of the simulator, if the models were trained on it.
     """
 
     models: list[Any]
     error: float | None = None
     naive_error: float | None = None
+    thermal: Thermal | None = None
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """As `core_00.onnx`, `core_01.onnx` and so on. No file is replaced until all are written."""
         Path(folder).mkdir(exist_ok=True)
         with ExitStack() as drafts:
             for core, model in enumerate(self.models):
-                onnx.save(
-                    emlopt.to_onnx(model, len(FEATURES)), drafts.enter_context(written_whole(_file(folder, core)))
-                )
+                saved = emlopt.to_onnx(model, len(FEATURES))
+                if self.thermal:
+                    onnx.helper.set_model_props(saved, {THERMAL_KEY: json.dumps(asdict(self.thermal))})
+                onnx.save(saved, drafts.enter_context(written_whole(_file(folder, core))))
 
 
 def _file(folder: str | os.PathLike[str], core: int) -> Path:
@@ -48,6 +59,7 @@ def _file(folder: str | os.PathLike[str], core: int) -> Path:
 
 
 def load_models(folder: str | os.PathLike[str], chip: Chip) -> CoreModels:
+    """The files `core_00.onnx` onward, one for each core."""
     paths = [_file(folder, core) for core in range(chip.cores)]
     for path in (path for path in paths if not path.is_file()):
         raise emlopt.InputError(
@@ -57,17 +69,30 @@ def load_models(folder: str | os.PathLike[str], chip: Chip) -> CoreModels:
         raise emlopt.InputError(
             f"'{folder}' has nets for more than {chip.cores} cores. Give the grid that they are for."
         )
-    return CoreModels([*paths])
+    thermals = set(map(_thermal_of, paths))
+    return CoreModels([*paths], thermal=thermals.pop() if len(thermals) == 1 else None)
+
+
+def _thermal_of(path: Path) -> Thermal | None:
+    """A file that is no ONNX gets its message when a Predictor reads it."""
+    with suppress(OSError, DecodeError, KeyError, ValueError, TypeError):
+        if path.stat().st_size <= MOST_OWN_BYTES:
+            notes = {own.key: own.value for own in onnx.load(path, load_external_data=False).metadata_props}
+            stored = dict(json.loads(notes[THERMAL_KEY]))
+            constants: dict[str, Any] = {
+                name: tuple(map(float, own)) if isinstance(own, list) else float(own) for name, own in stored.items()
+            }
+            return Thermal(**constants)
+    return None
 
 
 def train_models(runs: Runs, kind: str = "network", seed: int = 0) -> CoreModels:
     """In parallel: a ReLU network of 10 neurons, or a tree of 64 leaves."""
-    if kind not in KINDS:
-        raise emlopt.InputError(f"There is no kind of model {kind!r}. Choose among {', '.join(KINDS)}.")
-    models, errors = zip(
-        *Parallel(-1 if len(runs) > 12 else 1)(delayed(_fit)(own, kind, seed) for own in runs), strict=True
-    )
-    return CoreModels(list(models), *np.mean(errors, axis=0).tolist())
+    require_choice("kind of model", kind, KINDS)
+    fits = Parallel(-1 if len(runs.by_core) > 12 else 1)(delayed(_fit)(own, kind, seed) for own in runs.by_core)
+    models, errors = zip(*fits, strict=True)
+    error, naive_error = np.mean(errors, axis=0).tolist()
+    return CoreModels(list(models), error, naive_error, runs.thermal)
 
 
 def _fit(lines: Floats, kind: str, seed: int) -> tuple[Any, list[float]]:

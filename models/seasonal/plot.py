@@ -1,13 +1,12 @@
 """The picture of one simulated season."""
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from emlopt.models.seasonal.study import Solved, play_season
-from emlopt.plots.style import BLUE, GREY, ORANGE, new_figure
+from emlopt.models.seasonal.solving import SolvedSeason, play_season
+from emlopt.plots import BLUE, GREY, ORANGE, Picture, new_figure
 
 
-def plot_season(solved: Solved, seed: int = 0) -> Figure:
+def plot_season(solved: SolvedSeason, seed: int = 0) -> Picture:
     """The price, the stock, and the belief about the chance of a sale at the middle price, with no competitor."""
     (seller, beliefs, truth), demand = play_season(solved, seed), solved.season.demand
     figure, (prices, stock, belief) = new_figure(1, 3, panel=(8, 2.5))

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from emlopt.solvers.blackbox.corso import corso
 from emlopt.solvers.blackbox.sampling import cma_es, random_search
 from emlopt.solvers.blackbox.shakers import Cost, affine_shaker, inertial_shaker
 from emlopt.solvers.errors import InputError
+from emlopt.solvers.options import require_choice, require_count, require_seed
 
 # Each searches the unit cube from a start, and returns if it has converged.
 OPTIMISERS: dict[str, Callable[[Cost, Floats, np.random.Generator], object]] = {
@@ -59,10 +59,9 @@ def minimise(
         seed: Fixes the search.
         start: The first point; by default a random one.
     """
-    if method not in OPTIMISERS:
-        raise InputError(f"There is no optimiser {method!r}. Choose among {', '.join(OPTIMISERS)}.")
-    if not (isinstance(budget, Integral) and budget >= 1):
-        raise InputError(f"budget is {budget!r}. Give a whole number of calls, at least 1.")
+    require_choice("optimiser", method, OPTIMISERS)
+    require_count("budget", budget)
+    require_seed(seed)
     try:
         low, high, first = np.asarray_chkfinite([lower, upper, lower if start is None else start], dtype=float)
         if low.ndim != 1 or not len(low) or not ((low <= first) & (first <= high)).all():

@@ -2,15 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError
+from emlopt.solvers.options import require_choice, require_seed, require_time_limit
 from emlopt.solvers.pomdp.array_space import ArraySpace
 from emlopt.solvers.pomdp.diagram_space import DiagramSpace
 from emlopt.solvers.pomdp.flatten import flatten
@@ -18,6 +17,7 @@ from emlopt.solvers.pomdp.model import Pomdp
 from emlopt.solvers.pomdp.policy import Policy, draw, horizon
 from emlopt.solvers.pomdp.space import Belief, Space, Successors
 from emlopt.solvers.pomdp.upper import UpperBound
+from emlopt.solvers.progress import Progress, Step
 
 # Of the time, for episodes that follow the upper bound; and of the steps of the others, for random actions.
 BOUND_SHARE, EXPLORATION = 0.25, 0.1
@@ -37,11 +37,11 @@ class Solution:
     representation: str
     backups: int
     seconds: float
+    history: tuple[Step, ...]
 
 
 def represent(model: Pomdp, representation: str = "auto", cluster_states: int | None = None) -> Space:
-    if representation not in REPRESENTATIONS:
-        raise InputError(f"There is no representation {representation!r}. Choose among {', '.join(REPRESENTATIONS)}.")
+    require_choice("representation", representation, REPRESENTATIONS)
     if representation != "diagrams" and (flat := flatten(model)):
         return ArraySpace(model, flat)
     if representation == "arrays":
@@ -57,7 +57,6 @@ def solve(
     representation: str = "auto",
     cluster_states: int | None = None,
     seed: int = 0,
-    report: Callable[[float, float], None] | None = None,
 ) -> Solution:
     """Improve a policy until the bounds meet, time runs out, or Ctrl-C.
 
@@ -68,21 +67,20 @@ def solve(
         representation: "arrays", "diagrams", or "auto" for arrays where they fit.
         cluster_states: For diagrams: the most joint values of variables that are kept together exactly.
         seed: Fixes the sampled episodes.
-        report: Told the lower and the upper bound as they move.
     """
-    if not (isinstance(time_limit, Real) and 0 <= time_limit < math.inf):
-        raise InputError(f"time_limit is {time_limit!r}. Give a number of seconds.")
+    require_time_limit(time_limit, optional=False)
+    require_seed(seed)
     started, space = time.perf_counter(), represent(model, representation, cluster_states)
-    search, bounding = _Search(space, seed), 0.0
+    search, bounding, progress = _Search(space, seed), 0.0, Progress(-1.0, started)
     begun = time.perf_counter()
     search.deadline, gained, reached = begun + time_limit, begun, -math.inf
-    with suppress(KeyboardInterrupt):
+    with progress.shown(), suppress(KeyboardInterrupt):
         while (now := time.perf_counter()) < search.deadline:
             lower, upper = search.policy.value(space.start), search.upper.value(space.start)
             if space.exact and upper - lower <= max(gap * abs(lower), 1e-9):
                 break
-            if space.exact and report:
-                report(lower, upper)
+            if space.exact:
+                progress.update(-lower, -upper)
             if lower > reached + gap * abs(lower):
                 gained, reached = now, lower
             stalled = now - gained > (now - begun) / 2
@@ -92,12 +90,10 @@ def solve(
             else:
                 search.follow_a_sample()
     most = max(sum(float(table.values.max()) for table in own.rewards) for own in model.actions.values())
-    bounds = (
-        (search.policy.value(space.start), search.upper.value(space.start))
-        if space.exact
-        else (None, most / (1 - model.discount))
-    )
-    return Solution(search.policy, *bounds, space.name, search.backups, time.perf_counter() - started)
+    lower, upper = search.policy.value(space.start), search.upper.value(space.start)
+    bounds = (lower, upper) if space.exact else (None, most / (1 - model.discount))
+    history = progress.history(-lower, -upper) if space.exact else ()
+    return Solution(search.policy, bounds[0], bounds[1], space.name, search.backups, progress.seconds, history)
 
 
 class _Search:

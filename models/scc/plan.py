@@ -1,24 +1,33 @@
 """`map_jobs`: solve with the learned models, check on the simulator, and correct them for what it shows."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyomo.environ as pyo
 
 import emlopt
-from emlopt.models.clock import countdown
+from emlopt.models.report import Report
+from emlopt.models.scc import report
 from emlopt.models.scc.baselines import baselines
 from emlopt.models.scc.chip import Chip
-from emlopt.models.scc.mapping import EFFICIENT, cores_of, learned_block, mapping_model
-from emlopt.models.scc.nets import CoreModels
-from emlopt.models.scc.thermal import Run, Thermal, simulate
+from emlopt.models.scc.experiments import design_runs
+from emlopt.models.scc.mapping import EFFICIENT, OBJECTIVES, cores_in, cores_of, learned_block, mapping_model, scores
+from emlopt.models.scc.nets import CoreModels, train_models
+from emlopt.models.scc.thermal import Run, simulate
 from emlopt.models.scc.workload import Workload
+from emlopt.models.tables import write_csv
 from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.options import require_choice, require_count, require_seed, require_time_limit
+
+if TYPE_CHECKING:
+    from emlopt.plots import Picture
 
 # The share of the counted cores that may fall short in the simulator.
 CAUTION = 0.15
+REFINEMENTS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,76 +44,91 @@ class Mapping:
     result: "emlopt.Result | None" = None
 
 
-def scores(efficiency: Floats) -> dict[str, float]:
-    """Both objectives, and the mean."""
-    return {
-        "count": int((efficiency >= EFFICIENT - 1e-6).sum()),
-        "worst": float(efficiency.min()),
-        "mean": float(efficiency.mean()),
-    }
-
-
 @dataclass(frozen=True, eq=False)
-class Study:
+class MappingPlan(Report):
     """`rounds` has the first solution and then those of the refinement. `best` is the best of them as simulated."""
 
+    workload: Workload
+    models: CoreModels
+    objective: str
     chip: Chip
     best: Mapping
     rounds: list[Mapping]
     baselines: dict[str, Mapping]
 
+    def __str__(self) -> str:
+        return report.plan_text(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return report.plan_data(self)
+
+    def plot(self) -> "Picture":
+        """The chip's temperature and efficiency, under round robin and under the best mapping."""
+        from emlopt.models.scc.plot import plot_plan
+
+        return plot_plan(self)
+
+    def write_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write each job's core."""
+        pairs = zip(self.workload.jobs, self.best.cores.tolist(), strict=True)
+        write_csv(path, [{"job": job, "core": core} for job, core in pairs])
+
 
 def map_jobs(
     workload: Workload,
-    models: CoreModels,
+    models: CoreModels | None = None,
     objective: str = "count",
     *,
     chip: Chip | None = None,
     constrain: Callable[[Any], None] | None = None,
-    refinements: int = 0,
-    thermal: Thermal | None = None,
+    refinements: int | None = None,
     seed: int = 0,
     solver: str = "highs",
     time_limit: float = 20.0,
-) -> Study:
+) -> MappingPlan:
     """Map jobs onto cores.
 
     Args:
         workload: The jobs, with any that are pinned and any cores that are off.
-        models: From `train_models` or `load_models`.
+        models: From `train_models` or `load_models`. By default networks are trained on the simulator.
         objective: "count", the cores at an efficiency of 0.97 or more, or "worst", the lowest efficiency.
         chip: By default 8 rows of 6 cores, with 6 jobs each.
         constrain: Adds constraints to the Pyomo model of `mapping_model`. The baselines do not see them.
-        refinements: So many more solves, each with the models corrected by the simulator. It must be their chip's.
-        thermal: The simulator's constants.
-        seed: For the random baseline.
+        refinements: So many more solves, each with the models corrected by the simulator. By default 2 for models that
+            were trained on it, and none for others, whose chip need not be the simulator's.
+        seed: For any training, and the random baseline.
         solver: As for `emlopt.solve`.
         time_limit: Seconds, which the solves share equally.
     """
     own_chip = chip or Chip()
-    if not (isinstance(refinements, int) and refinements >= 0):
-        raise emlopt.InputError(f"refinements is {refinements!r}. Give a whole number of at least 0.")
-    countdown(time_limit)
+    require_time_limit(time_limit, optional=False)
+    require_choice("objective", objective, OBJECTIVES)
+    require_count("refinements", refinements or 0, 0)
+    require_seed(seed)
+    workload.require_fit(own_chip)
+    models = models or train_models(design_runs(own_chip, seed=seed), seed=seed)
+    thermal = models.thermal
+    refinements = REFINEMENTS * (thermal is not None) if refinements is None else refinements
     m, seconds = mapping_model(workload, models, own_chip, objective), time_limit / (1 + refinements)
     if constrain:
         constrain(m)
 
-    def simulated(cores: Ints, predicted: Floats | None = None, result: "emlopt.Result | None" = None) -> Mapping:
+    def simulated(cores: Ints) -> Mapping:
         run = simulate(own_chip, own_chip.loads(workload.cpi, cores), thermal)
-        return Mapping(cores, run, run.efficiency[workload.cores_on(own_chip)], predicted, result)
+        return Mapping(cores, run, run.efficiency[workload.cores_on(own_chip)])
 
     result = emlopt.solve(m, solver, seconds)
     if result.status == "infeasible":
         raise emlopt.InputError("No mapping meets all the constraints together. Loosen those that were added.")
     if result.objective is None:
         raise emlopt.SolverError(f"No mapping was found in {seconds:g} s. Give a longer time limit.")
-    rounds = [simulated(cores_of(m, len(workload.cpi)), np.array([own.value for own in m.efficiency.values()]), result)]
+    predicted = np.array([own.value for own in m.efficiency.values()])
+    rounds = [replace(simulated(cores_of(m, len(workload.cpi))), predicted=predicted, result=result)]
     if refinements and not result.interrupted:
         rounds += _refined(m, workload.cpi, models, rounds[0], simulated, refinements, solver, seconds)
     best = max(rounds, key=lambda own: [scores(own.simulated)[name] for name in (objective, "mean")])
-    return Study(
-        own_chip, best, rounds, {name: simulated(cores) for name, cores in baselines(workload, own_chip, seed).items()}
-    )
+    blind = {name: simulated(cores) for name, cores in baselines(workload, own_chip, seed).items()}
+    return MappingPlan(workload, models, objective, own_chip, best, rounds, blind)
 
 
 def _refined(
@@ -112,13 +136,16 @@ def _refined(
     cpi: Floats,
     models: CoreModels,
     first: Mapping,
-    simulated: Callable[..., Mapping],
+    simulated: Callable[[Ints], Mapping],
     budget: int,
     solver: str,
     seconds: float,
 ) -> list[Mapping]:
-    def cores(assign: Floats) -> Ints:
-        return np.asarray(assign.reshape(-1, len(m.mean))[: len(first.cores)].argmax(axis=1))
+    mappings: list[Mapping] = []
+
+    def efficiencies(assign: Floats) -> Floats:
+        mappings.append(simulated(cores_in(assign, len(m.mean))[: len(first.cores)]))
+        return mappings[-1].simulated
 
     corrections = [np.zeros(len(first.simulated))]
     by_core = [np.flatnonzero(first.cores == core) for core in range(len(m.mean))]
@@ -143,7 +170,5 @@ def _refined(
 
     m.del_component("learned")
     options: dict[str, Any] = {"embed": embed, "solver": solver, "time_limit": seconds}
-    found = emlopt.refine(
-        lambda assign: simulated(cores(assign)).simulated, m, m.assign, m.efficiency, budget, **options
-    )
-    return [simulated(cores(trial.inputs), trial.predicted, trial.result) for trial in found.history]
+    trials = emlopt.refine(efficiencies, m, m.assign, m.efficiency, budget, **options).history
+    return [replace(own, predicted=t.predicted, result=t.result) for own, t in zip(mappings, trials, strict=False)]

@@ -1,10 +1,7 @@
-"""The policies by name, and their profit on episodes under the true cost."""
+"""The policies by name, each trained when it is first asked for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
-
-import numpy as np
 
 import emlopt
 from emlopt.models.cargo.exact import MOST_ROUTED_STATES, MOST_STATES, ExactPolicy, require_few_states, state_count
@@ -18,11 +15,11 @@ from emlopt.models.cargo.limits import (
     distance_network,
     learned_model,
 )
-from emlopt.models.cargo.process import FirstCome, Policy, best_random_policy, play
-from emlopt.models.cargo.routing import Tour, require_pyvrp, route_all, true_costs
+from emlopt.models.cargo.process import FirstCome, Policy, best_random_policy
+from emlopt.models.cargo.routing import require_pyvrp, true_costs
 from emlopt.models.cargo.sarsa import Sarsa
 from emlopt.models.cargo.tree_search import TreeSearch
-from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.options import require_choice, require_time_limit
 
 # Up to this many states of 10 pick-ups, routing each is no slower than learning the cost.
 DEFAULT_IS_EXACT = 6000
@@ -38,6 +35,7 @@ class Trainer:
         self, instance: Instance, seed: int = 0, solver: str = "highs", time_limit: float = 2.0, labels: int = 2500
     ) -> None:
         require_pyvrp()
+        require_time_limit(time_limit)
         self.instance, self.seed, self._label_count = instance, seed, labels
         self.limits = partial(BookingLimits, instance, solver=solver, time_limit=time_limit)
         self._policies: dict[str, Policy] = {}
@@ -52,8 +50,7 @@ class Trainer:
 
     def require(self, name: str) -> None:
         """Refuse at once a policy that is unknown, or too slow for the instance."""
-        if name not in POLICIES:
-            raise emlopt.InputError(f"There is no policy {name!r}. Choose among {', '.join(POLICIES)}.")
+        require_choice("policy", name, POLICIES)
         if name in ("exact", "exact-learned"):
             require_few_states(self.instance, MOST_ROUTED_STATES if name == "exact" else MOST_STATES)
         large = self.instance.locations > MOST_ROUTED_LOCATIONS or self.instance.most_stops > MOST_ROUTED_STOPS
@@ -64,6 +61,7 @@ class Trainer:
             )
 
     def policy(self, name: str = "default") -> Policy:
+        """The policy of this name in `POLICIES`."""
         if name not in self._policies:
             self.require(name)
             self._policies[name] = POLICIES[name](self)
@@ -93,20 +91,3 @@ POLICIES: dict[str, Callable[[Trainer], Policy]] = {
     "mcts-random": lambda own: TreeSearch(own.policy("random"), own.cost, seed=own.seed),
     "mcts-sarsa": lambda own: TreeSearch(own.policy("sarsa"), own.cost, seed=own.seed),
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """For each episode: whether each period's request was accepted, the routes, and the profit."""
-
-    accepted: Bools
-    tours: list[Tour]
-    profits: Floats
-
-
-def evaluate(policy: Policy, episodes: Ints) -> Outcome:
-    played = play(policy, episodes)
-    tours = route_all(policy.instance, played.states)
-    return Outcome(
-        played.accepted, tours, played.states @ policy.instance.revenue - np.array([tour.cost for tour in tours])
-    )

@@ -1,0 +1,49 @@
+"""A Predictor's declaration in a few lines, for a notebook."""
+
+from typing import Any
+
+from pyomo.core.expr import identify_variables
+
+from emlopt.entries import FlatRow
+from emlopt.graph.nodes import Affine, Input, Node, Trees, kind_of
+from emlopt.trained import TrainedModel
+
+MOST_SHOWN = 8
+
+
+def summary(trained: TrainedModel, rows: list[FlatRow], outputs: list[list[Any]]) -> dict[str, str]:
+    layers = [_layer(node) for node in trained.graph.nodes if not isinstance(node, Input | Affine)]
+    of_first = " of the first row" * (len(rows) > 1)
+    lines = {
+        "model": trained.name.removeprefix("The "),
+        "layers": _listed(layers, " → ") or "linear",
+        "rows": f"{len(rows):,}",
+        f"inputs{of_first}": _listed(_inputs(trained, rows[0])),
+        f"outputs{of_first}": _listed([_described(variable) for variable in outputs[0]]),
+    }
+    return lines | ({"classes": _listed(list(map(str, trained.export.classes)))} if trained.export.classes else {})
+
+
+def _layer(node: Node) -> str:
+    return f"{node.tree_count:,} trees" if isinstance(node, Trees) else f"{node.size:,} {kind_of(node)}"
+
+
+def _inputs(trained: TrainedModel, row: FlatRow) -> list[str]:
+    texts = ["missing" if i in row.missing else _described(own) for i, own in enumerate(row.entries[: trained.width])]
+    for category, places in trained.one_hot_places():
+        pairs = zip(category.labels, (row.entries[place] for place in places.tolist()), strict=True)
+        texts[category.column] = _listed([str(label) for label, own in pairs if type(own) is not float or own], " or ")
+    names = [name for name, width in trained.export.input_names or () if width == 1]
+    return [f"{name}: {text}" for name, text in zip(names, texts, strict=True)] if len(names) == len(texts) else texts
+
+
+def _described(entry: Any) -> str:
+    if type(entry) is float:
+        return f"{entry:.6g}"
+    text = str(entry) if len(str(entry)) <= 60 else f"a sum of {len(list(identify_variables(entry)))} Vars"
+    known = getattr(entry, "value", None)
+    return text if known is None else f"{text} = {known:.6g}"
+
+
+def _listed(items: list[str], between: str = ", ") -> str:
+    return between.join(items[:MOST_SHOWN]) + (f" and {len(items) - MOST_SHOWN:,} more" * (len(items) > MOST_SHOWN))
