@@ -7,11 +7,11 @@ from emlopt.solvers.errors import EmloptError, InputError, MissingExtraError, So
 
 if TYPE_CHECKING:
     from emlopt.ensemble import Ensemble
-    from emlopt.export.portable import to_onnx
     from emlopt.formulation import formulate
     from emlopt.front import Front, pareto
     from emlopt.inspection import Inspection, inspect
     from emlopt.parallel import Solved, solve_many
+    from emlopt.portable import to_onnx
     from emlopt.predictor import NeuralNetwork, Predictor
     from emlopt.refinement import Refinement, Trial, refine
     from emlopt.result import Result
@@ -65,7 +65,7 @@ _HOMES = {
     "refine": "refinement",
     "Refinement": "refinement",
     "Trial": "refinement",
-    "to_onnx": "export.portable",
+    "to_onnx": "portable",
     "solve_many": "parallel",
     "Solved": "parallel",
 }

@@ -62,7 +62,7 @@ class Batch:
         return np.isin(np.arange(self.dimension), self.term_decision[reached[self.term_position]])
 
     @property
-    def curved_inputs(self) -> Ints:
+    def nonlinear_inputs(self) -> Ints:
         return self.inputs[:, self.nonlinear]
 
     @cached_property
@@ -103,6 +103,10 @@ class Batch:
         values = node_values(self.graph, self.graph_inputs(points))
         lines = [gradient(self.graph, values, unit) for unit in np.eye(self.graph.output_size)]
         return self.pull_back(np.stack(lines, axis=1))
+
+
+def nonlinear_batches(batches: list[Batch]) -> list[Batch]:
+    return [batch for batch in batches if batch.nonlinear.any()]
 
 
 def _gather_sums(terms: Floats, targets: Ints, count: int) -> Floats:

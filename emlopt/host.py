@@ -259,6 +259,9 @@ class Host:
         row_lower, row_upper = np.array([sides for _, *sides in self._rows], dtype=float).reshape(-1, 2).T.copy()
         whole = integer > 0
         lower[whole], upper[whole] = np.ceil(lower[whole] - 1e-9), np.floor(upper[whole] + 1e-9)
+        # Sides that only rounding has crossed, such as 0.1 + 0.2 and 0.3, are meant to be equal.
+        for low, high in ((lower, upper), (row_lower, row_upper)):
+            np.minimum(low, high, out=low, where=np.isclose(low, high, rtol=1e-14, atol=0.0))
         linear = Program(
             cost,
             self._offset,

@@ -167,11 +167,11 @@ def inspect(
 def _refused(request: Request, refusal: EmloptError) -> Inspection:
     source, model = source_of(request), request.model
     if not isinstance(model, onnx.ModelProto):
-        model = source._load() if isinstance(source, FileSource) else source.export().model
+        model = source.load() if isinstance(source, FileSource) else source.export().model
     if not model.graph.output:
         raise refusal
     try:
-        unknown = tuple(unsupported_operators(model))
+        unknown = tuple(unsupported_operators(model, source.name))
     except EmloptError:
         # The graph is too broken to walk, which the refusal says already.
         unknown = ()
@@ -202,8 +202,9 @@ def _with_encoding(found: Inspection, trained: TrainedModel, bounds: Bounds) -> 
     each, outputs = np.arange(graph.input_size), graph.input_size + np.arange(graph.output_size)[None]
     batch = Batch(graph, np.zeros((1, len(each))), each, each, np.ones((1, len(each))), each[None], outputs)
     free = np.full(outputs.shape, np.inf)
-    builder, errors = encode_alone(batch, box, integer, Interval(-free, free), Style())
-    program, ranges = builder.build(), tight_bounds(batch, box.lower, box.upper)
+    ranges = tight_bounds(batch, box.lower, box.upper)
+    builder, errors = encode_alone(batch, box, integer, Interval(-free, free), Style(), bounds=ranges)
+    program = builder.build()
 
     nodes = list(found.nodes)
     for index, node in enumerate(graph.nodes):

@@ -7,13 +7,14 @@ import numpy as np
 
 from emlopt.batch import Batch
 from emlopt.bounds.linear import Interval
+from emlopt.bounds.pieces import is_piecewise_linear
 from emlopt.encode.cells import write_cells
 from emlopt.encode.curves import CurveColumns
 from emlopt.encode.neurons import GraphWriter, ReluEncoding
 from emlopt.encode.splits import Levels, SplitBook
-from emlopt.graph.curves import INCREASING, values_and_slopes
+from emlopt.graph.curves import INCREASING, Curve, values_and_slopes
 from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
-from emlopt.search.collapse import collapse, is_piecewise_linear
+from emlopt.search.collapse import collapse
 from emlopt.search.peel import argument_limits, outer_curve
 from emlopt.search.tighten import tight_bounds
 from emlopt.solvers.arrays import Bools, Floats, ranks
@@ -33,11 +34,17 @@ class Style:
 
 
 def encode_alone(
-    batch: Batch, box: Interval, integer: Bools, limits: Interval, style: Style, levels: Levels | None = None
+    batch: Batch,
+    box: Interval,
+    integer: Bools,
+    limits: Interval,
+    style: Style,
+    levels: Levels | None = None,
+    bounds: list[Interval] | None = None,
 ) -> tuple[Builder, Floats]:
     """Encode on fresh columns, the decisions and then the outputs, so that nothing but the box is assumed.
 
-    `levels` lists the values of the discrete sums among the batch's columns.
+    `levels` lists the values of the discrete sums among the batch's columns, and `bounds` are the `tight_bounds`.
     Pieces end where an output meets its `limits`. Also returns how far each output can be from the true one.
     """
     free = np.full(batch.outputs.size, np.inf)
@@ -51,7 +58,7 @@ def encode_alone(
         names = Names("piece", np.column_stack([cells.row, ranks(cells.row)]))
         write_cells(builder, cells, np.hstack([inputs, outputs]), names)
         return builder, np.zeros(outputs.shape)
-    bounds, book = tight_bounds(batch, box.lower, box.upper), SplitBook(SPLIT_MARGIN)
+    bounds, book = bounds or tight_bounds(batch, box.lower, box.upper), SplitBook(SPLIT_MARGIN)
     columns = batch.inputs.ravel().tolist()
     book.levels = {own: listed for own, column in enumerate(columns) if (listed := (levels or {}).get(column))}
     writer = GraphWriter(builder, replace(batch, inputs=inputs, outputs=outputs), book, style.relu)
@@ -92,7 +99,9 @@ def _carried(batch: Batch, bounds: list[Interval], errors: list[Floats]) -> Floa
                 before = bounds[node.parents[0]]
                 steepest_at = np.stack([before.upper, np.clip(0.0, before.lower, before.upper)])
                 slope = values_and_slopes(node.curve, steepest_at)[1].max(axis=0)
-                errors[index] += errors[node.parents[0]] * (slope if node.curve in INCREASING else _STEEPEST)
+                if node.curve not in INCREASING:
+                    slope = 2 * (np.abs(before.middle) + before.radius) if node.curve is Curve.square else _STEEPEST
+                errors[index] += errors[node.parents[0]] * slope
             case Product():
                 left, right = (bounds[parent] for parent in node.parents)
                 errors[index] *= left.radius * right.radius

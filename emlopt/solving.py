@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
+from pyomo.core.staleflag import StaleFlagManager
 
 from emlopt.bounds.infer import narrow
 from emlopt.check import checked_error
@@ -51,7 +52,7 @@ def solve(
         gap: The relative distance between objective and bound at which a solution counts as optimal.
         method: "auto" chooses among emlopt's searches. "milp" gives the back-end the plain encoding and nothing else.
         relu: "bigm", or "sos1" on Gurobi and SCIP, which needs no bounds on the inputs.
-        threads: For emlopt's searches and for the back-end; by default as many as there are cores.
+        threads: For emlopt's searches and for the back-end; by default one a core, and for the searches at most 8.
         log: Print the back-end's log to stderr, in place of the progress line.
     """
     started = time.perf_counter()
@@ -66,7 +67,7 @@ def solve(
 
     sign = -1.0 if host.maximise else 1.0
     progress, read = Progress(sign, started), time.perf_counter()
-    deadline = started + (math.inf if time_limit is None else time_limit)
+    deadline = started + (math.inf if time_limit is None else float(time_limit))
     with progress.shown(not log):
         proof = _prove(problem, Route(backend, relu, method), Limits(gap, deadline, threads, log, progress.update))
 
@@ -134,6 +135,8 @@ def _current_values(problem: Problem) -> Floats | None:
 
 
 def _load(problem: Problem, x: Floats) -> None:
+    """As after any Pyomo solver, a Var that gets no value here is `stale`."""
+    StaleFlagManager.mark_all_as_stale()
     for variable, value, integer in zip(
         problem.host.variables, x.tolist(), problem.program.integer.tolist(), strict=False
     ):
@@ -142,6 +145,7 @@ def _load(problem: Problem, x: Floats) -> None:
     for origin in problem.origins:
         for predictor, _ in origin.rows:
             predictor.unencoded.set_value(0.0)
+    StaleFlagManager.mark_all_as_stale(delayed=True)
 
 
 def _require_valid_options(time_limit: object, gap: object, threads: object) -> None:

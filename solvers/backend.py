@@ -48,6 +48,8 @@ class Outcome:
     bound: float
     # Ctrl-C ended the solve.
     interrupted: bool = False
+    # Of branch and bound, over all the searches that the solve took.
+    nodes: int = 0
 
 
 class Backend(Protocol):

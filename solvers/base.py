@@ -60,7 +60,7 @@ class BaseBackend(ABC):
         if outcome.x is not None:
             x = _with_exact_products(tidy, outcome.x)
             outcome = replace(outcome, x=x, bound=min(outcome.bound, tidy.objective(x)))
-        return replace(outcome, interrupted=watch.interrupted)
+        return replace(outcome, interrupted=watch.interrupted, nodes=watch.nodes)
 
     def _check_capabilities(self, program: Program) -> None:
         for needed, taken, what in (

@@ -25,7 +25,7 @@ _INTEGRALITY = 1e-7
 _LARGEST_STACK = 1 << 24
 
 
-class Choices(NamedTuple):
+class Branches(NamedTuple):
     """Choice k is a pair, of which one must be 0, or an integer if `second[k]` is negative. All run from 0 to 1."""
 
     first: Ints
@@ -54,7 +54,7 @@ def cutoff_for(goal: Goal, incumbent: float) -> float:
 
 @inner
 def branch_and_bound(
-    root: Tableau, choices: Choices, goal: Goal, history: Floats, unit: float, most_nodes: int, best: Floats
+    root: Tableau, choices: Branches, goal: Goal, history: Floats, unit: float, most_nodes: int, best: Floats
 ) -> tuple[list[Tableau], Floats, float, int]:
     """Search below a solved root, which is used up. A better solution goes into `best`, with its cost last.
 
@@ -102,7 +102,7 @@ def branch_and_bound(
 
 
 @inner
-def _distances(value: Floats, choices: Choices, k: int) -> tuple[float, float]:
+def _distances(value: Floats, choices: Branches, k: int) -> tuple[float, float]:
     """How far each side of a choice is from the point."""
     if choices.second[k] >= 0:
         return value[choices.first[k]], value[choices.second[k]]
@@ -111,7 +111,7 @@ def _distances(value: Floats, choices: Choices, k: int) -> tuple[float, float]:
 
 
 @inner
-def _decide(t: Tableau, choices: Choices, k: int, side: int) -> None:
+def _decide(t: Tableau, choices: Branches, k: int, side: int) -> None:
     variable, steps = choices.first[k], choices.detail[k]
     lower = upper = 0.0
     if choices.second[k] >= 0:
@@ -136,7 +136,7 @@ def _rate(history: Floats, key: int, side: int) -> float:
 
 @inner
 def _choose(
-    t: Tableau, scratch: Tableau, choices: Choices, history: Floats, unit: float, cutoff: float, reserve: float
+    t: Tableau, scratch: Tableau, choices: Branches, history: Floats, unit: float, cutoff: float, reserve: float
 ) -> int:
     """The broken choice whose two sides should gain most together, or -1.
 

@@ -31,7 +31,7 @@ class Fences:
     lower: Floats
     upper: Floats
     # Told which lower and which upper fences no solution could pass, keeps the solver from choosing them that way.
-    retreat: Callable[[Bools, Bools], bool]
+    retreat: Callable[[Bools, Bools], bool] = lambda *_: False
 
     def retreat_from(self, x: Floats) -> bool:
         value = self.expressions.value(x)

@@ -12,7 +12,7 @@ from emlopt.solvers.backend import Outcome, Settings
 from emlopt.solvers.base import INFEASIBLE, UNBOUNDED, BaseBackend, product_sides, search_outcome, tolerance
 from emlopt.solvers.errors import SolverError, UnsupportedError
 from emlopt.solvers.program import Program
-from emlopt.solvers.propagate import propagate
+from emlopt.solvers.propagate import propagated
 from emlopt.solvers.sparse import canonical
 from emlopt.solvers.starts import start_attempts
 from emlopt.solvers.watch import Watch, reclaim_interrupts
@@ -130,8 +130,8 @@ def _configure(model: gp.Model, program: Program, settings: Settings) -> None:
 def _has_unbounded_integer(program: Program) -> bool:
     if np.isfinite(program.upper - program.lower)[program.integer].all():
         return False
-    lower, upper = propagate(program, program.lower[None], program.upper[None])
-    return bool(np.isinf(upper - lower)[0, program.integer].any())
+    implied = propagated(program)
+    return bool(np.isinf(implied.upper - implied.lower)[program.integer].any())
 
 
 def _optimise(model: gp.Model, watch: Watch, *, log: bool) -> None:
@@ -153,6 +153,7 @@ def _optimise(model: gp.Model, watch: Watch, *, log: bool) -> None:
 
     model.Params.TimeLimit = watch.seconds_left
     model.optimize(callback)
+    watch.nodes += round(model.NodeCount)
     # That handler has the signal until the first callback, and throughout off the main thread.
     # `terminate` gives the same status as the signal.
     if model.Status == GRB.INTERRUPTED and not terminated:

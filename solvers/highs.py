@@ -144,6 +144,7 @@ def _optimise(highs: Highs, program: Program, watch: Watch) -> Outcome:
     set_options(highs, time_limit=watch.seconds_left)
     run_status = highs.run()
     status = highs.getModelStatus()
+    watch.nodes += max(highs.getInfo().mip_node_count, 0)
     if status == HighsModelStatus.kInfeasible:
         return INFEASIBLE
     if status in (HighsModelStatus.kUnbounded, HighsModelStatus.kUnboundedOrInfeasible):

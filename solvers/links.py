@@ -22,7 +22,7 @@ class Link(Protocol):
     def outputs(self) -> Ints: ...
 
     @property
-    def curved_inputs(self) -> Ints:
+    def nonlinear_inputs(self) -> Ints:
         """Input columns such that, while they stay put, the outputs are linear in the others."""
 
     @property
@@ -49,7 +49,7 @@ class ProductLink:
         return self.products[:, :1]
 
     @property
-    def curved_inputs(self) -> Ints:
+    def nonlinear_inputs(self) -> Ints:
         return self.products[:, 1]
 
     @property
@@ -82,9 +82,13 @@ def tangents(link: Link, points: Floats, values: Floats | None = None) -> Linear
 
 
 def with_linear_links(program: Program, links: Sequence[Link]) -> Program:
-    """The program with rows for the links that have no curved input, and so need no bounds."""
+    """The program with rows for the links that have no nonlinear input, and so need no bounds."""
     builder = Builder(program)
     for link in links:
-        if not link.curved_inputs.size:
+        if not link.nonlinear_inputs.size:
             builder.equate(Linear.of(link.outputs), tangents(link, np.zeros(link.inputs.shape)))
     return builder.build() if builder.row_groups else program
+
+
+def output_columns(links: Sequence[Link]) -> Ints:
+    return np.concatenate([np.empty(0, dtype=np.int64), *(link.outputs.ravel() for link in links)])

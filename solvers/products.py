@@ -9,10 +9,10 @@ import numpy as np
 from emlopt.solvers.arrays import Bools, Floats, Ints, ranks
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.choice import add_choice, add_share
+from emlopt.solvers.enclosures import Enclosure
 from emlopt.solvers.fences import Fences
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.program import Program
-from emlopt.solvers.refine import Enclosure
 from emlopt.solvers.scaling import ranges
 
 # Given, line by line, a column, an interval for it and a second column: (lines, 3, 2) lower and upper bounds of the

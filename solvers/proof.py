@@ -1,18 +1,23 @@
 """The state of one solve: the best true solution, the best valid bound, and the time left."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from threading import Lock
 
 import numpy as np
+from joblib import cpu_count
 
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Status
 from emlopt.solvers.repair import Repairer
+
+MOST_WORKERS = 8
+# A search aims at this share of the gap. The rest is room for repairing its solution.
+GAP_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Limits:
 
     @property
     def workers(self) -> int:
-        return self.threads or min(os.cpu_count() or 1, 8)
+        return self.threads or min(cpu_count(), MOST_WORKERS)
 
     @property
     def seconds_left(self) -> float:
@@ -64,6 +69,21 @@ class Proof:
         if method not in self.methods:
             self.methods.append(method)
         return self.timing(method)
+
+    @contextmanager
+    def beside(self, *tasks: Callable[[], None]) -> Iterator[list[Future[None]]]:
+        """Run each task on a thread of its own until the block ends. This one stays free to take Ctrl-C."""
+        try:
+            with ThreadPoolExecutor(len(tasks)) as threads:
+                try:
+                    running = [threads.submit(task) for task in tasks]
+                    yield running
+                finally:
+                    self.stopped = True
+        finally:
+            self.stopped = False
+        for task in running:
+            task.result()
 
     def offer(self, x: Floats) -> None:
         """Keep the true solution nearest to `x`, if there is one and it is the best so far."""

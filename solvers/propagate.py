@@ -145,3 +145,9 @@ def _sweep_products(products: Ints, lower: Floats, upper: Floats) -> None:
             np.where(signed, low, -np.inf),
             np.where(signed, high, np.inf),
         )
+
+
+def propagated(program: Program) -> Program:
+    """The program with the bounds that its own rows imply."""
+    lower, upper = propagate(program, program.lower[None], program.upper[None])
+    return replace(program, lower=lower[0], upper=upper[0])

@@ -73,8 +73,8 @@ def _along_axes(builder: Builder, part: Form, sign: int) -> Form:
     noise = 1e-14 * len(columns)
     if curvatures[0] < -noise:
         return part
-    curved = curvatures > noise
-    free = np.full(curved.sum(), np.inf)
+    nonlinear = curvatures > noise
+    free = np.full(nonlinear.sum(), np.inf)
     along = builder.add_columns(-free, free)
-    builder.equate(Linear.of(along), Linear.of(columns).mapped(csr_array(axes[:, curved].T * scales)))
-    return {(c, c): sign * curvature for c, curvature in zip(along.tolist(), curvatures[curved], strict=True)}
+    builder.equate(Linear.of(along), Linear.of(columns).mapped(csr_array(axes[:, nonlinear].T * scales)))
+    return {(c, c): sign * curvature for c, curvature in zip(along.tolist(), curvatures[nonlinear], strict=True)}

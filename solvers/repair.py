@@ -9,17 +9,17 @@ from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.backend import Status
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.linear import Linear
-from emlopt.solvers.links import Link, ProductLink, linked_columns, tangents
+from emlopt.solvers.links import Link, ProductLink, linked_columns, output_columns, tangents
 from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
-from emlopt.solvers.scaling import ranges, row_maxima, scale
+from emlopt.solvers.scaling import column_widths, ranges, row_maxima, scale
 
 # The solvers' own feasibility tolerance. It shrinks with the range of a column or row that is smaller than 1.
 TOLERANCE = 1e-6
 # What rounding may add, as a share of the terms' size.
 ROUNDING = 1e-11
 MOST_STEPS = 12
-# Moving a curved input over its whole range costs this many times the range of the objective.
+# Moving a nonlinear input over its whole range costs this many times the range of the objective.
 RELUCTANCE = 1e3
 
 
@@ -30,11 +30,10 @@ class Repairer:
         self.stated, self.narrowed = stated, narrowed
         self.links = [*links, ProductLink(narrowed.products)]
         self.linked = linked_columns(narrowed, links)
-        width = ranges(narrowed)
-        self._width = np.where(np.isfinite(width) & (width > 0), width, 1.0)
+        self._width = column_widths(narrowed)
         self.objective_range = float(np.abs(stated.cost * self._width).max(initial=0.0)) or 1.0
         # The part of that which comes from the links, since a loose bound on another column says nothing of precision.
-        outputs = np.concatenate([link.outputs.ravel() for link in self.links])
+        outputs = output_columns(self.links)
         self.output_range = float(np.abs(stated.cost * self._width)[outputs].max(initial=0.0))
         self._column_slack = TOLERANCE * np.minimum(self._width, 1.0)
         self._row_slack = np.minimum(row_maxima(stated.matrix, self._column_slack), TOLERANCE)
@@ -89,7 +88,7 @@ class Repairer:
         return np.concatenate([columns[:first], columns[first + level :]])
 
     def _newton_step(self, x: Floats) -> Floats | None:
-        """Solve the program with its links linearised at `x`, moving the curved inputs as little as possible."""
+        """Solve the program with its links linearised at `x`, moving the nonlinear inputs as little as possible."""
         builder, moving = self.linearised(x)
         step = builder.build()
         scaled = scale(
@@ -99,7 +98,7 @@ class Repairer:
         return scaled.restore(solution.x)[: len(x)] if solution.status is Status.optimal else None
 
     def linearised(self, x: Floats) -> tuple[Builder, Floats]:
-        """The LP of a step from `x`, and costs under which moving a curved input over its range costs 1."""
+        """The LP of a step from `x`, and costs under which moving a nonlinear input over its range costs 1."""
         narrowed = self.narrowed
         lower, upper = (np.where(narrowed.integer, x, end) for end in (narrowed.lower, narrowed.upper))
         for ordered in narrowed.ordered_sets:
@@ -112,8 +111,8 @@ class Repairer:
         builder = Builder(replace(narrowed, lower=lower, upper=upper, products=narrowed.products[:0], ordered_sets=()))
         for link in self.links:
             builder.equate(Linear.of(link.outputs), tangents(link, x[link.inputs], x[link.outputs]))
-        curved = np.unique(np.concatenate([link.curved_inputs.ravel() for link in self.links]))
-        reach = np.maximum(ranges(narrowed)[curved], np.abs(x - np.clip(x, lower, upper))[curved])
-        rise, fall = (builder.add_columns(np.zeros(len(curved)), 2 * reach) for _ in range(2))
-        builder.add_rows(Linear.of(curved) - Linear.of(rise) + Linear.of(fall), x[curved], x[curved])
-        return builder, np.concatenate([np.zeros(len(x)), np.tile(1 / self._width[curved], 2)])
+        nonlinear = np.unique(np.concatenate([link.nonlinear_inputs.ravel() for link in self.links]))
+        reach = np.maximum(ranges(narrowed)[nonlinear], np.abs(x - np.clip(x, lower, upper))[nonlinear])
+        rise, fall = (builder.add_columns(np.zeros(len(nonlinear)), 2 * reach) for _ in range(2))
+        builder.add_rows(Linear.of(nonlinear) - Linear.of(rise) + Linear.of(fall), x[nonlinear], x[nonlinear])
+        return builder, np.concatenate([np.zeros(len(x)), np.tile(1 / self._width[nonlinear], 2)])

@@ -41,14 +41,18 @@ def ranges(program: Program) -> Floats:
         return np.fmax(program.upper - program.lower, 1e-6 * ends)
 
 
+def column_widths(program: Program) -> Floats:
+    width = ranges(program)
+    return np.where(np.isfinite(width) & (width > 0), width, 1.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Scaled:
-    """`program` has columns `(x - shift) / unit`, rows divided by `row_unit` and costs by `cost_unit`."""
+    """`program` has columns `(x - shift) / unit`, and costs divided by `cost_unit`."""
 
     program: Program
     shift: Floats
     unit: Floats
-    row_unit: Floats
     cost_unit: float
 
     def restore(self, x: Floats) -> Floats:
@@ -97,7 +101,7 @@ def scale(program: Program, tight: Bools, for_bound: bool = False) -> Scaled:
         row_lower=(program.row_lower - moved) / row_unit,
         row_upper=(program.row_upper - moved) / row_unit,
     )
-    return Scaled(scaled, shift, unit, row_unit, cost_unit)
+    return Scaled(scaled, shift, unit, cost_unit)
 
 
 def _cost_lift(sizes: Floats, effects: Floats, passed_on: Floats) -> float:

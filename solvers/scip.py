@@ -149,6 +149,7 @@ def _complete_start(model: Model, columns: list[Variable], start: Floats, watch:
 def _optimise(model: Model, watch: Watch) -> None:
     model.setParam("limits/time", min(watch.seconds_left, INFINITE))
     model.optimize()
+    watch.nodes += model.getNTotalNodes()
 
 
 def _outcome(model: Model, columns: list[Variable]) -> Outcome:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 from emlopt.solvers.backend import Settings
 from emlopt.solvers.magnitudes import INFINITE
 
-_SECONDS_BETWEEN_REPORTS = 0.1
+_SECONDS_BETWEEN_REPORTS = 0.02
 _Handler: TypeAlias = Callable[[int, FrameType | None], object] | int | None
 
 
@@ -20,7 +20,7 @@ class Watch:
     """Polled from a solver's callback, which is also the only time that Python can handle a signal."""
 
     def __init__(self, settings: Settings) -> None:
-        self.interrupted = False
+        self.interrupted, self.nodes = False, 0
         self.failure: BaseException | None = None
         self._on_progress, self._should_stop = settings.on_progress, settings.should_stop
         self._deadline = time.monotonic() + float(settings.seconds)

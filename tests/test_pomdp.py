@@ -200,3 +200,8 @@ def test_every_published_spudd_file_is_read(data_dir):
         432,
         56 * 256,
     )
+
+
+def test_a_variable_may_be_named_as_an_observation_with_one_more_letter():
+    renamed = pomdp.read_spudd(SPUDD.replace("side", "noise1"))
+    assert pomdp.solve(renamed, 2).lower_bound == pytest.approx(19.37, abs=0.02)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
+import torch
 from hosts import random_mlp
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
@@ -144,3 +145,28 @@ def test_a_var_over_two_ranges_is_read_in_c_order():
     m.net = emlopt.Predictor(net, m.x)
     emlopt.solve(m)
     assert m.net.output.value == pytest.approx(net.predict([range(6)])[0])
+
+
+def test_the_error_bound_of_formulate_holds_through_a_square():
+    class Shifted(torch.nn.Module):
+        def forward(self, x):
+            return (torch.tanh(x) + 100) ** 2
+
+    m, net = pyo.ConcreteModel(), Shifted().double()
+    m.x = pyo.Var(bounds=(-2, 2))
+    m.net = emlopt.Predictor(net, m.x)
+    m.goal = pyo.Objective(expr=m.net.output)
+    promised, errors = emlopt.formulate(m), []
+    for x in np.linspace(-2, 2, 23).tolist():
+        m.x.fix(x)
+        pyo.SolverFactory("highs").solve(m)
+        errors.append(abs(m.net.output.value - (np.tanh(x) + 100) ** 2))
+    assert promised / 20 < max(errors) <= promised
+
+
+def test_bounds_that_only_rounding_crosses_are_equal_and_unused_vars_are_stale():
+    m = pyo.ConcreteModel()
+    m.x, m.unused = pyo.Var(bounds=(0.1 + 0.2, 0.3)), pyo.Var(initialize=1)
+    m.goal = pyo.Objective(expr=m.x)
+    assert emlopt.solve(m).objective == pytest.approx(0.3)
+    assert m.unused.stale and not m.x.stale

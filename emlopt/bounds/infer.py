@@ -1,11 +1,12 @@
 """The bounds that the host's constraints and the trained models imply together."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from emlopt.batch import Batch
+from emlopt.batch import Batch, nonlinear_batches
 from emlopt.bounds.linear import Interval, output_bounds
 from emlopt.bounds.steps import close_flat_sides
 from emlopt.graph.nodes import Trees
@@ -24,26 +25,29 @@ MOST_TIGHTENED = 32
 
 def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
     """The program with implied bounds on the columns that take part in anything nonlinear."""
+    deadline = time.perf_counter() + seconds
     if any(batch.graph.has(Trees) for batch in batches):
         program = with_exact_pins(program)
-    narrowed = _narrow(program, batches, seconds)
+    narrowed = _narrow(program, batches, deadline)
     closed = close_flat_sides(narrowed, batches)
-    return narrowed if closed is narrowed else _narrow(closed, batches, seconds)
+    return narrowed if closed is narrowed else _narrow(closed, batches, deadline)
 
 
-def _narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
+def _narrow(program: Program, batches: list[Batch], deadline: float) -> Program:
     linear = with_linear_links(program, batches)
-    curved = [batch for batch in batches if batch.nonlinear.any()]
-    lower, upper = settle(linear, curved, program.lower[None], program.upper[None])
-    wanted = np.unique(np.concatenate([program.products[:, 1:].ravel(), *(b.curved_inputs.ravel() for b in curved)]))
+    nonlinear = nonlinear_batches(batches)
+    lower, upper = settle(linear, nonlinear, program.lower[None], program.upper[None])
+    wanted = np.unique(
+        np.concatenate([program.products[:, 1:].ravel(), *(b.nonlinear_inputs.ravel() for b in nonlinear)])
+    )
     wanted = wanted[np.isin(wanted, linear.matrix.indices)]
     cheap = len(wanted) <= MOST_TIGHTENED and linear.matrix.nnz <= 100 * MOST_TIGHTENED and linear.matrix.shape[0] > 1
     # In a chain, each LP may bound only the inputs of the next link.
     while len(columns := wanted if cheap else wanted[np.isinf(upper - lower)[0, wanted]]):
         open_sides = np.isinf([lower, upper]).sum()
-        if not _tighten_by_lp(linear, columns, lower, upper, seconds):
+        if not _tighten_by_lp(linear, columns, lower, upper, deadline - time.perf_counter()):
             break
-        lower, upper = settle(linear, curved, lower, upper)
+        lower, upper = settle(linear, nonlinear, lower, upper)
         if np.isinf([lower, upper]).sum() == open_sides:
             break
         cheap = False

@@ -142,8 +142,8 @@ def linear_floor(batch: Batch, bounds: list[Interval], lines: dict[int, Floats])
                 hand_on(node.parents[0], weights * slope[:, None])
             case Product():
                 left, right = (bounds[parent] for parent in node.parents)
-                center, radius = -left.middle * right.middle, left.radius * right.radius
-                constants += _least(weights, Interval(center - radius, center + radius))
+                centre, radius = -left.middle * right.middle, left.radius * right.radius
+                constants += _least(weights, Interval(centre - radius, centre + radius))
                 hand_on(node.parents[0], weights * right.middle[:, None])
                 hand_on(node.parents[1], weights * left.middle[:, None])
             case Trees():

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from emlopt.batch import Batch
+from emlopt.batch import Batch, nonlinear_batches
 from emlopt.bounds.infer import settle
 from emlopt.bounds.linear import Interval, output_planes
 from emlopt.solvers.arrays import Floats, Ints, chunks, ranks
@@ -33,7 +33,7 @@ class Prober:
             row_lower=linear.row_lower[short],
             row_upper=linear.row_upper[short],
         )
-        self.batches = [batch for batch in batches if batch.nonlinear.any()]
+        self.batches = nonlinear_batches(batches)
         matrix = self.program.matrix
         firsts = [matrix.indices[np.repeat(matrix.indptr[:-1], np.diff(matrix.indptr))]]
         others = [matrix.indices]

@@ -35,7 +35,7 @@ class Circuit(NamedTuple):
     width: Floats
     # For each decision: whether it is whole, and whether it reaches a nonlinear unit.
     integer: Bools
-    curved: Bools
+    nonlinear: Bools
     # Rows of the decisions alone, as lines `a, b` with `a @ decisions <= b`. They tighten every bound.
     budgets: Floats
     forest: Forest

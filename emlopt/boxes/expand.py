@@ -7,7 +7,7 @@ import numpy as np
 
 from emlopt.boxes.blame import pass_to_decisions, symbol_blame
 from emlopt.boxes.circuit import PRODUCT, RELU, TREES, Circuit, true_cost
-from emlopt.boxes.forms import Forms, Region, relax
+from emlopt.boxes.forms import Forms, Region, fill_forms
 from emlopt.boxes.region_lp import RegionLp, build, clip_by_reduced_costs, confine, read_decisions, tighten
 from emlopt.boxes.trees import choose_tree_split
 from emlopt.solvers.arrays import Bools, Floats, Ints
@@ -118,7 +118,7 @@ def _expand_one(
         if bound >= cutoff:
             return min(closed, bound)
         found.tally[1] -= 10 * len(circuit.source) + 20 * len(circuit.forest.end) + 2e4
-        symbols = relax(circuit, region, forms)
+        symbols = fill_forms(circuit, region, forms)
         if symbols < 0:
             return closed
         bound = max(bound, region.lower[-1])
@@ -132,7 +132,7 @@ def _expand_one(
         for k in range(len(lp.choices.second)):
             pairs += int(lp.choices.second[k] >= 0)
         for u in range(circuit.decisions):
-            widest = max(widest, _share_left(circuit, region, u) if circuit.curved[u] else 0.0)
+            widest = max(widest, _share_left(circuit, region, u) if circuit.nonlinear[u] else 0.0)
         fuel[0] = _LP_FUEL
         priced = set_cost(t, cost, 1.0, cost, 0.0) and (pairs <= plan.most_priced or widest < 0.01)
         status = solve(t, (cutoff - origin) / unit) if priced else FAILED
@@ -188,7 +188,7 @@ def _expand_one(
             return min(closed, max(bound, origin + unit * least))
     volume = 1.0
     for u in range(circuit.decisions):
-        if circuit.curved[u] and lp.unit[u] > 0:
+        if circuit.nonlinear[u] and lp.unit[u] > 0:
             volume *= (region.upper[u] - region.lower[u]) / (forms.span[u, 1] - forms.span[u, 0])
     if plan.by_box and volume < (0.9 if at < 0 else 0.25):
         # Clipping has done as much as a split would.
@@ -245,7 +245,7 @@ def _choose_split(
         x = lp.origin[u] + lp.unit[u] * lp.tableau.value[u]
         if circuit.integer[u] and region.lower[u] < x < region.upper[u] and abs(x - np.rint(x)) > 1e-7:
             at, cut = u, x
-            if not circuit.curved[u]:
+            if not circuit.nonlinear[u]:
                 return at, cut, cut
     (effect, blame), most = symbol_blame(circuit, region, forms, lp, symbols), 0.0
     # A curve or a product of trees is exact once they are, so trees go first unless they matter little.

@@ -154,7 +154,7 @@ def _least(
 
 
 @vectorised
-def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
+def fill_forms(circuit: Circuit, region: Region, forms: Forms) -> int:
     """Fill in the forms and narrow the region. Returns the number of symbols, or -1 if the region is empty."""
     decisions, kind, first, source, weight, bias, _, _, slack = circuit[:9]
     terms, constant, length, slope, symbol, value, owner, span, scratch, fuel = forms
@@ -241,5 +241,5 @@ def relax(circuit: Circuit, region: Region, forms: Forms) -> int:
 
 @compiled
 def narrow_region(circuit: Circuit, region: Region, forms: Forms) -> bool:
-    """`relax`, for Python to call. False if the region is empty."""
-    return relax(circuit, region, forms) >= 0
+    """`fill_forms`, for Python to call. False if the region is empty."""
+    return fill_forms(circuit, region, forms) >= 0

@@ -33,29 +33,29 @@ def causal_order(program: Program, links: Sequence[Link]) -> Order | None:
         for column in unknown:
             waiting[column].append(unknown)
 
-    def settle(columns: Sequence[int], when: int) -> None:
+    def mark_known(columns: Sequence[int], when: int) -> None:
         for column in columns:
             step[column] = when
             for unknown in waiting[column]:
                 unknown.discard(column)
 
     definable = set().union(*equations.values()) - computed - set(np.flatnonzero(program.integer).tolist())
-    settle(sorted(set(range(program.size)) - computed - definable), 0)
+    mark_known(sorted(set(range(program.size)) - computed - definable), 0)
     definitions, clock = [], 0
     while (step < 0).any():
         before = clock
         for inputs, outputs in rows:
             if not inputs and step[outputs[0]] < 0:
-                settle(outputs, clock := clock + 1)
+                mark_known(outputs, clock := clock + 1)
         for row, unknown in equations.items():
             if len(unknown) == 1 and unknown <= definable:
                 definitions.append((row, *unknown))
-                settle(list(unknown), clock := clock + 1)
+                mark_known(list(unknown), clock := clock + 1)
         if clock == before:
             # The row that lacks the fewest inputs is most likely the first of a chain.
             wanted = [inputs for inputs, _ in rows if inputs and inputs <= definable]
             choices = min(wanted, key=len) if wanted else [column for column in definable if step[column] < 0]
             if not choices:
                 return None
-            settle([min(choices)], 0)
+            mark_known([min(choices)], 0)
     return Order(step, np.array(definitions, dtype=np.int64).reshape(-1, 2))

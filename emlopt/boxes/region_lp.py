@@ -12,7 +12,7 @@ import numpy as np
 from emlopt.boxes.circuit import RELU, Circuit
 from emlopt.boxes.forms import Forms, Region
 from emlopt.solvers.arrays import Floats, Ints
-from emlopt.solvers.branching import Choices
+from emlopt.solvers.branching import Branches
 from emlopt.solvers.jit import inner
 from emlopt.solvers.simplex import (
     CUT_OFF,
@@ -37,7 +37,7 @@ class RegionLp(NamedTuple):
     """A symbol, or the argument that a row stands for, is `origin + unit * variable`. The cost is the last row."""
 
     tableau: Tableau
-    choices: Choices
+    choices: Branches
     origin: Floats
     unit: Floats
     # For each variable, the unit of the circuit that it stands for, or -1 for the rows of a ReLU.
@@ -105,7 +105,7 @@ def build(circuit: Circuit, region: Region, forms: Forms, symbols: int) -> Regio
                 upper[variable] = max(min(most + 1, (high - offset) / scale), least - 1)
         line += 1
     tableau = start(body, constants, lower, upper, checked, forms.fuel)
-    return RegionLp(tableau, Choices(table[0], table[1], table[2], table[3]), origin, unit, owner)
+    return RegionLp(tableau, Branches(table[0], table[1], table[2], table[3]), origin, unit, owner)
 
 
 @inner
@@ -147,7 +147,7 @@ def tighten(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float, decis
         for k in range(0 if decisions else circuit.decisions, circuit.decisions + neurons * len(choices.first)):
             first, second, weight = k, k, 0.0
             if k < circuit.decisions:
-                if not circuit.curved[k] or t.upper[k] == 0 or t.value[k] == (0.0 if side > 0 else 1.0):
+                if not circuit.nonlinear[k] or t.upper[k] == 0 or t.value[k] == (0.0 if side > 0 else 1.0):
                     continue
                 floor, limit = (0.0 if side > 0 else -1.0), math.inf
             else:

@@ -18,7 +18,7 @@ from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.branching import Goal, cutoff_for
 from emlopt.solvers.fences import Fences, enter
 from emlopt.solvers.linear import Linear
-from emlopt.solvers.proof import Proof
+from emlopt.solvers.proof import GAP_SHARE, Proof
 
 # Repairing LP solutions may take this share of the time.
 REPAIR_SHARE = 0.15
@@ -47,7 +47,7 @@ class BoxSearch:
             self.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
         circuit.width[:] = np.nan_to_num(region.upper - region.lower)
         circuit.slack[:] *= np.minimum(circuit.width, 1.0)
-        sides = int((circuit.curved & (circuit.width[: circuit.decisions] > circuit.integer)).sum())
+        sides = int((circuit.nonlinear & (circuit.width[: circuit.decisions] > circuit.integer)).sum())
         self.plan = plan_for(circuit, sides)
         self.deep = self.plan.by_box and sides > MOST_BOX_SIDES and unstable > 4 * self.plan.most_choices
         self.name = "box search" if self.plan.by_box else "neuron search"
@@ -59,7 +59,7 @@ class BoxSearch:
         proof, pool, logged = self.proof, self.pool, time.perf_counter()
         while True:
             self.solutions[0, -1] = incumbent = min(self.solutions[0, -1], proof.objective)
-            goal = Goal(incumbent, 0.0, 0.9 * proof.limits.gap, 0.9 * proof.absolute_gap)
+            goal = Goal(incumbent, 0.0, GAP_SHARE * proof.limits.gap, GAP_SHARE * proof.absolute_gap)
             self.closed[0] = min(self.closed[0], pool.close(cutoff_for(goal, incumbent)))
             proof.raise_bound(min(self.closed[0], pool.bound, proof.objective))
             stop = proof.finished or not len(pool) or time.perf_counter() > deadline
@@ -88,7 +88,7 @@ class BoxSearch:
     def _polish(self) -> None:
         """Search a small box around the best solution, and move it along for as long as that gains."""
         circuit, count = self.circuit, self.circuit.decisions
-        reach = np.where(circuit.curved & ~circuit.integer, POLISH_REACH * circuit.width[:count], np.inf)
+        reach = np.where(circuit.nonlinear & ~circuit.integer, POLISH_REACH * circuit.width[:count], np.inf)
         for _ in range(POLISH_STEPS):
             before, root, pool = self.solutions[0].copy(), roots(self.variants), Pool(len(circuit.kind))
             np.maximum(root.lower[0, :count], before[:-1] - reach, out=root.lower[0, :count])
@@ -105,9 +105,9 @@ class BoxSearch:
         value = np.zeros(len(self.circuit.kind))
         value[: len(point) - 1] = point[:-1]
         true_cost(self.circuit._replace(slack=np.full(len(value), np.inf)), value)
-        return enter(self.proof.repairer, value[self.units], self._walls(value))
+        return enter(self.proof.repairer, value[self.units], self._fences(value))
 
-    def _walls(self, value: Floats) -> list[Fences]:
+    def _fences(self, value: Floats) -> list[Fences]:
         """The cell of each column that trees split on."""
         circuit, forest = self.circuit, self.circuit.forest
         if not len(circuit.blocks):
@@ -121,7 +121,7 @@ class BoxSearch:
             np.maximum.at(lower, units[~left], np.nextafter(thresholds[~left], np.inf))
         # Any other feature must be linear in the columns, or it gets no margin from rounding.
         fenced, expressions = self._linear_features
-        return [Fences(expressions, lower[fenced], upper[fenced], lambda *_: False)]
+        return [Fences(expressions, lower[fenced], upper[fenced])]
 
     @cached_property
     def _linear_features(self) -> tuple[Ints, Linear]:

@@ -121,13 +121,13 @@ def _sorted(units: Units, least: Floats, most: Floats, integer: Bools) -> Wired:
     matrix.eliminate_zeros()
     bias = np.concatenate([arguments.constant for *_, arguments in units.groups])[order]
     first, source = matrix.indptr.astype(np.int64), position[matrix.indices]
-    decisions, nonlinear = int((kind == DECISION).sum()), np.flatnonzero(kind >= RELU)
+    decisions, bent = int((kind == DECISION).sum()), np.flatnonzero(kind >= RELU)
     # One more vertex, which leads to every nonlinear unit.
     blocks, features = _blocks(units, position)
     block_of = np.where(kind == TREES, np.searchsorted(blocks[:, 4], np.arange(units.count), side="right") - 1, -1)
-    edges = np.concatenate([source, nonlinear, features])
+    edges = np.concatenate([source, bent, features])
     needs = csr_array((np.ones(len(edges)), edges, np.append(first, len(edges))), (units.count + 1,) * 2)
-    curved = np.isin(np.arange(decisions), breadth_first_order(needs, units.count, return_predecessors=False))
+    nonlinear = np.isin(np.arange(decisions), breadth_first_order(needs, units.count, return_predecessors=False))
     circuit = Circuit(
         decisions,
         kind,
@@ -140,7 +140,7 @@ def _sorted(units: Units, least: Floats, most: Floats, integer: Bools) -> Wired:
         np.zeros(units.count),
         np.zeros(units.count),
         integer[numbers[:decisions]],
-        curved,
+        nonlinear,
         _budgets(
             csr_array((matrix.data, source, first), matrix.shape), least[numbers] - bias, most[numbers] - bias, kind
         ),

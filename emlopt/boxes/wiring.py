@@ -13,7 +13,7 @@ from emlopt.solvers.arrays import Floats
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.links import ProductLink
 from emlopt.solvers.program import Program
-from emlopt.solvers.propagate import demands, propagate
+from emlopt.solvers.propagate import demands, propagated
 
 LARGEST_RANGE = 1e15
 
@@ -40,8 +40,8 @@ def wire(stated: Program, narrowed: Program, batches: list[Batch]) -> Wired | No
 
 def _useful_bounds(program: Program, batches: list[Batch]) -> tuple[Floats, Floats]:
     """A column that no model reads, such as a slack, need go no further than the cost or some row can want."""
-    lower, upper = (side[0] for side in propagate(program, program.lower[None], program.upper[None]))
-    first, last = demands(replace(program, lower=lower, upper=upper))
+    implied = propagated(program)
+    lower, upper, (first, last) = implied.lower, implied.upper, demands(implied)
     for columns in (program.products, *(batch.inputs[:, batch.read] for batch in batches)):
         first[columns], last[columns] = -np.inf, np.inf
     anchor = np.clip(0.0, lower, upper)

@@ -26,7 +26,7 @@ ROOM_FOR_CHILDREN = 1024
 
 def plan_for(circuit: Circuit, sides: int) -> Plan:
     # Only an LP tells the other binaries of a category, or the inputs of a feature, what a split implies for them.
-    indirect = bool(len(circuit.blocks) or (circuit.integer & circuit.curved).any())
+    indirect = bool(len(circuit.blocks) or (circuit.integer & circuit.nonlinear).any())
     # In a long chain, an early decision sways so many neurons that splitting it beats splitting any of them.
     by_box = sides <= MOST_BOX_SIDES or (sides <= MOST_SIDES_IF_DEEP and sides <= _depth(circuit))
     plan = BY_BOX if by_box else BY_NEURON

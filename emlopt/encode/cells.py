@@ -2,7 +2,7 @@
 
 With `z` choosing one cell of a row and a fraction `u <= z` along each side of it, each column `v` satisfies
 
-    |v - sum((center - slope) z + 2 slope u)| <= sum(radius z)
+    |v - sum((centre - slope) z + 2 slope u)| <= sum(radius z)
 
 which is an equation where the radii are zero. The binaries are incremental: see `add_choice`.
 """
@@ -19,14 +19,14 @@ from emlopt.solvers.linear import Linear
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Sorted by row. Where t runs over [-1, 1] across a cell, its columns are `center + slope @ t +- radius`."""
+    """Sorted by row. Where t runs over [-1, 1] across a cell, its columns are `centre + slope @ t +- radius`."""
 
     row: Ints
     # (cells, decisions)
     lower: Floats
     upper: Floats
     # (cells, columns), (cells, columns, decisions) and (cells, columns). The decisions are the first columns.
-    center: Floats
+    centre: Floats
     slope: Floats
     radius: Floats
 
@@ -66,7 +66,7 @@ def write_cells(builder: Builder, cells: Cells, columns: Ints, names: Names | No
         share, column = np.nonzero(amounts)
         return (shares[share] * amounts[share, column]).summed(rows[share] * width + column, columns.size)
 
-    value = total(chosen, cells.row, cells.center - cells.slope.sum(axis=2))
+    value = total(chosen, cells.row, cells.centre - cells.slope.sum(axis=2))
     value += total(along, cells.row[cell], 2 * cells.slope[cell, :, side])
     error, reach = Linear.of(columns) - value, total(chosen, cells.row, cells.radius)
     loose = np.zeros(columns.shape, dtype=bool)

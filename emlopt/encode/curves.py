@@ -31,8 +31,8 @@ class CurveColumns:
     def enclose(self, rows: Ints, lower: Floats, upper: Floats) -> Cells:
         slope, least, most = bands(self.curve, lower, upper)[:3]
         middle, half = (lower + upper) / 2, (upper - lower) / 2
-        center, slopes = np.hstack([middle, slope * middle + (least + most) / 2]), np.hstack([half, slope * half])
-        return Cells(rows, lower, upper, center, slopes[..., None], np.hstack([0 * half, (most - least) / 2]))
+        centre, slopes = np.hstack([middle, slope * middle + (least + most) / 2]), np.hstack([half, slope * half])
+        return Cells(rows, lower, upper, centre, slopes[..., None], np.hstack([0 * half, (most - least) / 2]))
 
     def chords(self, tolerance: float, cuts: Floats) -> tuple[Cells, Floats]:
         """Straight pieces from point to point on the curve, and for each line how far they can be from it.

@@ -80,7 +80,7 @@ class SplitBook:
             z[inner] - z[inner + 1], np.where(same, 0.0, -np.inf), 0.0, Names("splits_in_order", rows[inner])
         )
 
-        below, above = self._with_margins(builder, first, last)
+        below, above = self._with_margins(builder, first)
         ends = np.where(last, high, np.roll(below, -1))
         starts = np.where(first, low, np.roll(above, 1))
         x, count = Linear.of(column[first]), int(first.sum())
@@ -88,7 +88,7 @@ class SplitBook:
         builder.add_rows(x + falls, -np.inf, high[first], Names("left_of_splits", rows[first]))
         builder.add_rows(x + drops, above[last], np.inf, Names("right_of_splits", rows[first]))
 
-    def _with_margins(self, builder: Builder, first: Bools, last: Bools) -> tuple[Floats, Floats]:
+    def _with_margins(self, builder: Builder, first: Bools) -> tuple[Floats, Floats]:
         column, below, above = self._sorted.column, self._sorted.below.copy(), self._sorted.above.copy()
         low, high = builder.lower[column], builder.upper[column]
         size = np.maximum(np.minimum(high - low, np.maximum(np.abs(below), 1.0)), np.abs(below))

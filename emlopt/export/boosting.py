@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from numbers import Real
 
 import numpy as np
+from onnx import TensorProto
 
 from emlopt.export.source import as_label
 from emlopt.export.table import Lookup, Raw, Table
@@ -57,7 +58,7 @@ def zero_filled(table: Table) -> Table:
 def linked(scores: Table, link: str) -> Table:
     """`link` is an ONNX operator of one input, "Step" or "SignedSquare"."""
     if link == "Step":
-        return scores.computed(scores.writer.node("Cast", scores.apply("Greater", 0.0).tensor, to=11))
+        return scores.computed(scores.writer.node("Cast", scores.apply("Greater", 0.0).tensor, to=TensorProto.DOUBLE))
     if link == "SignedSquare":
         return scores.apply("Mul", scores.apply("Abs"))
     if link == "Softmax":

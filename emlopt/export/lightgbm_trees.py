@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from emlopt.export.boosting import zero_filled
 from emlopt.export.table import Lookup, Table
-from emlopt.export.trees import Tree, write_trees
+from emlopt.export.trees import Tree, onnx_trees
 from emlopt.solvers.arrays import Ints
 
 # The predictor reads any value up to this size as 0.
@@ -27,7 +27,7 @@ def write_sums(table: Table, blocks: list[Fields], outputs: int, levels: Mapping
     columns = np.unique(_numbers(blocks, "leaf_features"))
     terms = 1 + len(columns)
     trees = [_linear(t, b, columns) if "leaf_const" in b else t for t, b in zip(trees, blocks, strict=True)]
-    sums = write_trees(table, trees, outputs * terms, levels=levels, blank=(-_ZERO, _ZERO))
+    sums = onnx_trees(table, trees, outputs * terms, levels=levels, blank=(-_ZERO, _ZERO))
     if not len(columns):
         return sums
     # The trees give each output's constant, then its slope in each column.

@@ -14,7 +14,7 @@ from emlopt.export.source import Export, Request
 from emlopt.solvers.errors import InputError
 
 # Of a model with its external data.
-MAX_BYTES = 256 * 2**20
+MOST_BYTES = 256 * 2**20
 # Pickle protocols 2 to 5, and the zip archive of torch.save. No ONNX writer starts a file so.
 _PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05", b"PK\x03\x04")
 _PICKLE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".pickle", ".joblib")
@@ -34,14 +34,14 @@ class FileSource:
             if quick:
                 status = _status(self._path, self.name)
                 return hash((status.st_ino, status.st_size, status.st_mtime_ns))
-            return zlib.crc32(self._load().SerializeToString())
+            return zlib.crc32(self.load().SerializeToString())
         except _MissingFileError:
             return None
 
     def export(self) -> Export:
-        return export_proto(self._load(), self.name)
+        return export_proto(self.load(), self.name)
 
-    def _load(self) -> onnx.ModelProto:
+    def load(self) -> onnx.ModelProto:
         size = _status(self._path, self.name).st_size
         self._check_size(size)
         model = self._parse(_read(self._path, 0, size, self.name))
@@ -93,9 +93,9 @@ class FileSource:
         )
 
     def _check_size(self, size: int) -> None:
-        if size > MAX_BYTES:
+        if size > MOST_BYTES:
             raise InputError(
-                f"{self.name} is larger than the limit of {MAX_BYTES // 2**20} MiB, counting external data. "
+                f"{self.name} is larger than the limit of {MOST_BYTES // 2**20} MiB, counting external data. "
                 "Use a smaller model."
             )
 

@@ -1,5 +1,7 @@
 """Departures from the ONNX standard: those of writers, whose meaning is plain, and those of onnxruntime."""
 
+from copy import deepcopy
+
 import onnx
 from onnx import helper
 
@@ -27,8 +29,7 @@ def repaired(model: onnx.ModelProto) -> onnx.ModelProto:
                 faults.append((index, position))
     if not faults:
         return model
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
+    copy = deepcopy(model)
     for index, position in faults:
         del copy.graph.node[index].attribute[position].ints[0]
     return copy

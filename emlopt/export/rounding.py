@@ -1,6 +1,7 @@
 """How far a model's own floating-point arithmetic can be from the float64 graph."""
 
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import assert_never
 
@@ -129,8 +130,7 @@ def disturbed_graphs(model: onnx.ModelProto, name: str, unit: float, missing: tu
     settings = {tensor for node in model.graph.node if node.op_type in _TAKE_SETTINGS for tensor in node.input}
     graphs = []
     for _ in range(_SAMPLES):
-        copy = onnx.ModelProto()
-        copy.CopyFrom(model)
+        copy = deepcopy(model)
         for tensor_name, tensor in stored_tensors(copy):
             if tensor.data_type in _UNITS and tensor_name not in settings:
                 # A tensor that no output needs was never read, and may be malformed.

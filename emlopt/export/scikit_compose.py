@@ -20,7 +20,7 @@ from emlopt.export.scikit_linear import all_underflow, one_versus_rest
 from emlopt.export.scikit_transformers import by_column
 from emlopt.export.scikit_trees import SINGLE_TREES, averaged_tree
 from emlopt.export.table import Table
-from emlopt.export.trees import write_trees
+from emlopt.export.trees import onnx_trees
 
 _SEARCHES = ("GridSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV", "RandomizedSearchCV")
 
@@ -205,7 +205,7 @@ def _bagging(ensemble: Any, table: Table) -> Table:
             tree = averaged_tree(member, len(members))
             targets = tree.targets if width is None else member.classes_.tolist()
             trees.append(replace(tree, feature=features[np.maximum(tree.feature, 0)], targets=targets))
-        return write_trees(table, trees, width or len(trees[0].targets), float32=True)
+        return onnx_trees(table, trees, width or len(trees[0].targets), float32=True)
     parts = []
     for member, features in members:
         part = _member("estimator", member, table.take(features.tolist()))

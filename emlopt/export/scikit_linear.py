@@ -6,7 +6,7 @@ import numpy as np
 
 from emlopt.export.scikit_dispatch import as_dense, predicts, refusal
 from emlopt.export.table import Table
-from emlopt.export.trees import Tree, write_trees
+from emlopt.export.trees import Tree, onnx_trees
 
 _ACTIVATIONS = {"identity": "Identity", "relu": "Relu", "tanh": "Tanh", "logistic": "Sigmoid", "exp": "Exp"}
 _INVERSE_LINKS = {"IdentityLink": "Identity", "LogLink": "Exp"}
@@ -107,7 +107,7 @@ def _at_most(table: Table, limit: float) -> Table:
     links = np.array([1, -1, -1]), np.array([2, -1, -1]), np.zeros(3, dtype=bool)
     values = np.array([[0.0], [1.0], [0.0]])
     stumps = [Tree(np.full(3, column), np.full(3, limit), *links, values, [column]) for column in range(table.width)]
-    return write_trees(table, stumps, table.width)
+    return onnx_trees(table, stumps, table.width)
 
 
 @predicts("SGDClassifier")

@@ -10,7 +10,7 @@ from onnx import TensorProto
 from emlopt.export.scikit_dispatch import in_step, predicts, refusal, write_estimator, write_transform
 from emlopt.export.scikit_linear import inverse_link
 from emlopt.export.table import Table
-from emlopt.export.trees import Tree, write_trees
+from emlopt.export.trees import Tree, onnx_trees
 from emlopt.solvers.arrays import Floats
 
 SINGLE_TREES = ("DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier", "ExtraTreeRegressor")
@@ -34,7 +34,7 @@ def averaged_tree(estimator: Any, count: int) -> Tree:
 def _forest(estimator: Any, table: Table) -> Table:
     members = getattr(estimator, "estimators_", [estimator])
     trees = [averaged_tree(member, len(members)) for member in members]
-    return write_trees(table, trees, len(trees[0].targets), float32=True)
+    return onnx_trees(table, trees, len(trees[0].targets), float32=True)
 
 
 @predicts("GradientBoostingClassifier", "GradientBoostingRegressor")
@@ -45,7 +45,7 @@ def _gradient_boosting(estimator: Any, table: Table) -> Table:
         _classic_tree(member, unit * estimator.learning_rate * member.tree_.value[:, 0], [target])
         for (_, target), member in np.ndenumerate(estimator.estimators_)
     ]
-    scores = write_trees(table, trees, estimator.estimators_.shape[1], float32=True)
+    scores = onnx_trees(table, trees, estimator.estimators_.shape[1], float32=True)
     initial = estimator.init_
     if isinstance(initial, str) or (type(initial).__name__.startswith("Dummy") and initial.strategy != "stratified"):
         scores = scores.apply("Add", unit * estimator._raw_predict_init(np.zeros((1, table.width), np.float32))[0])
@@ -82,7 +82,7 @@ def _histogram_boosting(estimator: Any, table: Table) -> Table:
         for iteration in estimator._predictors
         for target, predictor in enumerate(iteration)
     ]
-    sums = write_trees(table, trees, estimator.n_trees_per_iteration_, levels=levels)
+    sums = onnx_trees(table, trees, estimator.n_trees_per_iteration_, levels=levels)
     scores = sums.apply("Add", np.ravel(estimator._baseline_prediction))
     return scores.softmax() if hasattr(estimator, "classes_") else inverse_link(estimator, estimator._loss, scores)
 

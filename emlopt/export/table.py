@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from emlopt.export.source import Category, as_label
-from emlopt.export.writer import GraphWriter
+from emlopt.export.writer import OnnxWriter
 from emlopt.solvers.errors import UnsupportedError
 
 
@@ -41,7 +41,7 @@ class Gap:
 Origin: TypeAlias = Raw | Lookup | Gap | None
 
 
-class TableWriter(GraphWriter):
+class TableWriter(OnnxWriter):
     """A writer for a model over a table."""
 
     def __init__(self, width: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from emlopt.export.table import Lookup, Table
 from emlopt.graph.trail import ROUND_TO_FLOAT32, last_at_most
@@ -25,7 +25,7 @@ class Tree:
     targets: Sequence[int]
     # For each node that splits on a category: the values of its column that go left. A missing one follows the flag.
     members: Mapping[int, Collection[Hashable]] = field(default_factory=dict)
-    # The nodes at which a value in the `blank` range of `write_trees` counts as missing.
+    # The nodes at which a value in the `blank` range of `onnx_trees` counts as missing.
     blank_is_missing: Bools | bool = False
 
 
@@ -51,7 +51,7 @@ class _Splits:
         self.feature[nodes], self.threshold[nodes], self.blank_is_missing[nodes] = columns, 0.5, False
 
 
-def write_trees(
+def onnx_trees(
     table: Table,
     trees: Sequence[Tree],
     outputs: int,
@@ -99,7 +99,7 @@ def write_trees(
     leaves, targets, weights = _leaf_entries(trees, ~inner, tree_ids)
     sums = writer.node(
         "TreeEnsembleRegressor",
-        writer.node("Cast", table.tensor, to=1) if float32 else table.tensor,
+        writer.node("Cast", table.tensor, to=TensorProto.FLOAT) if float32 else table.tensor,
         domain="ai.onnx.ml",
         n_targets=outputs,
         nodes_treeids=tree_ids,
@@ -197,4 +197,4 @@ def _with_blank_splits(table: Table, splits: _Splits, float32: bool, low: float,
             Tree(np.full(6, splits.feature[node]), thresholds, left, right, np.full(6, default), goes_right, [number])
         )
     splits.move(nodes, table.width + which)
-    return Table.beside([table, write_trees(table, trees, len(trees), float32=float32)])
+    return Table.beside([table, onnx_trees(table, trees, len(trees), float32=float32)])

@@ -12,7 +12,7 @@ OPSET = 20
 _IR_VERSION = 9
 
 
-class GraphWriter:
+class OnnxWriter:
     """Tensors are known by name, and have one line for each row of the batch."""
 
     def __init__(self) -> None:

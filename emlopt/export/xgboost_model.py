@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from onnx import TensorProto
 from sklearn.base import is_classifier
 
 from emlopt.export.boosting import likely_codes, linked, probabilities, with_codes, zero_filled
@@ -15,7 +16,7 @@ from emlopt.export.fingerprint import fingerprint
 from emlopt.export.source import Export, Request
 from emlopt.export.table import Lookup, Table
 from emlopt.export.tabular import export_table
-from emlopt.export.trees import Tree, write_trees
+from emlopt.export.trees import Tree, onnx_trees
 from emlopt.export.ubjson import read_ubjson
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError, UnsupportedError
@@ -127,7 +128,9 @@ def _write_linear(table: Table, model: dict[str, Any], base: Floats, missing: fl
     if np.isfinite(missing) and missing != 0:
         raise UnsupportedError(f"{name} is a gblinear model with missing={missing:g}. Mark missing values with NaN.")
     writer, weights = table.writer, np.reshape(model["weights"], (table.width + 1, len(base))).astype(np.float64)
-    rounded = writer.node("Cast", writer.node("Cast", zero_filled(table).tensor, to=1), to=11)
+    rounded = writer.node(
+        "Cast", writer.node("Cast", zero_filled(table).tensor, to=TensorProto.FLOAT), to=TensorProto.DOUBLE
+    )
     # XGBoost adds the first base score to every output of a linear model.
     return table.computed(rounded).linear(weights[:-1], weights[-1] + base[0])
 
@@ -153,7 +156,7 @@ def _write_sums(
     leaf = np.array([-1])
     trees.append(Tree(leaf, np.zeros(1), leaf, leaf, np.zeros(1, bool), base[None], range(len(base))))
     blank = (missing, missing) if marker else None
-    return write_trees(table, trees, len(base), strict=True, float32=True, levels=levels, blank=blank)
+    return onnx_trees(table, trees, len(base), strict=True, float32=True, levels=levels, blank=blank)
 
 
 def _labels(encoding: dict[str, Any], column: int, name: str) -> list[Hashable]:

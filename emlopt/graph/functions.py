@@ -6,10 +6,10 @@ from itertools import zip_longest
 import onnx
 from onnx import helper
 
-from emlopt.graph.limits import MAX_HELD_NUMBERS, MAX_OPERATORS, RefusalError, require_at_most
+from emlopt.graph.limits import MOST_HELD_NUMBERS, MOST_OPERATORS, RefusalError, require_at_most
 from emlopt.graph.schemas import DEFAULT_DOMAINS, ML_DOMAIN, opsets_of, schema_of, stated_opsets
 
-_MOST_BYTES = 8 * MAX_HELD_NUMBERS
+_MOST_BYTES = 8 * MOST_HELD_NUMBERS
 
 
 def inline_functions(model: onnx.ModelProto) -> None:
@@ -27,8 +27,8 @@ def inline_functions(model: onnx.ModelProto) -> None:
             nodes.append(node)
             continue
         calls += 1
-        require_at_most(calls, MAX_OPERATORS, "calls of functions")
-        require_at_most(len(nodes) + len(pending) + len(function.node), MAX_OPERATORS, "operators")
+        require_at_most(calls, MOST_OPERATORS, "calls of functions")
+        require_at_most(len(nodes) + len(pending) + len(function.node), MOST_OPERATORS, "operators")
         _adopt_opsets(model, function)
         for inner in _body(function, node, f"{node.op_type}#{calls}/"):
             size += inner.ByteSize()

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 
 from emlopt.solvers.errors import EmloptError
 
-MAX_OPERATORS = 10_000
-MAX_TENSOR_ENTRIES = 2**23
-MAX_NEURONS = 2**20
-MAX_LAYERS = 3_000
-MAX_INPUTS = MAX_OUTPUTS = 2**16
-MAX_CLASSES = 128
-MAX_TREE_NODES = 2**22
+MOST_OPERATORS = 10_000
+MOST_TENSOR_ENTRIES = 2**23
+MOST_NEURONS = 2**20
+MOST_LAYERS = 3_000
+MOST_INPUTS = MOST_OUTPUTS = 2**16
+MOST_CLASSES = 128
+MOST_TREE_NODES = 2**22
 # Of all tensors and of the matrices between them, as the reader comes to hold them.
-MAX_HELD_NUMBERS = 2**25
+MOST_HELD_NUMBERS = 2**25
 
 
 class RefusalError(EmloptError):
@@ -29,5 +29,5 @@ def checked_shape(sizes: Iterable[int]) -> tuple[int, ...]:
     shape = tuple(map(int, sizes))
     if min(shape, default=0) < 0:
         raise ValueError(f"the shape {shape} has a negative size")
-    require_at_most(math.prod(max(size, 1) for size in shape), MAX_TENSOR_ENTRIES, "entries in one tensor")
+    require_at_most(math.prod(max(size, 1) for size in shape), MOST_TENSOR_ENTRIES, "entries in one tensor")
     return shape

@@ -13,11 +13,11 @@ from onnx import helper, numpy_helper
 
 from emlopt.graph.functions import inline_functions
 from emlopt.graph.limits import (
-    MAX_HELD_NUMBERS,
-    MAX_INPUTS,
-    MAX_OPERATORS,
-    MAX_OUTPUTS,
-    MAX_TREE_NODES,
+    MOST_HELD_NUMBERS,
+    MOST_INPUTS,
+    MOST_OPERATORS,
+    MOST_OUTPUTS,
+    MOST_TREE_NODES,
     RefusalError,
     checked_shape,
     require_at_most,
@@ -82,7 +82,7 @@ def spelled_out(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
         graph = copy.graph
         constants = [item for node in graph.node for item in node.attribute if item.name == "sparse_value"]
         tensors = [*graph.sparse_initializer, *(item.sparse_tensor for item in constants)]
-        require_at_most(sum(math.prod(checked_shape(t.dims)) for t in tensors), MAX_HELD_NUMBERS, "numbers in all")
+        require_at_most(sum(math.prod(checked_shape(t.dims)) for t in tensors), MOST_HELD_NUMBERS, "numbers in all")
         graph.initializer.extend(map(_densified, graph.sparse_initializer))
         graph.ClearField("sparse_initializer")
         for item in constants:
@@ -136,7 +136,7 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
         raise RefusalError("gives or computes with a predicted label. Export the classifier with its probabilities.")
 
     size = sum(math.prod(tensor.shape) for tensor in inputs)
-    require_at_most(size, MAX_INPUTS, "inputs")
+    require_at_most(size, MOST_INPUTS, "inputs")
     tape = Tape(size)
     values = _input_values(inputs, size, missing, any(node.op_type in COMPARING for node in nodes))
     types = {tensor.name: tensor.dtype for tensor in inputs}
@@ -175,9 +175,9 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
             if isinstance(results[0], Symbolic) and (_is_half(dtype) or not halved.isdisjoint(node.input)):
                 halved.update(node.output[: len(results)])
             held += sum(map(held_numbers, results))
-            require_at_most(held, MAX_HELD_NUMBERS, "numbers in all")
+            require_at_most(held, MOST_HELD_NUMBERS, "numbers in all")
     output = joined([value_of(key) for key in outputs])
-    require_at_most(output.size, MAX_OUTPUTS, "outputs")
+    require_at_most(output.size, MOST_OUTPUTS, "outputs")
     if not size or not output.size:
         raise ValueError("it has no inputs or no outputs")
     scores = symbolic(value_of(outputs[0])).scores if len(outputs) == 1 else None
@@ -252,7 +252,7 @@ def _unknown(nodes: list[onnx.NodeProto]) -> list[str]:
 
 def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """The nodes that the outputs need, each after those that it needs."""
-    require_at_most(len(graph.node), MAX_OPERATORS, "operators")
+    require_at_most(len(graph.node), MOST_OPERATORS, "operators")
     given = {*(tensor.name for tensor in graph.initializer), *(value.name for value in graph.input)}
     nodes, maker = list(graph.node), {}
     for index, node in enumerate(nodes):
@@ -301,7 +301,7 @@ def _array(tensor: onnx.TensorProto) -> Constant:
 def _attribute(attribute: onnx.AttributeProto) -> Any:
     if attribute.name.startswith("nodes_"):
         require_at_most(
-            len(attribute.ints) + len(attribute.floats) + len(attribute.strings), MAX_TREE_NODES, "tree nodes"
+            len(attribute.ints) + len(attribute.floats) + len(attribute.strings), MOST_TREE_NODES, "tree nodes"
         )
     value = helper.get_attribute_value(attribute)
     if isinstance(value, onnx.TensorProto):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.graph.forest import LEAF, plant
-from emlopt.graph.limits import MAX_NEURONS, MAX_TREE_NODES, RefusalError, require_at_most
+from emlopt.graph.limits import MOST_NEURONS, MOST_TREE_NODES, RefusalError, require_at_most
 from emlopt.graph.nodes import Graph, Trees
 from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Symbolic, Tensor, joined, scale, subtract, symbolic
@@ -31,7 +31,7 @@ class Splits:
 def tree_sums(tape: Tape, features: Tensor, splits: Splits) -> Symbolic:
     """The flat outputs of the trees, for one row of `features`."""
     features, inner = symbolic(features), np.flatnonzero(splits.feature != LEAF)
-    require_at_most(len(splits.feature), MAX_TREE_NODES, "tree nodes")
+    require_at_most(len(splits.feature), MOST_TREE_NODES, "tree nodes")
     if ((splits.feature < LEAF) | (splits.feature >= features.size)).any():
         raise ValueError("a tree splits on a feature that does not exist")
     if np.isnan(splits.threshold[inner]).any() or not np.isfinite(splits.values.data).all():
@@ -61,7 +61,7 @@ def tree_sums(tape: Tape, features: Tensor, splits: Splits) -> Symbolic:
 def at_most(tape: Tape, tensor: Symbolic, thresholds: Floats) -> Symbolic:
     """1 where an entry is at most its threshold, and else 0. A missing entry gives 0."""
     count = tensor.size
-    require_at_most(count, MAX_NEURONS, "neurons")
+    require_at_most(count, MOST_NEURONS, "neurons")
     stumps = np.arange(count)
     splits = Splits(
         roots=stumps,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.graph.curves import Curve, values_and_slopes
-from emlopt.graph.limits import MAX_HELD_NUMBERS, MAX_LAYERS, MAX_NEURONS, RefusalError, require_at_most
+from emlopt.graph.limits import MOST_HELD_NUMBERS, MOST_LAYERS, MOST_NEURONS, RefusalError, require_at_most
 from emlopt.graph.nodes import Affine, Graph, Input, Node, Product, Relu, Smooth
 from emlopt.graph.tensor import (
     Symbolic,
@@ -68,8 +68,8 @@ class Tape:
         """The value of the node that `make` builds from the positions of its parents."""
         node = make(tuple(self._affine(symbolic(argument)) for argument in arguments))
         self._neurons += node.size
-        require_at_most(self._neurons, MAX_NEURONS, "neurons")
-        require_at_most(len(self._nodes) // 2, MAX_LAYERS, "layers")
+        require_at_most(self._neurons, MOST_NEURONS, "neurons")
+        require_at_most(len(self._nodes) // 2, MOST_LAYERS, "layers")
         self._nodes.append(node)
         return Symbolic.of_node(len(self._nodes) - 1, shape)
 
@@ -111,7 +111,7 @@ class Tape:
 
     def _affine(self, tensor: Symbolic) -> int:
         self._held += held_numbers(tensor)
-        require_at_most(self._held, MAX_HELD_NUMBERS, "numbers in all")
+        require_at_most(self._held, MOST_HELD_NUMBERS, "numbers in all")
         sizes = {node: np.abs(weight).sum() for node, weight in sorted(tensor.weights.items())}
         if not np.isfinite([*sizes.values(), np.abs(tensor.bias).sum()]).all():
             raise RefusalError("computes with a NaN or infinite weight. Train the model again.")

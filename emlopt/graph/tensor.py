@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array, vstack
 
-from emlopt.graph.limits import MAX_HELD_NUMBERS, checked_shape, require_at_most
+from emlopt.graph.limits import MOST_HELD_NUMBERS, checked_shape, require_at_most
 from emlopt.graph.nodes import Matrix
 from emlopt.graph.trail import ADD, DIVIDE, MULTIPLY, Trail
 from emlopt.solvers.arrays import Floats, Ints
@@ -210,4 +210,4 @@ def _product_size(left: Matrix, right: Matrix) -> int:
 
 
 def _require_room(numbers: int) -> None:
-    require_at_most(numbers, MAX_HELD_NUMBERS // 4, "weights between two layers")
+    require_at_most(numbers, MOST_HELD_NUMBERS // 4, "weights between two layers")

@@ -31,8 +31,8 @@ class Stack(NamedTuple):
     # A `Box` whose arrays have a further first axis for the levels, and a bound for each level.
     boxes: Box
     bounds: Floats
-    # The top level, and the number of boxes searched.
-    counts: Ints
+    # The top level, as its one entry.
+    top: Ints
     # The best true solution with its cost last, and the least bound of a closed box.
     solution: Floats
     closed: Floats
@@ -41,15 +41,15 @@ class Stack(NamedTuple):
 @compiled
 def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, most_work: float) -> int:
     """Search until the work allowed is done, or the top box is a cell of constant trees that only an LP can close."""
-    boxes, bounds, counts, solution, closed = stack
+    boxes, bounds, top, solution, closed = stack
     fresh, picks = False, np.zeros(len(grid.cost), np.int64)
     kept = _KEPT_FOR_ROWS if len(grid.rows) else 0.0
-    while counts[0] >= 0:
+    while top[0] >= 0:
         if most_work <= 0:
             return PAUSED
-        level, cutoff = counts[0], cutoff_for(goal, solution[-1])
+        level, cutoff = top[0], cutoff_for(goal, solution[-1])
         box = Box(boxes.bins[level], boxes.alive[level], boxes.active[level], boxes.message[level], boxes.prices[level])
-        bound, counts[1] = bounds[level], counts[1] + 1
+        bound = bounds[level]
         if bound < cutoff and not fresh:
             restore(grid, box, work)
         for sweep in range(40 if bound < cutoff else 0):
@@ -75,7 +75,7 @@ def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, most_work: float) 
             cutoff = cutoff_for(goal, solution[-1])
         bound, fresh = max(bound, bounds[level]), False
         if bound >= cutoff:
-            closed[0], counts[0] = min(closed[0], cutoff), level - 1
+            closed[0], top[0] = min(closed[0], cutoff), level - 1
             continue
         column, cut = _choose_cut(box, work)
         bounds[level] = bound
@@ -93,7 +93,7 @@ def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, most_work: float) 
             boxes.prices[level + 1, k] = box.prices[k]
         upper_first = int(picks[column] >= cut)
         boxes.bins[level + 1, column, 1 - upper_first] = box.bins[column, upper_first] = cut
-        bounds[level + 1], counts[0], fresh = bound, level + 1, True
+        bounds[level + 1], top[0], fresh = bound, level + 1, True
     return FINISHED
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from emlopt.batch import Batch
 from emlopt.bounds.linear import Interval, node_bounds
+from emlopt.bounds.pieces import has_exact_jumps
 from emlopt.encode.thresholds import column_thresholds
 from emlopt.encode.trees import tree_numbers
 from emlopt.graph.forest import LEAF, reachable
@@ -13,8 +14,8 @@ from emlopt.graph.nodes import Trees
 from emlopt.graph.splits import plain_features
 from emlopt.graph.tensor import dense
 from emlopt.leaves.grid import Grid, lay_out
-from emlopt.search.collapse import has_exact_jumps
 from emlopt.solvers.arrays import Floats, Ints, run_starts
+from emlopt.solvers.links import output_columns
 from emlopt.solvers.program import Program
 
 MOST_COLUMNS, MOST_ROWS, MOST_SPANS = 64, 32, 3_000_000
@@ -41,7 +42,7 @@ class _Nodes:
 
 
 def gather(stated: Program, narrowed: Program, batches: list[Batch]) -> Gathered | None:
-    outputs = np.concatenate([batch.outputs.ravel() for batch in batches])
+    outputs = output_columns(batches)
     columns = np.setdiff1d(np.arange(stated.size), outputs)
     constrained = np.isfinite(stated.lower) | np.isfinite(stated.upper)
     for used in (stated.matrix.indices, *(batch.inputs for batch in batches)):

@@ -13,7 +13,7 @@ from emlopt.solvers.backend import Settings
 from emlopt.solvers.branching import Goal
 from emlopt.solvers.fences import Fences, enter
 from emlopt.solvers.linear import Linear
-from emlopt.solvers.proof import Proof
+from emlopt.solvers.proof import GAP_SHARE, Proof
 from emlopt.solvers.registry import get_backend
 from emlopt.solvers.scaling import solve_scaled
 
@@ -22,7 +22,7 @@ MOST_LEVELS = 400
 ROUND_WORK = 2e6
 
 
-class LeafSearch:
+class TreeSearch:
     name = "tree search"
 
     def __init__(self, gathered: Gathered, proof: Proof) -> None:
@@ -40,7 +40,7 @@ class LeafSearch:
             levels[0] = part
         solution = np.full(len(grid.cost) + 1, np.inf)
         self.stack = Stack(
-            boxes, np.full(MOST_LEVELS, -np.inf), np.zeros(2, dtype=np.int64), solution, np.full(1, np.inf)
+            boxes, np.full(MOST_LEVELS, -np.inf), np.zeros(1, dtype=np.int64), solution, np.full(1, np.inf)
         )
         self.work = Scratch(
             leaves=np.arange(leaves),
@@ -58,7 +58,7 @@ class LeafSearch:
         proof, stack, offset, status = self.proof, self.stack, self.gathered.offset, AT_CELL
         while status != FINISHED and not proof.finished and time.perf_counter() < deadline:
             stack.solution[-1] = before = min(stack.solution[-1], proof.objective - offset)
-            goal = Goal(before, offset, 0.9 * proof.limits.gap, 0.9 * proof.absolute_gap)
+            goal = Goal(before, offset, GAP_SHARE * proof.limits.gap, GAP_SHARE * proof.absolute_gap)
             status = dive(self.gathered.grid, stack, self.work, goal, ROUND_WORK)
             if stack.solution[-1] < before:
                 x = np.zeros(proof.repairer.stated.size)
@@ -66,14 +66,14 @@ class LeafSearch:
                 proof.offer(x)
             if status == AT_CELL:
                 self._close_cell()
-            waiting = stack.bounds[: stack.counts[0] + 1].min(initial=math.inf)
+            waiting = stack.bounds[: stack.top[0] + 1].min(initial=math.inf)
             proof.raise_bound(min(min(waiting, stack.closed[0]) + offset, proof.objective))
         return status != FINISHED
 
     def _close_cell(self) -> None:
         """The trees are constant on the top box, so what is left is the user's own program."""
         proof, stack, grid, columns = self.proof, self.stack, self.gathered.grid, self.gathered.columns
-        level, program = int(stack.counts[0]), proof.repairer.narrowed
+        level, program = int(stack.top[0]), proof.repairer.narrowed
         first, stop = stack.boxes.bins[level].T
         lower, upper, bound = program.lower.copy(), program.upper.copy(), stack.bounds[level]
         lower[columns], upper[columns] = grid.bin_lower[first], grid.bin_upper[stop - 1]
@@ -87,8 +87,8 @@ class LeafSearch:
         if outcome.interrupted:
             raise KeyboardInterrupt
         if outcome.x is not None:
-            walls = Fences(Linear.of(columns), lower[columns], upper[columns], lambda *_: False)
+            walls = Fences(Linear.of(columns), lower[columns], upper[columns])
             proof.offer(enter(proof.repairer, outcome.x, [walls]))
         if level + 1 < MOST_LEVELS:
             bound = max(bound, outcome.bound - self.gathered.offset)
-        stack.closed[0], stack.counts[0] = min(stack.closed[0], bound), level - 1
+        stack.closed[0], stack.top[0] = min(stack.closed[0], bound), level - 1

@@ -56,7 +56,7 @@ def with_count(relaxation: Program, cover: Cover, weights: Floats, jump: float) 
     at = cover.columns.shape[1] - len(cover.factors)
     cells = replace(
         cells,
-        center=np.insert(cells.center, at, cells.upper[:, 0] > cut[cells.row], axis=1),
+        centre=np.insert(cells.centre, at, cells.upper[:, 0] > cut[cells.row], axis=1),
         slope=np.insert(cells.slope, at, 0.0, axis=1),
         radius=np.insert(cells.radius, at, 0.0, axis=1),
     )

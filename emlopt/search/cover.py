@@ -58,13 +58,13 @@ class Cover:
         """As `locate`, but at a jump the side whose columns are nearer to the row's line of `values`."""
         cells = self.cells
         distance = cells.distance(values[:, : self.dimension]) / self.width[cells.row, : self.dimension].max(axis=1)
-        beyond = np.abs(cells.center - values[cells.row]) - np.abs(cells.slope).sum(axis=2) - cells.radius
+        beyond = np.abs(cells.centre - values[cells.row]) - np.abs(cells.slope).sum(axis=2) - cells.radius
         error = (np.maximum(beyond, 0.0) * importance[cells.row]).sum(axis=1)
         return run_argmin(np.maximum(distance, 0.0) + 1e-9 * error / (error.max() or 1.0), cells.row)
 
     def values(self, chosen: Ints, points: Floats) -> Floats:
         """The true columns at one point in each chosen cell."""
-        values = _restricted(self.cells[chosen], points, points).center
+        values = _restricted(self.cells[chosen], points, points).centre
         left, right = self.factors.T
         if self.function:
             outputs = self.function.values(self.cells.row[chosen], points)
@@ -112,8 +112,8 @@ class Cover:
         parts = _restricted(self.cells[parent], lower[filled], upper[filled])
         if self.function and len(parent):
             fresh = self.function.enclose(parts.row, parts.lower, parts.upper)
-            own = slice(None), slice(fresh.center.shape[1])
-            parts.center[own], parts.slope[own], parts.radius[own] = fresh.center, fresh.slope, fresh.radius
+            own = slice(None), slice(fresh.centre.shape[1])
+            parts.centre[own], parts.slope[own], parts.radius[own] = fresh.centre, fresh.slope, fresh.radius
         parts = with_products(_first_columns(parts, self.columns.shape[1] - len(self.factors)), self.factors)
         kept = np.delete(np.arange(len(self.cells)), chosen)
         source = np.append(kept, len(self.cells) + np.arange(len(parts)))
@@ -131,8 +131,8 @@ class Cover:
             weight, limit = weights[cells.row, line], limits[cells.row, line]
             slope = np.einsum("ck,ckd->cd", weight, cells.slope)
             swing = np.abs(slope).sum(axis=1)
-            blur = np.einsum("ck,ck->c", np.abs(weight), cells.radius + 1e-12 * np.abs(cells.center)) + 1e-12 * swing
-            room = limit - np.einsum("ck,ck->c", weight, cells.center) + swing + blur
+            blur = np.einsum("ck,ck->c", np.abs(weight), cells.radius + 1e-12 * np.abs(cells.centre)) + 1e-12 * swing
+            room = limit - np.einsum("ck,ck->c", weight, cells.centre) + swing + blur
             with np.errstate(divide="ignore", invalid="ignore"):
                 reach = half * (room[:, None] / np.abs(slope) - 1)
             binding = room[:, None] < 2 * np.abs(slope)
@@ -151,9 +151,9 @@ class Cover:
         self._chosen = write_cells(builder, self.cells, self.columns)
 
     def fences(self, x: Floats) -> list[Fences]:
-        return self.walls(run_argmin(-self._chosen.value(x), self.cells.row)) if self.jumps else []
+        return self.fences_of(run_argmin(-self._chosen.value(x), self.cells.row)) if self.jumps else []
 
-    def walls(self, chosen: Ints) -> list[Fences]:
+    def fences_of(self, chosen: Ints) -> list[Fences]:
         """The fences of one chosen cell for each row."""
         cells = self.cells[chosen]
         step = RETREAT * np.maximum(np.minimum(self.width[:, : self.dimension], 1.0), np.abs(cells.lower))
@@ -189,29 +189,29 @@ def _restricted(cells: Cells, lower: Floats, upper: Floats) -> Cells:
     """The same enclosures, on a part of each cell."""
     length = np.where(cells.upper > cells.lower, cells.upper - cells.lower, np.inf)
     shift, share = ((lower - cells.lower) + (upper - cells.upper)) / length, (upper - lower) / length
-    center = cells.center + np.einsum("ckd,cd->ck", cells.slope, shift)
-    center[:, : lower.shape[1]] = (lower + upper) / 2
-    return Cells(cells.row, lower, upper, center, cells.slope * share[:, None], cells.radius)
+    centre = cells.centre + np.einsum("ckd,cd->ck", cells.slope, shift)
+    centre[:, : lower.shape[1]] = (lower + upper) / 2
+    return Cells(cells.row, lower, upper, centre, cells.slope * share[:, None], cells.radius)
 
 
 def _first_columns(cells: Cells, count: int) -> Cells:
-    return replace(cells, center=cells.center[:, :count], slope=cells.slope[:, :count], radius=cells.radius[:, :count])
+    return replace(cells, centre=cells.centre[:, :count], slope=cells.slope[:, :count], radius=cells.radius[:, :count])
 
 
 def with_products(cells: Cells, factors: Ints) -> Cells:
     """With a further column for each product, enclosed from its factors."""
     if not len(factors):
         return cells
-    center, slope, radius = (
+    centre, slope, radius = (
         np.concatenate([part, np.empty((len(part), len(factors), *part.shape[2:]))], axis=1)
-        for part in (cells.center, cells.slope, cells.radius)
+        for part in (cells.centre, cells.slope, cells.radius)
     )
-    for column, (a, b) in enumerate(factors, center.shape[1] - len(factors)):
-        # Each side's own square lies in [0, 1], so it moves the center by half and widens by half.
+    for column, (a, b) in enumerate(factors, centre.shape[1] - len(factors)):
+        # Each side's own square lies in [0, 1], so it moves the centre by half and widens by half.
         squares = slope[:, a] * slope[:, b]
         spread_a, spread_b = (np.abs(slope[:, f]).sum(axis=1) + radius[:, f] for f in (a, b))
         radius[:, column] = spread_a * spread_b - np.abs(squares).sum(axis=1) / 2
-        radius[:, column] += np.abs(center[:, a]) * radius[:, b] + np.abs(center[:, b]) * radius[:, a]
-        slope[:, column] = center[:, a, None] * slope[:, b] + center[:, b, None] * slope[:, a]
-        center[:, column] = center[:, a] * center[:, b] + squares.sum(axis=1) / 2
-    return replace(cells, center=center, slope=slope, radius=radius)
+        radius[:, column] += np.abs(centre[:, a]) * radius[:, b] + np.abs(centre[:, b]) * radius[:, a]
+        slope[:, column] = centre[:, a, None] * slope[:, b] + centre[:, b, None] * slope[:, a]
+        centre[:, column] = centre[:, a] * centre[:, b] + squares.sum(axis=1) / 2
+    return replace(cells, centre=centre, slope=slope, radius=radius)

@@ -19,7 +19,7 @@ from emlopt.search.priced import Priced, PricedCover, Restriction
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.fences import enter
 from emlopt.solvers.program import Program
-from emlopt.solvers.proof import Proof
+from emlopt.solvers.proof import GAP_SHARE, Proof
 
 # Exact cells make one small MILP, and others need many in turn, so this search stays longer with those.
 FIRST_NODES, NODES_IF_EXACT, NODES_IF_INEXACT = 4, 40, 600
@@ -91,7 +91,7 @@ class BranchAndPrice:
     def _is_beaten(self, bound: float) -> bool:
         objective = self.proof.objective
         return bound == math.inf or (
-            objective < math.inf and bound >= objective - 0.9 * self.proof.allowance(objective)
+            objective < math.inf and bound >= objective - GAP_SHARE * self.proof.allowance(objective)
         )
 
     def _price(self, node: Node) -> tuple[float, Mix | None]:

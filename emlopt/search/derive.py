@@ -17,7 +17,7 @@ from emlopt.boxes.units import Units, Wired, solved_for
 from emlopt.search.anneal import FLOOR, MINIMUM, SOFT_FLOOR, SOFT_MINIMUM
 from emlopt.solvers.arrays import Bools, Ints
 from emlopt.solvers.linear import Linear
-from emlopt.solvers.links import Link, ProductLink
+from emlopt.solvers.links import Link, ProductLink, output_columns
 from emlopt.solvers.program import Program
 
 UNKNOWN, CONSTANT = -1, 1
@@ -63,10 +63,7 @@ def derive(program: Program, batches: list[Batch], moved: Ints) -> Wired | None:
     links: list[Link] = [*batches, ProductLink(program.products)]
     derivation, units = _derivation(program, links, moved), Units(program.size)
     step, unknown = derivation.step, derivation.step == UNKNOWN
-    if (
-        unknown[np.concatenate([link.outputs.ravel() for link in links])].any()
-        or (unknown & (program.integer | (program.cost != 0))).any()
-    ):
+    if unknown[output_columns(links)].any() or (unknown & (program.integer | (program.cost != 0))).any():
         return None
     units.define(moved, DECISION, 0, Linear.fixed(np.zeros(len(moved))))
     constant = np.flatnonzero(unknown | (step == CONSTANT))

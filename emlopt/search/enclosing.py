@@ -8,15 +8,15 @@ import numpy as np
 from emlopt.batch import Batch
 from emlopt.bounds.probe import Prober
 from emlopt.encode.neurons import ReluEncoding
-from emlopt.search.covering import build_covers
+from emlopt.search.build_covers import build_covers
 from emlopt.search.decompose import decompose
-from emlopt.search.graphs import Graphs
+from emlopt.search.node_enclosure import NodeEnclosure
 from emlopt.search.tighten import tight_bounds
 from emlopt.solvers.backend import Backend
+from emlopt.solvers.enclosures import Enclosure, refine_until_proven, relax
 from emlopt.solvers.links import with_linear_links
 from emlopt.solvers.products import product_enclosures
 from emlopt.solvers.proof import Proof
-from emlopt.solvers.refine import Enclosure, refine_until_proven, relax
 
 # Tightening by LP may take this share of the time limit, and no more seconds than this.
 TIGHTENING_SHARE, TIGHTENING_SECONDS = 0.2, 20.0
@@ -36,7 +36,7 @@ def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: 
             (box[0], tight_bounds(*box, lambda: 0.0 if proof.finished else deadline - time.perf_counter()))
             for box in boxes
         ]
-        enclosures: list[Enclosure] = [Graphs(bounded, relu)]
+        enclosures: list[Enclosure] = [NodeEnclosure(bounded, relu)]
         if len(program.products) and not backend.takes_products:
             enclosures += product_enclosures(program, Prober(narrowed, batches))
             program = replace(program, products=np.empty((0, 3), dtype=np.int64))

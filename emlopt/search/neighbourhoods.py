@@ -11,6 +11,7 @@ from emlopt.batch import Batch
 from emlopt.bounds.infer import narrow
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.errors import EmloptError
+from emlopt.solvers.links import output_columns
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.repair import Repairer
 
@@ -25,10 +26,10 @@ class Neighbourhoods:
         self.batches, self.proof, self.optimise, self.choices = batches, proof, optimise, choices
         self.random, self.tries = np.random.default_rng(0), 0
         program = proof.repairer.narrowed
-        inputs = np.concatenate([batch.curved_inputs.ravel() for batch in batches])
+        inputs = np.concatenate([batch.nonlinear_inputs.ravel() for batch in batches])
         # In the order of the rows, so that a run of them frees whole rows. A column of an equation may follow others.
         inputs = inputs[np.sort(np.unique(inputs, return_index=True)[1])]
-        computed = np.concatenate([batch.outputs.ravel() for batch in batches])
+        computed = output_columns(batches)
         short = np.diff(program.matrix.indptr) < 8
         tied = program.matrix[short & (program.row_lower == program.row_upper)].indices
         free = np.isin(inputs, np.append(computed, tied), invert=True) | program.integer[inputs]

@@ -80,7 +80,7 @@ class PricedCover:
         points = np.where(cover.integer, np.round(mixed[:, :1]), mixed[:, :1])
         chosen = cover.likeliest(mixed, importance) if cover.jumps else cover.locate(points)
         values = cover.values(chosen, np.clip(points, cover.cells.lower[chosen], cover.cells.upper[chosen]))
-        return values, cover.walls(chosen) if cover.jumps else []
+        return values, cover.fences_of(chosen) if cover.jumps else []
 
     def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
         cover, own = self.cover, self._cells_of(row)
@@ -110,5 +110,5 @@ class PricedCover:
         cells = self.cover.cells
         weights = weights.take(cells.row, axis=0)
         slopes = np.einsum("ck,ckd->cd", weights, cells.slope)
-        least = np.einsum("ck,ck->c", weights, cells.center) - np.einsum("ck,ck->c", np.abs(weights), cells.radius)
+        least = np.einsum("ck,ck->c", weights, cells.centre) - np.einsum("ck,ck->c", np.abs(weights), cells.radius)
         return least - np.abs(slopes).sum(axis=1), slopes

@@ -43,7 +43,6 @@ class PricedBoxes:
         self.lower, self.upper, self.integer = (
             a[batch.inputs] for a in (program.lower, program.upper, program.integer)
         )
-        self._weights, self._limits = np.zeros((len(batch), 0, columns.shape[1])), np.zeros((len(batch), 0))
 
     def clip(self, weights: Floats, limits: Floats) -> bool:
         """Hold each row to `weights @ columns <= limits`, and wire its circuit."""

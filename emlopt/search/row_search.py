@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from emlopt.batch import Batch
+from emlopt.search.build_covers import alike_rows, build_covers
 from emlopt.search.coupling import couple
-from emlopt.search.covering import alike_rows, build_covers, column_widths
 from emlopt.search.decompose import BranchAndPrice
 from emlopt.search.priced import Priced, PricedCover
 from emlopt.search.priced_boxes import PricedBoxes
 from emlopt.solvers.links import with_linear_links
 from emlopt.solvers.proof import Proof
+from emlopt.solvers.scaling import column_widths
 
 
-class RowSearch:
+class Decomposition:
     """The `covered` batches get cells, and the others a box search."""
 
     name = "decomposition"

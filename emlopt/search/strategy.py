@@ -3,31 +3,31 @@
 import math
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from emlopt.batch import Batch
+from emlopt.batch import Batch, nonlinear_batches
 from emlopt.bounds.infer import narrow
 from emlopt.boxes.search import BoxSearch
 from emlopt.boxes.wiring import wire
 from emlopt.encode.neurons import ReluEncoding
 from emlopt.leaves.gather import gather
-from emlopt.leaves.search import LeafSearch
+from emlopt.leaves.search import TreeSearch
 from emlopt.search import warm
-from emlopt.search.covering import is_collapsible, is_decomposable
+from emlopt.search.build_covers import is_collapsible, is_decomposable
 from emlopt.search.descent import descend
 from emlopt.search.enclosing import enclose
 from emlopt.search.join import join_rows
 from emlopt.search.neighbourhoods import Neighbourhoods
 from emlopt.search.peel import without_outer_curve
-from emlopt.search.row_search import RowSearch
+from emlopt.search.row_search import Decomposition
 from emlopt.search.swaps import anneal_assignment
 from emlopt.solvers.arrays import Ints
 from emlopt.solvers.backend import Backend
+from emlopt.solvers.links import output_columns
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.registry import get_backend
 from emlopt.solvers.repair import Repairer
@@ -66,10 +66,10 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
     if route.method == "milp":
         return enclose(batches, [], route.backend, route.relu, proof)
     batches = join_rows(batches, narrowed.size)
-    curved = [batch for batch in batches if batch.nonlinear.any()]
-    covered = [batch for batch in curved if is_collapsible(batch, narrowed)]
+    nonlinear = nonlinear_batches(batches)
+    covered = [batch for batch in nonlinear if is_collapsible(batch, narrowed)]
     milp = partial(enclose, batches, covered, route.backend, route.relu, proof)
-    if len(covered) == len(curved):
+    if len(covered) == len(nonlinear):
         return milp()
     if route.thorough:
         _optimise_under_curve(batches, route, proof)
@@ -91,11 +91,10 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
         start = search = None
     if proof.finished:
         return None
-    return (
-        _beside(milp, partial(_support, batches, route, proof, search, start, choices), proof)
-        if route.thorough
-        else milp()
-    )
+    if not route.thorough:
+        return milp()
+    with proof.beside(partial(_support, batches, route, proof, search, start, choices)):
+        return milp()
 
 
 def _optimise_under_curve(batches: list[Batch], route: Route, proof: Proof) -> None:
@@ -105,7 +104,7 @@ def _optimise_under_curve(batches: list[Batch], route: Route, proof: Proof) -> N
         return
     limits, repairer = proof.limits, proof.repairer
     # An output's column may now hold a curve's argument, so only the inputs keep their narrowed bounds.
-    output = np.isin(np.arange(inner.program.size), np.concatenate([batch.outputs.ravel() for batch in batches]))
+    output = np.isin(np.arange(inner.program.size), output_columns(batches))
     lower, upper = (
         np.where(output, getattr(inner.program, s), getattr(repairer.narrowed, s)) for s in ("lower", "upper")
     )
@@ -119,6 +118,7 @@ def _optimise_under_curve(batches: list[Batch], route: Route, proof: Proof) -> N
         if part.best is not None:
             proof.offer(part.best)
         proof.raise_bound(inner.cost(part.bound))
+        proof.nodes += part.nodes
 
 
 def _search_for(batches: list[Batch], covered: list[Batch], route: Route, proof: Proof) -> Callable[[], Search] | None:
@@ -126,9 +126,9 @@ def _search_for(batches: list[Batch], covered: list[Batch], route: Route, proof:
     if route.relu != "bigm" or stated.ordered_sets:
         return None
     if gathered := gather(stated, narrowed, batches):
-        return partial(LeafSearch, gathered, proof)
-    if is_decomposable([batch for batch in batches if batch.nonlinear.any()], narrowed):
-        return partial(RowSearch, batches, covered, proof)
+        return partial(TreeSearch, gathered, proof)
+    if is_decomposable(nonlinear_batches(batches), narrowed):
+        return partial(Decomposition, batches, covered, proof)
     small = stated.size + sum(len(batch) * batch.neurons for batch in batches) <= MOST_UNITS
     wired = wire(stated, narrowed, batches) if small else None
     return partial(BoxSearch, wired, proof) if wired else None
@@ -145,18 +145,6 @@ def _search_while_promising(search: Search, proof: Proof, seconds: float) -> boo
                 break
             more, before = search.run(2 * time.perf_counter() - started), distance
     return more
-
-
-def _beside(main: Callable[[], None], other: Callable[[], None], proof: Proof) -> None:
-    """Run both until `main` is done. It stays on this thread, which alone can take Ctrl-C."""
-    with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(other)
-        try:
-            main()
-        finally:
-            proof.stopped = True
-    proof.stopped = False
-    running.result()
 
 
 def _support(

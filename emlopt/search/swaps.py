@@ -1,22 +1,23 @@
 """Good solutions of an assignment, by annealing on the true models with swaps and single moves."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.batch import Batch
+from emlopt.batch import Batch, nonlinear_batches
 from emlopt.boxes.circuit import Circuit
 from emlopt.boxes.units import Wired
 from emlopt.search.anneal import FEASIBLE, SOFT_FLOOR, SOFT_MINIMUM, Flow, Moves, anneal
-from emlopt.search.choices import FEWEST_GROUPS, find_choices
-from emlopt.search.covering import is_decomposable
+from emlopt.search.assignment import FEWEST_GROUPS, find_assignment
+from emlopt.search.build_covers import is_decomposable
 from emlopt.search.derive import derive
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.proof import Proof
-from emlopt.solvers.propagate import propagate
+from emlopt.solvers.propagate import propagated
 
 # The walk has this share of the time limit, and at most so many steps for each pair of groups.
 TIME_SHARE, STEPS_PER_PAIR, MOST_STEPS = 0.9, 200, 20_000_000
@@ -30,20 +31,17 @@ QUENCH_SHARE, QUENCH = 0.15, 0.05
 def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
     """If the problem is an assignment, offer `proof` what annealing finds, and return the choices."""
     stated = proof.repairer.stated
-    if stated.ordered_sets or stated.integer.sum() < 2 * FEWEST_GROUPS or find_choices(stated) is None:
+    if stated.ordered_sets or stated.integer.sum() < 2 * FEWEST_GROUPS or find_assignment(stated) is None:
         return None
-    lower, upper = (side[0] for side in propagate(stated, stated.lower[None], stated.upper[None]))
-    program = replace(
-        stated, lower=np.where(stated.integer, lower, stated.lower), upper=np.where(stated.integer, upper, stated.upper)
-    )
-    choices = find_choices(program)
+    implied = propagated(stated)
+    lower, upper = np.where(stated.integer, [implied.lower, implied.upper], [stated.lower, stated.upper])
+    program = replace(stated, lower=lower, upper=upper)
+    choices = find_assignment(program)
     if choices is None or _are_categories(choices, batches, proof):
         return None
     if (wired := derive(program, batches, choices[choices >= 0])) is None:
         return None
-    narrowed = proof.repairer.narrowed
-    lower, upper = (side[0] for side in propagate(narrowed, narrowed.lower[None], narrowed.upper[None]))
-    proof.raise_bound(replace(narrowed, lower=lower, upper=upper).least_on_bounds())
+    proof.raise_bound(propagated(proof.repairer.narrowed).least_on_bounds())
     with proof.running("annealing"):
         walks = [_Walk(wired, choices, proof, seed) for seed in range(proof.limits.workers)]
         flow = _flow(wired.circuit)
@@ -56,15 +54,9 @@ def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
         proof.offer(first)
         deadline = time.perf_counter() + TIME_SHARE * proof.limits.seconds_left
         try:
-            with ThreadPoolExecutor(len(walks)) as threads:
-                running = [threads.submit(walk.run, flow, deadline) for walk in walks]
-                try:
-                    for thread in running:
-                        thread.result()
-                finally:
-                    proof.stopped = True
+            with proof.beside(*(partial(walk.run, flow, deadline) for walk in walks)) as running:
+                wait(running)
         finally:
-            proof.stopped = False
             for walk in sorted(walks, key=lambda walk: walk.best_cost[0]):
                 if walk.best_cost[0] < proof.objective:
                     proof.offer(walk.best_values(flow)[wired.units])
@@ -73,9 +65,9 @@ def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
 
 def _are_categories(choices: Ints, batches: list[Batch], proof: Proof) -> bool:
     """Whether the groups are the labels of many rows, which the decomposition solves exactly."""
-    curved = [batch for batch in batches if batch.nonlinear.any()]
-    return any(np.isin(batch.inputs, choices).any() for batch in curved) and is_decomposable(
-        curved, proof.repairer.narrowed
+    nonlinear = nonlinear_batches(batches)
+    return any(np.isin(batch.inputs, choices).any() for batch in nonlinear) and is_decomposable(
+        nonlinear, proof.repairer.narrowed
     )
 
 

@@ -18,7 +18,7 @@ from emlopt.graph.splits import at_most
 from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Symbolic
 from emlopt.leaves.gather import gather
-from emlopt.leaves.search import LeafSearch
+from emlopt.leaves.search import TreeSearch
 from emlopt.solvers.builder import box_program
 from emlopt.solvers.proof import Limits, Proof
 from emlopt.solvers.repair import Repairer
@@ -54,7 +54,7 @@ def compile_now() -> None:
     batches = [Batch(graph, 0 * one, first, first, one, first[None], first[None] + 1)]
     wired, gathered = wire(program, program, batches), gather(program, program, batches)
     assert wired and gathered
-    for search in (partial(BoxSearch, wired), partial(LeafSearch, gathered)):
+    for search in (partial(BoxSearch, wired), partial(TreeSearch, gathered)):
         search(Proof(Repairer(program, program, batches), Limits(threads=1))).run(np.inf)
 
 

@@ -45,7 +45,7 @@ def estimate_guests(bookings: Bookings, rooms: int, first: int, price: Floats, r
     closed = (arrivals[:, None, None] - _last_open(bookings, rooms, arrivals, stays, groups)).clip(0, opened)
     counts = ahead >= closed[day, stay, group]
     by_day, by_ahead, by_stay, by_group = (
-        np.bincount(own, counts, size)
+        np.bincount(own, counts, size).astype(float)
         for own, size in zip((day, ahead, stay, group), (days, horizon, len(stays), len(groups)), strict=True)
     )
 
@@ -71,7 +71,8 @@ def estimate_guests(bookings: Bookings, rooms: int, first: int, price: Floats, r
         advance = _advance(by_ahead, np.subtract(*ends).cumsum()[:-1].clip(0))
     within = np.cumsum([0, *advance])
     seen = (within[opened] - within[closed]) @ sizes @ nights
-    return Guests(advance, np.bincount(stays - 1, nights), np.bincount(groups - 1, sizes), by_day, seen)
+    nights, sizes = _shares(np.bincount(stays - 1, nights)), _shares(np.bincount(groups - 1, sizes))
+    return Guests(advance, nights, sizes, by_day, seen)
 
 
 def _last_open(bookings: Bookings, rooms: int, arrivals: Ints, stays: Ints, groups: Ints) -> Ints:

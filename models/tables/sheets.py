@@ -13,7 +13,7 @@ from zipfile import ZipFile
 
 import emlopt
 
-MAX_BYTES = 200 * 2**20
+MOST_BYTES = 200 * 2**20
 SEPARATORS = ",;\t|"
 
 
@@ -55,9 +55,9 @@ def sheets_of(path: Path, name: str, encoding: str) -> Iterator[Sheet]:
 
 
 def _require_small(size: int, name: str) -> None:
-    if size > MAX_BYTES:
+    if size > MOST_BYTES:
         raise emlopt.InputError(
-            f"{name} holds more than the limit of {MAX_BYTES // 2**20} MiB. Split it, or drop columns."
+            f"{name} holds more than the limit of {MOST_BYTES // 2**20} MiB. Split it, or drop columns."
         )
 
 

@@ -88,7 +88,8 @@ class Pomdp:
                 raise InputError(
                     f"The action {name!r} lacks a table for {missing!r}, or that is unknown. Give one for each name."
                 )
-            for own, table in action.tables.items():
+            for own in sorted(action.tables, key=action.order.index):
+                table = action.tables[own]
                 if (own, id(table)) not in checked:
                     checked[own, id(table)] = self._distribution(
                         table, own, f"The table of {own!r} in the action {name!r}"

@@ -165,15 +165,13 @@ class _Reader:
                     raise tokens.error(
                         f"the distribution of {word!r} is over the limit of {MOST_ENTRIES // 10:,} entries", line=line
                     )
-                if word in self.variables and {name[:-1] for name in table.names} & self.observations.keys():
+                if word in self.variables and {f"{own}'" for own in self.observations}.intersection(table.names):
                     raise tokens.error(f"the state variable {word!r} depends on an observation", line=line)
                 if fault := distribution_fault(chances * np.ones(len(values))):
                     raise tokens.error(f"the distribution of {word!r} in the action {name!r} {fault[1]}", line=line)
         for missing in (own for own in (*self.variables, *self.observations) if own not in tables):
             raise tokens.error(f"the action {name!r} has no distribution of {missing!r}", "Add it.")
-        action = Action(tables, rewards)
-        assert action.order
-        return action
+        return Action(tables, rewards)
 
     def _rewards(self) -> list[Table]:
         tables = list(map(self._table, self._terms()))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import erf
 
 from emlopt.graph.curves import Curve
-from emlopt.graph.limits import MAX_CLASSES, RefusalError, require_at_most
+from emlopt.graph.limits import MOST_CLASSES, RefusalError, require_at_most
 from emlopt.graph.operators.call import Call, Operator
 from emlopt.graph.operators.piecewise import tournament
 from emlopt.graph.tape import Erf, Tape
@@ -76,7 +76,7 @@ def softmax(tape: Tape, scores: Tensor, axis: int = -1) -> Symbolic:
     """Each probability is the sigmoid of its score less the others' log-sum, so that no bound on it can overflow."""
     scores = symbolic(scores)
     positions = np.moveaxis(scores.positions, axis, 0)
-    require_at_most(len(positions), MAX_CLASSES, "classes in a softmax")
+    require_at_most(len(positions), MOST_CLASSES, "classes in a softmax")
     terms: list[Tensor] = [scores.taken(np.atleast_1d(line)) for line in positions]
     if len(terms) == 1:
         return symbolic(np.ones(scores.shape))

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.solvers.arrays import Ints
+from emlopt.solvers.arrays import Ints, ranks
 from emlopt.solvers.program import Program
 
 FEWEST_GROUPS = 6
 
 
-def find_choices(program: Program) -> Ints | None:
+def find_assignment(program: Program) -> Ints | None:
     """The column of each group and place, or -1.
 
     Two binaries are at one place if a row, such as a capacity, has both.
@@ -33,7 +33,7 @@ def find_choices(program: Program) -> Ints | None:
     place = _partition(rows, across[np.argsort(-lengths[across], kind="stable")])
     if place.min() < 0 or groups * place.max() > 20 * len(place):
         order = np.argsort(group, kind="stable")
-        place[order] = np.arange(len(group)) - np.searchsorted(group[order], group[order])
+        place[order] = ranks(group[order])
     choices = np.full((groups, place.max() + 1), -1)
     choices[group, place] = columns[member]
     return choices

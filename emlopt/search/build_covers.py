@@ -8,14 +8,16 @@ import numpy as np
 
 from emlopt.batch import Batch
 from emlopt.bounds.linear import Interval
+from emlopt.bounds.pieces import has_exact_jumps, is_piecewise_linear
 from emlopt.boxes.worker import MOST_BOX_SIDES
 from emlopt.encode.cells import Cells
 from emlopt.graph.nodes import Trees
-from emlopt.search.collapse import RowFunction, collapse, has_exact_jumps, is_piecewise_linear
+from emlopt.search.collapse import RowFunction, collapse
 from emlopt.search.cover import Cover, with_products
-from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.arrays import Bools, Ints
+from emlopt.solvers.links import output_columns
 from emlopt.solvers.program import Program
-from emlopt.solvers.scaling import ranges
+from emlopt.solvers.scaling import column_widths
 
 MOST_ROW_DECISIONS = 4
 
@@ -43,7 +45,7 @@ def is_decomposable(batches: list[Batch], program: Program) -> bool:
             return False
     # Equations that tie outputs to inputs make a chain.
     equations = abs(program.matrix[program.row_lower == program.row_upper])
-    outputs = np.concatenate([batch.outputs.ravel() for batch in batches])
+    outputs = output_columns(batches)
     given, computed = (equations @ np.isin(np.arange(program.size), own) > 0 for own in (inputs, outputs))
     return bool((given & computed).sum() < rows / 2)
 
@@ -75,11 +77,6 @@ def alike_rows(program: Program, batches: list[Batch], taken: Bools) -> Iterator
             rows, factors = np.flatnonzero(pattern_of == i), np.array(pairs, dtype=np.int64).reshape(-1, 2)[pattern]
             products = program.products[numbers[rows][:, pattern], 0]
             yield Alike(batch.take(rows), np.hstack([columns[rows], products]), factors)
-
-
-def column_widths(program: Program) -> Floats:
-    width = ranges(program)
-    return np.where(np.isfinite(width) & (width > 0), width, 1.0)
 
 
 def build_covers(program: Program, batches: list[Batch], taken: Bools) -> list[Cover]:

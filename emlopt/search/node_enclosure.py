@@ -17,7 +17,7 @@ from emlopt.solvers.fences import Fences
 
 
 @dataclass(eq=False)
-class Graphs:
+class NodeEnclosure:
     """It must be written first, so that its columns have the same numbers each time."""
 
     batches: list[tuple[Batch, list[Interval]]]

@@ -14,7 +14,7 @@ from emlopt.solvers.errors import SolverError
 from emlopt.solvers.fences import Fences, enter
 from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
-from emlopt.solvers.proof import Proof
+from emlopt.solvers.proof import GAP_SHARE, Proof
 from emlopt.solvers.rays import directions, has_ray
 from emlopt.solvers.repair import Repairer
 from emlopt.solvers.scaling import scale, solve_scaled
@@ -61,7 +61,7 @@ def refine_until_proven(
     """Work on `proof` until its gap closes, time runs out, or precision allows no more."""
     # The rest of the gap is room for the distance from the relaxed solution to a true one.
     exact = all(enclosure.exact for enclosure in enclosures)
-    final_gap = proof.limits.gap * (0.9 if exact else 0.5)
+    final_gap = proof.limits.gap * (GAP_SHARE if exact else 0.5)
     strict = False
     if not exact and not len(program.products):
         _refine_fractionally(program, enclosures, proof)
@@ -69,7 +69,8 @@ def refine_until_proven(
     while not proof.finished:
         builder = relax(program, enclosures, proof.best)
         relaxation = builder.build()
-        outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, trust_start)
+        outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, trust_start, exact)
+        proof.nodes += outcome.nodes
         fences = []
         if outcome.x is not None:
             fences = [own for enclosure in enclosures for own in enclosure.fences(outcome.x)]
@@ -138,6 +139,7 @@ def _solve(
     gap: float,
     strict: bool,
     trust_start: bool,
+    exact: bool,
 ) -> Outcome:
     limits = proof.limits
     settings = Settings(
@@ -150,16 +152,17 @@ def _solve(
         threads=limits.threads,
         log=limits.log,
         should_stop=lambda: proof.finished,
-        on_progress=proof.report if limits.on_progress else None,
+        # The best point of a relaxation is no solution.
+        on_progress=lambda best, bound: proof.report(best if exact else math.inf, bound),
     )
     return solve_scaled(backend, relaxation, _tight_columns(relaxation, proof), settings)
 
 
 def _has_ray(relaxation: Program, proof: Proof) -> bool:
     """Whether the objective falls without end while the nonlinear part stands still."""
-    curved = np.concatenate([link.curved_inputs.ravel() for link in proof.repairer.links])
+    nonlinear = np.concatenate([link.nonlinear_inputs.ravel() for link in proof.repairer.links])
     steps = directions(relaxation)
-    steps.lower[curved] = steps.upper[curved] = 0.0
+    steps.lower[nonlinear] = steps.upper[nonlinear] = 0.0
     return has_ray(steps)
 
 
