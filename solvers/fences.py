@@ -15,7 +15,7 @@ from emlopt.solvers.linear import Linear
 from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
 from emlopt.solvers.repair import Repairer
-from emlopt.solvers.scaling import ranges, scale
+from emlopt.solvers.scaling import ranges
 
 # How far inside its fences an expression is put, as a share of its size, unless a plain move will do.
 COLUMN_MARGIN, ROW_MARGIN = 1e-8, 1e-6
@@ -110,7 +110,7 @@ def _furthest_inside(
         builder.add_rows(gaps + Linear.of(short) + Linear.of(crossed), 0.0, np.inf)
         costs = np.concatenate([costs, np.full(count, 1e3), np.full(count, 1e5)])
     program = builder.build()
-    program = replace(program, cost=costs + 0.01 * program.cost / repairer.objective_range)
-    scaled = scale(program, np.zeros(program.size, dtype=bool))
+    program = replace(program, cost=costs + 0.01 * program.cost / repairer.fine_range)
+    scaled = repairer.scaled(program)
     solution = WarmLp(scaled.program, strict=True).solve()
     return scaled.restore(solution.x)[: len(x)] if solution.status is Status.optimal else None

@@ -105,7 +105,7 @@ class Proof:
     @property
     def absolute_gap(self) -> float:
         """The distance that counts as none, which an optimum of zero needs."""
-        return 1e-6 * min(self.repairer.objective_range, 1.0)
+        return 1e-6 * min(self.repairer.fine_range, 1.0)
 
     @property
     def resolution(self) -> float:

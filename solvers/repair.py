@@ -12,7 +12,7 @@ from emlopt.solvers.linear import Linear
 from emlopt.solvers.links import Link, ProductLink, linked_columns, output_columns, tangents
 from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
-from emlopt.solvers.scaling import column_widths, ranges, row_maxima, scale
+from emlopt.solvers.scaling import Scaled, column_widths, ranges, row_maxima, scale, working_widths
 
 # The solvers' own feasibility tolerance. It shrinks with the range of a column or row that is smaller than 1.
 TOLERANCE = 1e-6
@@ -31,10 +31,14 @@ class Repairer:
         self.links = [*links, ProductLink(narrowed.products)]
         self.linked = linked_columns(narrowed, links)
         self._width = column_widths(narrowed)
-        self.objective_range = float(np.abs(stated.cost * self._width).max(initial=0.0)) or 1.0
-        # The part of that which comes from the links, since a loose bound on another column says nothing of precision.
+        effects = np.abs(stated.cost * working_widths(narrowed, self.linked))
+        self.objective_range = float(effects.max(initial=0.0)) or 1.0
+        # The part of that which comes from the links, since a penalty on another column says nothing of precision.
         outputs = output_columns(self.links)
         self.output_range = float(np.abs(stated.cost * self._width)[outputs].max(initial=0.0))
+        # The range on which solutions differ, which a penalty that dwarfs the outputs' part would overstate.
+        fine = 100 * self.output_range or self.objective_range
+        self.fine_range = float(np.clip(fine, 1e-4 * self.objective_range, self.objective_range))
         self._column_slack = TOLERANCE * np.minimum(self._width, 1.0)
         self._row_slack = np.minimum(row_maxima(stated.matrix, self._column_slack), TOLERANCE)
         self._row_slack[self._row_slack == 0] = TOLERANCE
@@ -91,11 +95,14 @@ class Repairer:
         """Solve the program with its links linearised at `x`, moving the nonlinear inputs as little as possible."""
         builder, moving = self.linearised(x)
         step = builder.build()
-        scaled = scale(
-            replace(step, cost=step.cost + RELUCTANCE * self.objective_range * moving), np.zeros(step.size, dtype=bool)
-        )
+        scaled = self.scaled(replace(step, cost=step.cost + RELUCTANCE * self.objective_range * moving))
         solution = WarmLp(scaled.program).solve()
         return scaled.restore(solution.x)[: len(x)] if solution.status is Status.optimal else None
+
+    def scaled(self, step: Program) -> Scaled:
+        """An LP that starts with the program's columns. The linked ones keep their precision, however wide."""
+        anchors = np.pad(self.linked, (0, step.size - len(self.linked)), constant_values=True)
+        return scale(step, np.zeros(step.size, dtype=bool), anchors=anchors)
 
     def linearised(self, x: Floats) -> tuple[Builder, Floats]:
         """The LP of a step from `x`, and costs under which moving a nonlinear input over its range costs 1."""

@@ -16,6 +16,8 @@ COMFORTABLE = 1024.0
 NEGLIGIBLE = 1e-9
 # Solvers take a reduced cost of up to 1e-6 for zero, however far its column can move. Costs are kept well above that.
 LEAST_COST, LARGEST_COST = 1e-4, 1e9
+# A column's size is passed on through at most this many rows.
+MOST_HOPS = 4
 
 
 def units(sizes: Floats, largest: Floats | float = COMFORTABLE) -> Floats:
@@ -46,6 +48,31 @@ def column_widths(program: Program) -> Floats:
     return np.where(np.isfinite(width) & (width > 0), width, 1.0)
 
 
+def working_widths(program: Program, tight: Bools) -> Floats:
+    """How far each column must move to matter. Only narrow and `tight` columns can be judged by their bounds."""
+    width = ranges(program)
+    return _offsetting(program, column_widths(program), (tight | (width <= 1)) & np.isfinite(width))
+
+
+def _offsetting(program: Program, steps: Floats, known: Bools, most_if_whole: float = np.inf) -> Floats:
+    """`steps`, with each unknown one replaced by the least that offsets the known ones in a row, within its range."""
+    matrix, own, steps, known = program.matrix, ranges(program), steps.copy(), known.copy()
+    columns, entries, live = matrix.indices, np.abs(matrix.data), program.lower < program.upper
+    for _ in range(0 if known.all() else MOST_HOPS):
+        moves = entries * (steps * (known & live))[columns]
+        moves = np.where(program.integer[columns], np.minimum(moves, most_if_whole), moves)
+        largest = row_maxima(csr_array((moves, columns, matrix.indptr), matrix.shape), np.ones(program.size))
+        sizes = np.repeat(largest, np.diff(matrix.indptr))
+        # A smaller entry is rounding noise.
+        telling = (sizes > 0) & (live & ~known)[columns] & (entries > 1e-15 * sizes)
+        if not telling.any():
+            break
+        reached = columns[telling]
+        steps[reached], known[reached] = own[reached], True
+        np.minimum.at(steps, reached, sizes[telling] / entries[telling])
+    return steps
+
+
 @dataclass(frozen=True, eq=False)
 class Scaled:
     """`program` has columns `(x - shift) / unit`, and costs divided by `cost_unit`."""
@@ -59,13 +86,16 @@ class Scaled:
         return self.shift + self.unit * x
 
 
-def scale(program: Program, tight: Bools, for_bound: bool = False) -> Scaled:
+def scale(program: Program, tight: Bools, for_bound: bool = False, anchors: Bools | None = None) -> Scaled:
     """Small ranges grow. Large ones shrink only where `tight`: a loose bound says nothing about the value.
 
+    Its entries do, so a column shrinks until they compare with those of the `anchors`, by default the tight columns.
     If the optimum is to serve as a bound, small costs grow too.
     """
     width = ranges(program)
     unit = np.where(program.integer, 1.0, units(width, np.where(tight, COMFORTABLE, np.inf)))
+    known = (tight if anchors is None else anchors) | program.integer | (width <= COMFORTABLE)
+    unit = np.where(known, unit, np.maximum(unit, units(_offsetting(program, unit, known, COMFORTABLE))))
     product, left, right = program.products.T
     unit[product] = unit[left] * unit[right]
     fixed = program.lower == program.upper

@@ -35,7 +35,7 @@ def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
 
 def _narrow(program: Program, batches: list[Batch], deadline: float) -> Program:
     linear = with_linear_links(program, batches)
-    nonlinear = nonlinear_batches(batches)
+    nonlinear, linked = nonlinear_batches(batches), linked_columns(program, batches)
     lower, upper = settle(linear, nonlinear, program.lower[None], program.upper[None])
     wanted = np.unique(
         np.concatenate([program.products[:, 1:].ravel(), *(b.nonlinear_inputs.ravel() for b in nonlinear)])
@@ -45,13 +45,12 @@ def _narrow(program: Program, batches: list[Batch], deadline: float) -> Program:
     # In a chain, each LP may bound only the inputs of the next link.
     while len(columns := wanted if cheap else wanted[np.isinf(upper - lower)[0, wanted]]):
         open_sides = np.isinf([lower, upper]).sum()
-        if not _tighten_by_lp(linear, columns, lower, upper, deadline - time.perf_counter()):
+        if not _tighten_by_lp(linear, linked, columns, lower, upper, deadline - time.perf_counter()):
             break
         lower, upper = settle(linear, nonlinear, lower, upper)
         if np.isinf([lower, upper]).sum() == open_sides:
             break
         cheap = False
-    linked = linked_columns(program, batches)
     return replace(
         program,
         lower=np.where(linked, lower[0], program.lower),
@@ -86,9 +85,11 @@ def _bound_outputs(batch: Batch, changed: Bools, lower: Floats, upper: Floats) -
     return len(rows) > 0
 
 
-def _tighten_by_lp(program: Program, columns: Ints, lower: Floats, upper: Floats, seconds: float) -> bool:
+def _tighten_by_lp(
+    program: Program, linked: Bools, columns: Ints, lower: Floats, upper: Floats, seconds: float
+) -> bool:
     """Narrow the one box in place, and say whether it shrank."""
-    scaled = scale(replace(program, lower=lower[0], upper=upper[0]), np.zeros(program.size, dtype=bool))
+    scaled = scale(replace(program, lower=lower[0], upper=upper[0]), linked)
     units = Linear.of(columns).widened(program.size)
     least, most = WarmLp(scaled.program).minima(csr_array(vstack([units, -units])), seconds).reshape(2, -1)
     old_lower, old_upper = lower.copy(), upper.copy()

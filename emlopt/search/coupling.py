@@ -10,7 +10,7 @@ from emlopt.solvers.arrays import Floats, Ints, ranks
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.program import Program
-from emlopt.solvers.scaling import ranges, row_maxima, units
+from emlopt.solvers.scaling import row_maxima, units, working_widths
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,8 @@ class Coupling:
     block: Ints
     # The original columns, some of which were substituted away.
     original: Linear
+    # How far each column must move to matter.
+    width: Floats
 
 
 def couple(relaxation: Program, groups: list[Priced]) -> Coupling | None:
@@ -42,15 +44,15 @@ def couple(relaxation: Program, groups: list[Priced]) -> Coupling | None:
         if not group.clip(*_local_limits(program, own, rows, lowest[rows] - first, position)):
             return None
     tying = np.flatnonzero(~local & (np.diff(program.matrix.indptr) > 0))
-    width = ranges(program)
-    unit = units(row_maxima(program.matrix[tying], np.where(np.isfinite(width), width, 1.0)), 1.0)
+    width = working_widths(program, block >= 0)
+    unit = units(row_maxima(program.matrix[tying], width * (program.lower < program.upper)), 1.0)
     tied = replace(
         program,
         matrix=csr_array(diags_array(1 / unit) @ program.matrix[tying]),
         row_lower=program.row_lower[tying] / unit,
         row_upper=program.row_upper[tying] / unit,
     )
-    return Coupling(tied, columns, block, original)
+    return Coupling(tied, columns, block, original, width)
 
 
 def _with_private_columns(program: Program, groups: list[Priced]) -> tuple[Program, list[Ints]]:

@@ -63,7 +63,7 @@ def decompose(relaxation: Program, covers: list[Cover], proof: Proof) -> None:
 class BranchAndPrice:
     def __init__(self, coupling: Coupling, groups: list[Priced], proof: Proof) -> None:
         self.coupling, self.groups, self.proof = coupling, groups, proof
-        self.master = Master(coupling, proof.repairer.objective_range)
+        self.master = Master(coupling, proof.repairer.fine_range)
         self.blocks = sum(len(group.columns) for group in groups)
         self.guesses = any(group.guesses for group in groups)
         self.root_prices, self.root_bound = np.zeros(len(coupling.program.row_lower)), -math.inf

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array, eye_array, hstack, vstack
+from scipy.sparse import csc_array, csr_array, diags_array, eye_array, hstack, vstack
 
 from emlopt.search.coupling import Coupling
 from emlopt.solvers.arrays import Bools, Floats, Ints, times
 from emlopt.solvers.backend import Status
 from emlopt.solvers.lp import WarmLp
+from emlopt.solvers.magnitudes import FAR_BOUND, TINY_COEFFICIENT
 from emlopt.solvers.program import Program
+from emlopt.solvers.scaling import units
 
 # With few tying rows, blocks move in this many bundles, so that the LP stays small however many they are.
 BUNDLES = 32
@@ -47,23 +49,33 @@ class Master:
         # For each LP column that holds a point: its proposal and its bundle.
         self.source = np.empty((0, 2), dtype=np.int64)
         self._transposed = csr_array(program.matrix.T)
+        self._sizes = abs(self._transposed)
         self._order = np.argsort(self.bundle, kind="stable")
         self._owned_rows = csc_array(vstack([csr_array(program.cost[None]), program.matrix]))[:, self.owned]
 
-        ties = hstack([program.matrix[:, self.loose], eye_array(rows), -eye_array(rows)])
+        self._unit = units(coupling.width[self.loose], 1.0)
+        loose = csr_array(program.matrix[:, self.loose] @ diags_array(self._unit))
+        # The LP only suggests prices, and any prices give a valid bound. So it can do without what HiGHS would refuse.
+        loose.data[np.abs(loose.data) <= TINY_COEFFICIENT] = 0.0
+        ties = hstack([loose, eye_array(rows), -eye_array(rows)])
+        lower, upper = self._scaled_bounds()
         size, ones = len(self.loose) + 2 * rows, np.ones(self.bundles)
         self.lp = WarmLp(
             Program(
-                cost=np.append(program.cost[self.loose] / cost_unit, np.full(2 * rows, PENALTY)),
+                cost=np.append(program.cost[self.loose] * self._unit / cost_unit, np.full(2 * rows, PENALTY)),
                 offset=0.0,
-                lower=np.append(program.lower[self.loose], np.zeros(2 * rows)),
-                upper=np.append(program.upper[self.loose], np.full(2 * rows, np.inf)),
+                lower=np.append(lower, np.zeros(2 * rows)),
+                upper=np.append(upper, np.full(2 * rows, np.inf)),
                 integer=np.zeros(size, dtype=bool),
                 matrix=csr_array(vstack([ties, csr_array((self.bundles, size))])),
                 row_lower=np.append(program.row_lower, ones),
                 row_upper=np.append(program.row_upper, ones),
             )
         )
+
+    def _scaled_bounds(self) -> tuple[Floats, Floats]:
+        lower, upper = self._lower / self._unit, self._upper / self._unit
+        return np.where(lower > -FAR_BOUND, lower, -np.inf), np.where(upper < FAR_BOUND, upper, np.inf)
 
     def propose(self, x: Floats, bundles: Bools) -> None:
         """Offer the blocks' values in `x` to these bundles."""
@@ -94,7 +106,7 @@ class Master:
         for column, low, high in limits:
             lower[column], upper[column] = max(lower[column], low), min(upper[column], high)
         self._lower, self._upper = lower[self.loose], upper[self.loose]
-        self.lp.set_bounds(np.arange(len(self.loose)), self._lower, self._upper)
+        self.lp.set_bounds(np.arange(len(self.loose)), *self._scaled_bounds())
 
     def raise_penalty(self) -> bool:
         """Make breaking a row dearer, unless it is as dear as an LP can bear."""
@@ -120,7 +132,7 @@ class Master:
             prices,
             thresholds,
             shares / shares.sum(axis=0),
-            solution.x[: len(self.loose)],
+            solution.x[: len(self.loose)] * self._unit,
             breaks_rows,
         )
 
@@ -129,10 +141,10 @@ class Master:
         program, loose = self.program, self.loose
         costs = program.cost - self._transposed @ prices
         ends = np.where(costs[loose] > 0, self._lower, self._upper)
-        # On a column with an open side, a cost within the LP's tolerance is zero.
-        negligible = np.isinf(ends) & (
-            np.abs(costs[loose]) <= 1e-9 * (self.cost_unit + np.abs(prices).max(initial=0.0))
-        )
+        # Towards an open or far side, a cost that is the rounding of its own terms is zero.
+        terms = (np.abs(program.cost) + self._sizes @ np.abs(prices))[loose]
+        noise = 1e-9 * terms + 1e-14 * self.cost_unit / self._unit
+        negligible = (np.abs(ends) >= FAR_BOUND * self._unit) & (np.abs(costs[loose]) <= noise)
         sides = np.where(prices > 0, program.row_lower, program.row_upper)
         return costs, float(program.offset + times(prices, sides).sum() + times(costs[loose], ends)[~negligible].sum())
 
