@@ -1,12 +1,14 @@
 """Training a small network that takes and gives values in their own units."""
 
 import warnings
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
+from threadpoolctl import ThreadpoolController
 
 from emlopt.solvers.errors import InputError
 from emlopt.solvers.options import require_choice, require_count, require_seed
@@ -14,6 +16,9 @@ from emlopt.solvers.options import require_choice, require_count, require_seed
 # Up to this many rows, L-BFGS is both quicker and more precise than Adam.
 MOST_ROWS_AT_ONCE = 4000
 ADAM_STEPS, ADAM_ROWS = 6000, 256
+
+
+_pools = cache(ThreadpoolController)
 
 
 def fit_network(
@@ -69,8 +74,9 @@ def fit_network(
         tol=1e-5,
         random_state=seed,
     )
+    # The matrices are too small for threads, which only wait for each other.
     # L-BFGS stalls at the kinks of a ReLU loss and warns. The held-out error is what judges a fit.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), _pools().limit(limits=1):
         network.fit((x - x_mean) / x_scale, (y - y_mean) / y_scale, sample_weight=weights)
     network.coefs_[0] /= x_scale[:, None]
     network.intercepts_[0] -= x_mean @ network.coefs_[0]

@@ -12,6 +12,9 @@ from emlopt.search import strategy, warm
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+# Rows, and decisions in each.
+SHAPES = {"row": (1, 3), "shared": (2, 2), "chain": (3, 1), "coupled": (4, 2), "catalogue": (4, 1), "labelled": (3, 3)}
+
 
 def random_model(random, kind, inputs):
     seed = int(random.integers(10**6))
@@ -27,12 +30,18 @@ def random_model(random, kind, inputs):
 def random_problem(seed, shape, kind):
     """One of the shapes of problem that has a method of its own, with a random choice of side features."""
     random, m = np.random.default_rng(seed), pyo.ConcreteModel()
-    rows, width = {"row": (1, 3), "shared": (2, 2), "chain": (3, 1), "coupled": (4, 2), "catalogue": (4, 1)}[shape]
+    rows, width = SHAPES[shape]
     count = width if shape == "shared" else rows * width
     m.x, m.y, m.rules = pyo.Var(range(count), bounds=(-2, 2)), pyo.Var(range(rows)), pyo.ConstraintList()
     x, model = list(m.x.values()), random_model(random, kind, width + 1)
     if random.random() < 0.4:
         x[0].domain = pyo.Integers
+    for first in range(0, count if shape == "labelled" else 0, width):
+        pair = [own for place, own in enumerate(x[first : first + width]) if place != seed % width]
+        for variable in pair:
+            variable.domain, variable.bounds = pyo.Integers, (0, 1) if seed % 4 else (-1, 2)
+        if seed % 2:
+            m.rules.add(sum(pair) == 1)
     inputs = [[*x[row * width % count :][:width], float(random.normal())] for row in range(rows)]
     for row in range(1, rows if shape == "chain" else 0):
         inputs[row][-1] = 0.5 * m.y[row - 1] + 0.1
@@ -85,7 +94,6 @@ def assert_methods_agree(seed, shape, kind, monkeypatch):
         assert max(result.bound for result in results) <= min(result.objective for result in results) + 2e-5
 
 
-SHAPES = ["row", "shared", "chain", "coupled", "catalogue"]
 CASES = [
     (shape, kind, seed)
     for shape in SHAPES
@@ -101,7 +109,12 @@ def test_all_methods_find_the_same_optimum(shape, kind, seed, monkeypatch):
 
 @pytest.mark.parametrize(
     ("shape", "kind", "seed", "method"),
-    [("row", "relu", 0, "box search"), ("chain", "relu", 0, "box search"), ("coupled", "relu", 1, "decomposition")],
+    [
+        ("labelled", "trees", 1, "decomposition"),
+        ("row", "relu", 0, "box search"),
+        ("chain", "relu", 0, "box search"),
+        ("coupled", "relu", 1, "decomposition"),
+    ],
 )
 def test_the_result_names_its_method_and_where_the_time_went(shape, kind, seed, method):
     result = emlopt.solve(random_problem(seed, shape, kind)[0])

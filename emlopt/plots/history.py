@@ -26,7 +26,7 @@ def plot_history(results: Result | Mapping[str, Result]) -> Picture:
     """How the best solution and the bound closed in on each other.
 
     Args:
-        results: One Result, or several by name. Those get a panel each, with one scale for the objective.
+        results: One Result, or several by name. Those get a panel each, on the same scales.
     """
     named = results if isinstance(results, Mapping) else {"": results}
     if not named or not all(isinstance(result, Result) for result in named.values()):
@@ -37,5 +37,6 @@ def plot_history(results: Result | Mapping[str, Result]) -> Picture:
             axes.sharey(panels[0])
         draw_history(axes, result.history)
         axes.set_title(literal(f"{name or result.method}\n{result.status} after {result.seconds:.2f} s"))
+        axes.set_xlim(0, 1.05 * max(own.seconds for own in named.values()))
     panels[0].set(ylabel="objective")
     return figure

@@ -13,6 +13,7 @@ from emlopt.boxes.worker import MOST_BOX_SIDES
 from emlopt.encode.cells import Cells
 from emlopt.graph.nodes import Trees
 from emlopt.search.collapse import RowFunction, collapse
+from emlopt.search.combinations import combinations_of
 from emlopt.search.cover import Cover, with_products
 from emlopt.solvers.arrays import Bools, Ints
 from emlopt.solvers.links import output_columns
@@ -23,9 +24,12 @@ MOST_ROW_DECISIONS = 4
 
 
 def is_collapsible(batch: Batch, program: Program) -> bool:
-    return (
-        batch.dimension == 1 and _is_bounded(batch, program) and bool(batch.nonlinear.all()) and has_exact_jumps(batch)
-    )
+    if not _is_bounded(batch, program):
+        return False
+    if batch.dimension == 1:
+        return bool(batch.nonlinear.all()) and has_exact_jumps(batch)
+    found = combinations_of(batch, program)
+    return found is not None and has_exact_jumps(found.along_free(batch, program.lower[batch.inputs]))
 
 
 def _is_bounded(batch: Batch, program: Program) -> bool:
@@ -55,6 +59,8 @@ class Alike:
     """Rows of one batch with the same products of their own columns, and the same integer decisions."""
 
     batch: Batch
+    # The batch that they were taken from.
+    source: Batch
     # (rows, columns): decisions, outputs and products. (products, 2): the positions of each one's factors.
     columns: Ints
     factors: Ints
@@ -76,23 +82,27 @@ def alike_rows(program: Program, batches: list[Batch], taken: Bools) -> Iterator
         for i, pattern in enumerate(patterns[:, : len(pairs)]):
             rows, factors = np.flatnonzero(pattern_of == i), np.array(pairs, dtype=np.int64).reshape(-1, 2)[pattern]
             products = program.products[numbers[rows][:, pattern], 0]
-            yield Alike(batch.take(rows), np.hstack([columns[rows], products]), factors)
+            yield Alike(batch.take(rows), batch, np.hstack([columns[rows], products]), factors)
 
 
 def build_covers(program: Program, batches: list[Batch], taken: Bools) -> list[Cover]:
     # Exact cells need no function, so those of different batches can share a cover.
-    merged: dict[tuple[RowFunction | None, bool, int, bytes], list[tuple[Alike, Cells]]] = defaultdict(list)
+    merged: dict[tuple[RowFunction | None, bool, int, int, bytes], list[tuple[Alike, Cells]]] = defaultdict(list)
     for rows in alike_rows(program, batches, taken):
-        batch = rows.batch
+        batch = single = rows.batch
         box = Interval(program.lower[batch.inputs], program.upper[batch.inputs])
-        function = None if is_piecewise_linear(batch) else RowFunction(batch)
-        key = function, batch.graph.has(Trees), rows.columns.shape[1], rows.factors.tobytes()
-        merged[key].append((rows, collapse(batch, box, program.integer[batch.inputs])))
+        if batch.dimension > 1 and (found := combinations_of(rows.source, program)):
+            single, cells = found.along_free(batch, box.lower), found.cells(batch, program)
+        else:
+            cells = collapse(batch, box, program.integer[batch.inputs])
+        function = None if is_piecewise_linear(single) else RowFunction(batch)
+        key = function, batch.graph.has(Trees), batch.dimension, rows.columns.shape[1], rows.factors.tobytes()
+        merged[key].append((rows, cells))
     covers, width = [], column_widths(program)
-    for (function, jumps, _, _), parts in merged.items():
+    for (function, jumps, dimension, _, _), parts in merged.items():
         columns, factors = np.vstack([rows.columns for rows, _ in parts]), parts[0][0].factors
         firsts = np.cumsum([0, *(len(rows.columns) for rows, _ in parts[:-1])])
         cells = Cells.joined([replace(c, row=c.row + first) for (_, c), first in zip(parts, firsts, strict=True)])
-        integer = program.integer[columns[:, :1]]
+        integer = program.integer[columns[:, :dimension]]
         covers.append(Cover(columns, factors, integer, width[columns], with_products(cells, factors), function, jumps))
     return covers

@@ -97,7 +97,9 @@ class Cover:
         whole = self.integer[self.cells.row[chosen], side][:, None]
         cuts = np.where(whole, np.floor(cuts), cuts)
         line = np.arange(len(chosen))[:, None] * parts + np.arange(parts - 1)
-        upper[line, side[:, None]], lower[line + 1, side[:, None]] = cuts, cuts + whole
+        # Where another cell jumps at the cut, no point may belong to both sides.
+        resumed = np.where(whole, cuts + 1, np.nextafter(cuts, np.inf) if self.jumps else cuts)
+        upper[line, side[:, None]], lower[line + 1, side[:, None]] = cuts, resumed
         self.replace(chosen, parent, lower, upper)
 
     def replace(self, chosen: Ints, parent: Ints, lower: Floats, upper: Floats) -> None:

@@ -52,6 +52,8 @@ def decompose(relaxation: Program, covers: list[Cover], proof: Proof) -> None:
     if not search.first_split or search.blocks <= 2 or proof.finished:
         return search.run(most_nodes)
     index, jump = search.first_split
+    if covers[index].dimension > 1:
+        return search.run(most_nodes)
     costs = search.master.priced(search.root_prices)[0][coupling.columns[index]]
     counted, cover = with_count(relaxation, covers[index], costs, jump)
     groups = [PricedCover(cover if i == index else replace(other)) for i, other in enumerate(covers)]

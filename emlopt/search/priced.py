@@ -67,7 +67,9 @@ class PricedCover:
         least, slopes = self._least_costs(weights)
         for limit in restrictions:
             own = self._cells_of(limit.row)
-            least[own][(cells.lower[own, 0] < limit.lower) | (cells.upper[own, 0] > limit.upper)] = np.inf
+            least[own][(cells.lower[own, limit.side] < limit.lower) | (cells.upper[own, limit.side] > limit.upper)] = (
+                np.inf
+            )
         best = run_argmin(least, cells.row)
         values = cover.values(best, np.where(slopes[best] > 0, cells.lower[best], cells.upper[best]))
         promising = cover.splittable(np.flatnonzero(least < ((weights * values).sum(axis=1) - precision)[cells.row]))
@@ -77,23 +79,23 @@ class PricedCover:
 
     def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[Fences]]:
         cover = self.cover
-        points = np.where(cover.integer, np.round(mixed[:, :1]), mixed[:, :1])
+        points = np.where(cover.integer, np.round(mixed[:, : self.dimension]), mixed[:, : self.dimension])
         chosen = cover.likeliest(mixed, importance) if cover.jumps else cover.locate(points)
         values = cover.values(chosen, np.clip(points, cover.cells.lower[chosen], cover.cells.upper[chosen]))
         return values, cover.fences_of(chosen) if cover.jumps else []
 
     def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
         cover, own = self.cover, self._cells_of(row)
-        starts, ends = cover.cells.lower[own, 0], cover.cells.upper[own, 0]
-        borders = ends[((low <= ends) if cover.jumps else (low < ends)) & (ends < high)]
+        starts, ends = cover.cells.lower[own, side], cover.cells.upper[own, side]
+        borders = ends[((low <= ends) if cover.jumps or cover.integer[row, side] else (low < ends)) & (ends < high)]
         cut = float(borders[np.abs(borders - mean).argmin()] if len(borders) else (low + high) / 2)
-        whole = bool(cover.integer[row, 0])
+        whole = bool(cover.integer[row, side])
         cut = math.floor(cut) if whole else cut
         crossed = own.start + np.flatnonzero((starts < cut + whole) & (cut < ends))
         if len(crossed):
-            cover.cut(crossed, np.zeros_like(crossed), np.full((len(crossed), 1), float(cut)))
+            cover.cut(crossed, np.full_like(crossed, side), np.full((len(crossed), 1), float(cut)))
         # After a jump, the next cell starts one float past the cut.
-        starts = cover.cells.lower[self._cells_of(row), 0]
+        starts = cover.cells.lower[self._cells_of(row), side]
         return cut, cut + 1 if whole else float(starts[starts >= cut].min(initial=math.inf))
 
     def drop_beyond(self, weights: Floats, room: float) -> None:

@@ -1,5 +1,7 @@
 """Training both networks for the offer that they lead to, through the knapsack layer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -114,6 +116,18 @@ class _DecisionLoss:
         return offered
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The tensors are too small for more. On a busy machine, threads that wait for each other cost many times over."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def fit_jointly(
     networks: Networks, history: History, features: Floats, min_satisfaction: float, settings: JointTraining, seed: int
 ) -> Networks:
