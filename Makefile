@@ -3,16 +3,28 @@ PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= .venv-demo
 
-.PHONY: demo test bench
+.PHONY: demo test check compile docs bench
 
 demo: $(DEMO_VENV)/.installed
 	$(DEMO_VENV)/bin/emlopt price --plot oranges.png
 
+# One of the tests builds the manual.
 test: $(VENV)/.installed-test
+	$(MAKE) --jobs 2 check compile
+	$(VENV)/bin/pytest -n 2
+
+check: $(VENV)/.installed-test
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/lint-imports --no-logo --no-cache
 	$(VENV)/bin/mypy
-	$(VENV)/bin/pytest -n 2
+
+# The start of a test session compiles the searches, which can use the core that the checks leave free.
+compile: $(VENV)/.installed-test
+	$(VENV)/bin/pytest --collect-only -qq tests/test_lp.py
+
+docs: $(VENV)/.installed-test
+	$(VENV)/bin/sphinx-build --fail-on-warning --fresh-env docs site
 
 bench: $(VENV)/.installed-bench
 	$(VENV)/bin/python -m benchmarks $(ARGS)
@@ -22,8 +34,9 @@ $(DEMO_VENV)/.installed: pyproject.toml | $(DEMO_VENV)/bin/pip
 	$(DEMO_VENV)/bin/pip install --editable .
 	touch $@
 
+# Most modules of these packages are never imported, so compiling all to bytecode would be a waste.
 $(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --editable ".[$*]"
+	$(VENV)/bin/pip install --no-compile --editable ".[$*]"
 	touch $@
 
 $(VENV)/bin/pip $(DEMO_VENV)/bin/pip:

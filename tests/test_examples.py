@@ -25,22 +25,7 @@ def test_oranges_finds_the_optimum_of_its_network_and_plots_it(tmp_path, monkeyp
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_model_in_the_readme_runs_as_it_stands(capsys):
-    text = (Path(__file__).parent.parent / "README.md").read_text()
-    exec(text.split("```python\n")[1].split("```")[0], {})
-    assert "optimal" in capsys.readouterr().out
-
-
 def test_a_trust_region_and_an_ensemble_each_cut_the_gap_between_promise_and_truth(capsys):
     gaps = runpy.run_path(str(EXAMPLES / "trust.py"))["main"](range(8))
     assert max(gaps["within the hull"], gaps["ensemble, worst member"]) < 0.7 * gaps["one network"]
     assert "gap cut by" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("page", sorted((EXAMPLES.parent / "docs").glob("*.md")), ids=lambda page: page.stem)
-def test_the_python_of_each_page_runs(page, capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in page.read_text().split("```python\n")[1:]:
-        exec(block.split("```")[0], names)
-    assert "_TABLE" not in page.read_text() and "_FIGURE" not in page.read_text()

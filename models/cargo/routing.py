@@ -26,6 +26,8 @@ ITERATIONS, ITERATIONS_A_STOP, STATES_A_TASK = 70, 5, 50
 
 @dataclass(frozen=True)
 class Tour:
+    """For each vehicle its `(location, units)` pick-ups; their length; and that plus the outsourcing."""
+
     routes: list[Route]
     distance: float
     cost: float

@@ -20,6 +20,8 @@ COST_STEPS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Policy:
+    """A price for each request, from one of the methods of `Hotel` or from `tune`."""
+
     market: Market
     rule: Rule
     parameters: dict[str, float] = field(default_factory=dict)

@@ -27,6 +27,7 @@ class Seasons(NamedTuple):
 
 
 def draw_seasons(market: Market, count: int, random: np.random.Generator) -> Seasons:
+    """So many seasons of requests and cancellations."""
     if not 1 <= count <= MOST_EVENTS / max(market.requests.sum(), 100):
         raise emlopt.InputError(f"{count} seasons are none, or over the limit of {MOST_EVENTS:,} requests. Give fewer.")
     seasons = [_one_season(market, random) for _ in range(count)]

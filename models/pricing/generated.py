@@ -45,4 +45,5 @@ class GeneratedShop:
 
 
 def generate_shop(products: int, random: np.random.Generator) -> GeneratedShop:
+    """So many products, each with a random typical price, volume and steepness of demand."""
     return GeneratedShop(*np.exp(random.uniform(np.log([2, 30, 0.7]), np.log([40, 300, 1.4]), (products, 3))).T)

@@ -152,4 +152,5 @@ def default_grid(competitors: int) -> tuple[int, int]:
 
 
 def season_of(stock: int = 10, rounds: int = 20, competitors: int = 0, demand: Demand | None = None) -> Season:
+    """A season, by default with a uniform prior of our own."""
     return Season(stock, rounds, competitors, demand or uniform_demand(default_grid(competitors)))

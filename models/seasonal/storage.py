@@ -38,6 +38,7 @@ def save_seller(seller: Seller, path: str | os.PathLike[str]) -> None:
 
 
 def load_seller(path: str | os.PathLike[str]) -> Seller:
+    """The seller that `save_seller` stored, after the rounds that it had recorded."""
     try:
         with ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:

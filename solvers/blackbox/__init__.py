@@ -16,6 +16,8 @@ from emlopt.solvers.blackbox.shakers import Cost, affine_shaker, inertial_shaker
 from emlopt.solvers.errors import InputError
 from emlopt.solvers.options import require_choice, require_count, require_seed
 
+__all__ = ["OPTIMISERS", "Minimum", "minimise"]
+
 # Each searches the unit cube from a start, and returns if it has converged.
 OPTIMISERS: dict[str, Callable[[Cost, Floats, np.random.Generator], object]] = {
     "cma-es": cma_es,

@@ -175,6 +175,7 @@ class _Reader:
 
 
 def read_cassandra(text: str, name: str = "The model") -> Pomdp:
+    """From text in Cassandra's format. `name` starts the messages."""
     tokens = Tokens(text, name, r":|[^\s:]+", "#")
     with tokens.naming_the_line():
         return _Reader(tokens).read()

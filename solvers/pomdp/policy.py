@@ -46,6 +46,8 @@ class Vectors:
 
 
 class Policy:
+    """Alpha vectors over the beliefs. Ask for an `action`, and `update` the belief with what was seen."""
+
     def __init__(self, space: Space) -> None:
         self.space, self.blocks, self._actions = space, dict[int, Vectors](), list(space.model.actions)
 

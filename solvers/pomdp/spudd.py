@@ -213,6 +213,7 @@ class _Reader:
 
 
 def read_spudd(text: str, name: str = "The model") -> Pomdp:
+    """From the SPUDD text that Symbolic Perseus reads. `name` starts the messages."""
     tokens = Tokens(text, name, r"[()\[\]]|[^\s()\[\]]+", "//")
     with tokens.naming_the_line():
         return _Reader(tokens).read()
