@@ -1,5 +1,6 @@
 """For Sphinx. Each block of Python in a page runs, and its output and pictures are shown below it."""
 
+import inspect
 import re
 from base64 import b64encode
 from contextlib import chdir, redirect_stdout
@@ -50,5 +51,14 @@ def _run_page(_: Any, page: str, source: list[str]) -> None:
         source[0] = PYTHON_BLOCK.sub(with_output, text)
 
 
+def _signature(_: Any, what: str, name: str, documented: Any, *__: Any) -> tuple[str, None] | None:
+    """Sphinx would show that of Pyomo's `__new__`."""
+    if name != "emlopt.Predictor":
+        return None
+    bare = [own.replace(annotation=own.empty) for own in inspect.signature(documented).parameters.values()]
+    return str(inspect.Signature(bare)), None
+
+
 def setup(app: Any) -> None:
     app.connect("source-read", _run_page)
+    app.connect("autodoc-process-signature", _signature)

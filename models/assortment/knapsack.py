@@ -90,6 +90,7 @@ class Knapsack:
         return m
 
     def relax(self) -> Relaxation:
+        """The LP's solution, its bound and its dual values."""
         if len(self.limits) <= MOST_DENSE_ROWS:
             shares, prices, _ = (
                 part[0] for part in relax_knapsacks(self.revenue[None], self.weights.toarray()[None], self.limits[None])

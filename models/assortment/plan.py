@@ -64,10 +64,12 @@ class AssortmentPlan(Report):
 
     @property
     def offered(self) -> list[str]:
+        """The ids of the items in the offer."""
         return [self.ids[item] for item in np.flatnonzero(self.offer.chosen).tolist()]
 
     @property
     def assurance(self) -> Assurance | None:
+        """With a history: what the offer can be expected to give in truth."""
         return self.learned.assurance(self.offer.chosen) if self.learned else None
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:

@@ -60,6 +60,7 @@ class Comparison(Report):
 
     @property
     def earnings(self) -> Earnings:
+        """The profits, and each policy's gain over the first."""
         return Earnings("profit", {name: own.profits for name, own in self.outcomes.items()}, next(iter(self.outcomes)))
 
     def __str__(self) -> str:

@@ -27,6 +27,7 @@ class Policy:
     parameters: dict[str, float] = field(default_factory=dict)
 
     def revenue(self, seasons: Seasons) -> Floats:
+        """That of each season."""
         return self.play(seasons)[0]
 
     def play(self, seasons: Seasons) -> tuple[Floats, Floats]:
@@ -99,6 +100,7 @@ class Hotel:
         return Policy(self.market, rule, {} if prices.ndim else {"price": float(prices)})
 
     def median(self) -> Policy:
+        """The price that half of all requests accept."""
         return self.posted(self.market.mu)
 
     def equilibrium(self) -> Policy:

@@ -44,6 +44,8 @@ def plot_oranges(study: OrangeStudy) -> Picture:
     revenue_axes.legend(loc="upper right", frameon=False, title="price (share of the true best revenue)")
     for axes in figure.axes:
         axes.set(xlabel="price", ylim=(0, None))
+    # Room for the legend.
+    revenue_axes.set_ylim(0, 1.3 * study.best_tried.revenue)
     return figure
 
 

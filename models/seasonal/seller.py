@@ -32,10 +32,12 @@ class Seller:
 
     @property
     def stock(self) -> int:
+        """The units left."""
         return self.known("stock")
 
     @property
     def rounds_left(self) -> int:
+        """With the coming one."""
         return self.known("time")
 
     @property
