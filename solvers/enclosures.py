@@ -13,11 +13,12 @@ from emlopt.solvers.builder import Builder
 from emlopt.solvers.errors import SolverError
 from emlopt.solvers.fences import Fences, enter
 from emlopt.solvers.lp import WarmLp
+from emlopt.solvers.penalties import solve_despite_penalties
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import GAP_SHARE, Proof
 from emlopt.solvers.rays import directions, has_ray
 from emlopt.solvers.repair import Repairer
-from emlopt.solvers.scaling import scale, solve_scaled
+from emlopt.solvers.scaling import scale
 
 # Refinement by LP ends when this many rounds have gained little.
 PATIENCE = 3
@@ -155,7 +156,7 @@ def _solve(
         # The best point of a relaxation is no solution.
         on_progress=lambda best, bound: proof.report(best if exact else math.inf, bound),
     )
-    return solve_scaled(backend, relaxation, _tight_columns(relaxation, proof), settings)
+    return solve_despite_penalties(backend, relaxation, _tight_columns(relaxation, proof), settings)
 
 
 def _has_ray(relaxation: Program, proof: Proof) -> bool:

@@ -1,5 +1,7 @@
 """A change of units, or a bound that does not bind, must not change the answer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -7,6 +9,7 @@ from hosts import random_mlp
 from sklearn.tree import DecisionTreeRegressor
 
 import emlopt
+from emlopt.solvers.scaling import solve_scaled
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -116,3 +119,27 @@ def mixed_inputs(seed, scaled):
 
 def test_bounds_by_lp_keep_the_optimum_in_mixed_units():
     assert_optimum(mixed_inputs(251, scaled=True), mixed_inputs(251, scaled=False))
+
+
+@pytest.mark.parametrize("defined", [False, True])
+def test_a_solver_that_a_huge_penalty_blinds_gets_a_second_opinion(defined, monkeypatch):
+    def solved(penalty):
+        m, use, gain = plants("net", 3, 2)
+        m.over, m.cost = pyo.Var(bounds=(0, 1)), pyo.Var()
+        m.rules.add(use <= 7 + m.over)
+        if defined:
+            m.rules.add(m.cost == penalty * m.over - gain)
+        m.goal = pyo.Objective(expr=m.cost if defined else penalty * m.over - gain)
+        return emlopt.solve(m, method="milp")
+
+    def blinded(backend, program, tight, settings):
+        """HiGHS does this only now and then. Here any huge entry makes it call a poor solution optimal."""
+        if max(np.abs(program.cost).max(), np.abs(program.matrix.data).max()) < 1e8:
+            return solve_scaled(backend, program, tight, settings)
+        poor = solve_scaled(backend, replace(program, cost=1.0 * (program.upper == 1) * ~tight), tight, settings)
+        return replace(poor, bound=program.objective(poor.x))
+
+    truth = solved(1e3)
+    monkeypatch.setattr("emlopt.solvers.penalties.solve_scaled", blinded)
+    result = solved(1e9)
+    assert result.status == "optimal" and result.objective == pytest.approx(truth.objective, rel=2e-4)
