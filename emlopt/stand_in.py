@@ -63,7 +63,11 @@ class StandIn:
         )
         pins = [variable == number for variable, number in pairs]
         part.pinned = Constraint(range(len(pins)), rule=dict(enumerate(pins)))
-        return self.solve(part, 1e-6).objective
+        result = self.solve(part, 1e-6)
+        # Running out of time does not show that a constraint is broken.
+        if result.status is Status.no_solution:
+            result = self.copy.solve(solver=self.solver, gap=GAP)
+        return result.objective
 
     def nearest(self, point: Floats) -> Floats | None:
         """The nearest inputs that the constraints allow, whatever the outputs turn out to be."""

@@ -102,6 +102,14 @@ def best_of(reach):
     return random_mlp([1, 6, 1]).predict(np.linspace(-reach, reach, 100001)[:, None]).max()
 
 
+def test_a_trial_is_scored_even_if_the_time_limit_leaves_no_time_for_that():
+    m = pyo.ConcreteModel()
+    m.x, m.y = pyo.Var(bounds=(0, 1)), pyo.Var()
+    m.goal = pyo.Objective(expr=m.y + m.x)
+    found = emlopt.refine(lambda x: x[0], m, m.x, m.y, 1, data=([0.2, 0.6], [0.2, 0.6]), time_limit=0)
+    assert found.best.objective == pytest.approx(0.4)
+
+
 def test_results_come_in_order_and_a_failure_or_crash_costs_only_its_own():
     ticks = []
     solved = emlopt.solve_many([3, None, 1, "crash", 2], store, workers=2, progress=lambda *tick: ticks.append(tick))

@@ -45,7 +45,7 @@ def measure(own: Case, size: int, seed: int) -> tuple[float, float]:
     Path("/proc/self/clear_refs").write_text("5")
     before, started = _peak("self"), time.perf_counter()
     call()
-    return time.perf_counter() - started, _peak("self") - before
+    return time.perf_counter() - started, max(_peak("self") - before, 0.0)
 
 
 def run_command(command: list[Any]) -> tuple[float, float]:

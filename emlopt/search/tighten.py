@@ -7,15 +7,21 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from emlopt.batch import Batch
+from emlopt.batch import CHUNK, Batch
 from emlopt.bounds.linear import Interval, next_bounds, node_bounds
+from emlopt.bounds.pieces import is_piecewise_linear
 from emlopt.encode.neurons import GraphWriter
 from emlopt.encode.splits import SplitBook
+from emlopt.graph.evaluate import node_values
 from emlopt.graph.nodes import Relu, Trees
-from emlopt.solvers.arrays import Floats
+from emlopt.search.collapse import collapse
+from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.builder import Builder, box_program
 from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.scaling import scale
+
+# For one row, in LPs times their nonzeros: about ten seconds. It is no time limit, so that `formulate` is repeatable.
+MOST_WORK = 3e6
 
 
 def tight_bounds(
@@ -31,6 +37,8 @@ def tight_bounds(
         return [Interval(-side, side) for side in endless]
     box = Interval(np.where(batch.nonlinear, lower, 0.0), np.where(batch.nonlinear, upper, 0.0))
     bounds = node_bounds(batch, box)
+    if batch.dimension == 1 and batch.nonlinear.all() and not graph.has(Trees) and is_piecewise_linear(batch):
+        return _by_pieces(batch, box, bounds)
     deep = {
         node.parents[0]
         for node in graph.nodes
@@ -46,18 +54,39 @@ def tight_bounds(
     return bounds
 
 
+def _by_pieces(batch: Batch, box: Interval, bounds: list[Interval]) -> list[Interval]:
+    """With one decision, every node is straight between the row's kinks, so its exact bounds are found at those."""
+    cells = collapse(batch, box, np.zeros(box.lower.shape, dtype=bool))
+    rows, points = np.append(cells.row, np.arange(len(batch))), np.vstack([cells.lower, box.upper])
+    least, most = ([np.full(known.lower.shape, end) for known in bounds] for end in (np.inf, -np.inf))
+    for part in chunks(len(rows), CHUNK // batch.widest_node):
+        values = node_values(batch.graph, batch.take(rows[part]).graph_inputs(points[part]))
+        for low, high, own in zip(least, most, values, strict=True):
+            np.minimum.at(low, rows[part], own)
+            np.maximum.at(high, rows[part], own)
+    # The margin covers the rounding of the kinks.
+    return [
+        Interval(*(np.clip(side, known.lower, known.upper) for side in (low - margin, high + margin)))
+        for known, low, high in zip(bounds, least, most, strict=True)
+        for margin in [1e-9 * known.radius]
+    ]
+
+
 def _by_lp(row: Batch, box: Interval, deep: set[int], seconds_left: Callable[[], float]) -> list[Interval]:
     builder = Builder(box_program(box.lower[0], box.upper[0]))
     writer = GraphWriter(builder, replace(row, inputs=np.arange(row.dimension)[None]), SplitBook())
     bounds: list[Interval] = []
+    work = 0
     for index in range(len(row.graph.nodes)):
         bounds.append(next_bounds(row, box, bounds))
         low, high = bounds[index].lower[0], bounds[index].upper[0]
         unstable = np.flatnonzero((low < 0) & (high > 0))
-        if index not in deep or not len(unstable) or seconds_left() <= 0:
+        if index not in deep or not len(unstable) or seconds_left() <= 0 or work > MOST_WORK:
             continue
         arguments = writer.write_nodes(bounds, index + 1)[unstable]
         program = builder.build()
+        if (work := work + 2 * len(unstable) * program.matrix.nnz) > MOST_WORK:
+            continue
         scaled = scale(program, np.ones(program.size, dtype=bool))
         width = (high - low)[unstable]
         objectives = csr_array(arguments.widened(program.size).multiply(scaled.unit).multiply(1 / width[:, None]))

@@ -1,5 +1,6 @@
 """The `emlopt` command. A subcommand is one module here, and one entry in `COMMANDS`."""
 
+import gc
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -25,6 +26,15 @@ COMMANDS: dict[str, Command] = {
 
 # As a shell reports a program that SIGINT or SIGPIPE ended.
 INTERRUPTED, READER_LEFT = 130, 141
+
+
+def entry_point() -> int:
+    """`main`, in a process of its own, which need not search its libraries for garbage at the start and the end."""
+    gc.set_threshold(50_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -118,10 +118,12 @@ def map_jobs(
         return Mapping(cores, run, run.efficiency[workload.cores_on(own_chip)])
 
     result = emlopt.solve(m, solver, seconds)
+    if result.status == "no_solution" and refinements and not result.interrupted:
+        result, refinements = emlopt.solve(m, solver, time_limit - seconds), 0
     if result.status == "infeasible":
         raise emlopt.InputError("No mapping meets all the constraints together. Loosen those that were added.")
     if result.objective is None:
-        raise emlopt.SolverError(f"No mapping was found in {seconds:g} s. Give a longer time limit.")
+        raise emlopt.SolverError(f"No mapping was found in {time_limit:g} s. Give a longer time limit.")
     predicted = np.array([own.value for own in m.efficiency.values()])
     rounds = [replace(simulated(cores_of(m, len(workload.cpi))), predicted=predicted, result=result)]
     if refinements and not result.interrupted:

@@ -74,12 +74,14 @@ def fit_demand(sales: Any, grid: tuple[int, int] = GRID, dialect: Dialect | None
         raise table.error(
             row, "sold", "is negative, or more than the row's customers", "Give 0 or 1, or add a column `customers`."
         )
-    if len(np.unique(price)) < 2:
+    typical, (price, which) = price.mean() if len(price) else 1.0, np.unique(price, return_inverse=True)
+    sold, customers = (np.bincount(which, own).astype(float) for own in (sold, customers))
+    if len(price) < 2:
         raise emlopt.InputError(
             f"{table.name} has fewer than two prices, so it gives no range to choose from. Give more."
         )
     design, (centre, spread) = (
-        np.column_stack([np.ones(len(price)), 1 - price / price.mean()]),
+        np.column_stack([np.ones(len(price)), 1 - price / typical]),
         np.transpose([LEVEL, FALL]),
     )
 
@@ -96,6 +98,4 @@ def fit_demand(sales: Any, grid: tuple[int, int] = GRID, dialect: Dialect | None
     steps = np.reshape(np.meshgrid(*(np.linspace(-1, 1, size) * min(size / 2, 2.5) for size in grid)), (2, -1))
     level, fall = guesses = best[:, None] + np.linalg.cholesky(np.linalg.inv(curvature)) @ steps
     prior = softmax([-surprise(guess) for guess in guesses.T]) + 1e-9
-    return Demand(
-        np.linspace(price.min(), price.max(), PRICES), level + fall, -fall / price.mean(), prior / prior.sum()
-    )
+    return Demand(np.linspace(price.min(), price.max(), PRICES), level + fall, -fall / typical, prior / prior.sum())

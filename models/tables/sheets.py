@@ -65,7 +65,9 @@ def _csv_rows(text: str, separator: str, name: str) -> Iterator[tuple[int, list[
     reader, line = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), 1
     try:
         for row in reader:
-            if any("\n" in cell and cell.count(separator) >= max(len(row), 2) for cell in row):
+            if reader.line_num > line and any(
+                "\n" in cell and cell.count(separator) >= max(len(row), 2) for cell in row
+            ):
                 raise csv.Error("a quotation mark opens a cell that takes in the rows below")
             yield line, row
             line = reader.line_num + 1

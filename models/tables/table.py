@@ -53,13 +53,14 @@ class Table:
         for number, row in sheet.rows:
             if not "".join(row).strip() or row == header:
                 continue
-            if "".join(row[width:]).strip():
+            if len(row) > width and "".join(row[width:]).strip():
                 raise emlopt.InputError(
                     f"{name}, row {number}, has {len(row)} cells under a header of {width}. "
                     f"Put quotation marks around any cell that holds a {self._separator!r}, or name the other columns."
                 )
             self.row_numbers.append(number)
-            rows.append(row[:width] + [""] * (width - len(row)))
+            # The garbage collector soon stops visiting a tuple of text, but never a list.
+            rows.append(tuple(row if len(row) == width else row[:width] + [""] * (width - len(row))))
         self._cells = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)] or [[] for _ in header]
 
     def __len__(self) -> int:
