@@ -11,7 +11,7 @@ demo: $(DEMO_VENV)/.installed
 # One of the tests builds the manual.
 test: $(VENV)/.installed-test
 	$(MAKE) --jobs 2 check compile
-	$(VENV)/bin/pytest -n 2
+	$(VENV)/bin/pytest -n 2 --dist worksteal
 
 check: $(VENV)/.installed-test
 	$(VENV)/bin/ruff check .

@@ -76,6 +76,8 @@ def _configure(model: Model, program: Program, settings: Settings) -> None:
     model.setParam("limits/gap", settings.gap)
     model.setParam("limits/absgap", settings.absolute_gap)
     model.setParam("numerics/feastol", tolerance(settings))
+    # It can cut off the optimum of a sum of trees over an integer input, and SCIP then calls a worse solution optimal.
+    model.setParam("constraints/linear/dualpresolving", False)
     # SCIP's own handler prints to stdout.
     model.setParam("misc/catchctrlc", False)
     # SCIP drops every coefficient up to its epsilon.

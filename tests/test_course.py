@@ -98,7 +98,7 @@ def test_a_lesson_and_its_solution(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", LESSONS)
 def test_each_is_a_notebook_that_ends_with_exercises_which_all_have_a_solution(name):
     lesson, solution = (jupytext.read(folder / f"{name}.py") for folder in (COURSE, COURSE / "solutions"))
-    assert lesson.metadata.jupytext.text_representation.format_name == "percent"
+    assert lesson.metadata["jupytext"]["text_representation"]["format_name"] == "percent"
     assert {cell.cell_type for cell in lesson.cells} == {"markdown", "code"}
     exercises = [line[0] for line in lesson.cells[-1].source.split("## Exercises")[1].split("\n") if line[1:2] == "."]
     assert [cell.source[3] for cell in solution.cells if cell.source.startswith("## ")] == exercises != []

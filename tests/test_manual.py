@@ -18,6 +18,7 @@ MODULES = [import_module(name) for name in re.findall(r"automodule:: (.+)", REFE
 PUBLIC = {f"{own.__name__}.{name}": getattr(own, name) for own in MODULES for name in getattr(own, "__all__", ())}
 
 
+@pytest.mark.filterwarnings("ignore::sphinx.deprecation.RemovedInNextVersionWarning")
 def test_the_site_builds_with_the_output_of_its_code(tmp_path):
     assert build_main(["--fail-on-warning", "--quiet", str(ROOT / "docs"), str(tmp_path)]) == 0
     assert "optimal after" in (tmp_path / "index.html").read_text()

@@ -81,7 +81,9 @@ def assert_methods_agree(seed, shape, kind, monkeypatch):
             assert values(m.y) == pytest.approx(model.predict([[pyo.value(e) for e in row] for row in inputs]))
         return result
 
-    results = [solved(), solved(method="milp"), solved(method="milp", solver="scip")]
+    # SCIP is slow on the many rounds that a curve takes.
+    second = "gurobi" if kind == "tanh" else "scip"
+    results = [solved(), solved(method="milp"), solved(method="milp", solver=second)]
     with monkeypatch.context() as patch:
         patch.setattr(strategy, "is_collapsible", lambda *_: False)
         patch.setattr(strategy, "is_decomposable", lambda *_: False)
