@@ -81,8 +81,8 @@ def assert_methods_agree(seed, shape, kind, monkeypatch):
             assert values(m.y) == pytest.approx(model.predict([[pyo.value(e) for e in row] for row in inputs]))
         return result
 
-    # SCIP is slow on the many rounds that a curve takes.
-    second = "gurobi" if kind == "tanh" else "scip"
+    # SCIP is slow on the many rounds that a curve takes, but the coupled case is too large for Gurobi's free licence.
+    second = "gurobi" if kind == "tanh" and shape != "coupled" else "scip"
     results = [solved(), solved(method="milp"), solved(method="milp", solver=second)]
     with monkeypatch.context() as patch:
         patch.setattr(strategy, "is_collapsible", lambda *_: False)
