@@ -4,12 +4,11 @@ Run with `python -m benchmarks.booking`.
 """
 
 import argparse
-import os
 import time
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.data import data_folder
 from benchmarks.intervals import mean_and_interval
 from emlopt.models import cargo
 from emlopt.models.cargo.exact import ExactPolicy
@@ -18,7 +17,7 @@ NAMES = [f"{size}_{load}" for size in (4, 10, 15, 50) for load in "LH"]
 
 
 def published(name: str) -> tuple[cargo.Instance, np.ndarray, np.ndarray]:
-    folder = Path(os.environ["EMLOPT_DATA"], "cargo")
+    folder = data_folder("cargo")
     instance = cargo.read_instance(folder / f"vrp_{name}.json")
     episodes = cargo.read_episodes(folder / f"episodes_{instance.locations}.csv", instance)
     return instance, episodes, np.genfromtxt(folder / f"published_{name}.csv", delimiter=",", names=True)

@@ -3,10 +3,8 @@
 Run with `python -m benchmarks.enrolment`. It needs the third-party data in `EMLOPT_DATA`.
 """
 
-import os
 import time
 import warnings
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -18,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import emlopt
+from benchmarks.data import data_folder
 
 CLASSIFIERS = {
     "logistic": LogisticRegression(),
@@ -36,7 +35,7 @@ def offer_aid(model: Any, applicants: pd.DataFrame) -> emlopt.Result:
 
 
 def main() -> None:
-    folder = Path(os.environ["EMLOPT_DATA"]) / "enrolment"
+    folder = data_folder("enrolment")
     history = pd.read_csv(folder / "college_student_enroll-s1-1.csv")
     applicants = pd.read_csv(folder / "college_applications6000.csv")[["SAT", "GPA"]]
     print("| Classifier | Applicants | Time (s) | Status | Expected to enrol |\n| --- | --- | --- | --- | --- |")

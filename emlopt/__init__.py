@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from emlopt.refinement import Refinement, Trial, refine
     from emlopt.result import Result
     from emlopt.rows import neuron_bounds
+    from emlopt.search.warm import compile_now
     from emlopt.solvers.backend import Status
     from emlopt.solving import solve
     from emlopt.training import fit_network
@@ -36,6 +37,7 @@ __all__ = [
     "Status",
     "Trial",
     "UnsupportedError",
+    "compile_now",
     "fit_network",
     "formulate",
     "inspect",
@@ -55,6 +57,7 @@ _HOMES = {
     "Status": "solvers.backend",
     "formulate": "formulation",
     "inspect": "inspection",
+    "compile_now": "search.warm",
     "neuron_bounds": "rows",
     "solve": "solving",
     "Inspection": "inspection",

@@ -1,5 +1,6 @@
 """A Predictor's declaration in a few lines, for a notebook."""
 
+from numbers import Real
 from typing import Any
 
 from pyomo.core.expr import identify_variables
@@ -33,16 +34,16 @@ def _inputs(trained: TrainedModel, row: FlatRow) -> list[str]:
     for category, places in trained.one_hot_places():
         pairs = zip(category.labels, (row.entries[place] for place in places.tolist()), strict=True)
         texts[category.column] = _listed([str(label) for label, own in pairs if type(own) is not float or own], " or ")
-    names = [name for name, width in trained.export.input_names or () if width == 1]
-    return [f"{name}: {text}" for name, text in zip(names, texts, strict=True)] if len(names) == len(texts) else texts
+    names = trained.column_names
+    return [f"{name}: {text}" for name, text in zip(names, texts, strict=True)] if names else texts
 
 
 def _described(entry: Any) -> str:
-    if type(entry) is float:
+    if isinstance(entry, Real):
         return f"{entry:.6g}"
     text = str(entry) if len(str(entry)) <= 60 else f"a sum of {len(list(identify_variables(entry)))} Vars"
-    known = getattr(entry, "value", None)
-    return text if known is None else f"{text} = {known:.6g}"
+    known = None if entry.is_expression_type() else entry(exception=False)
+    return f"{text} = {known:.6g}" if isinstance(known, Real) else text
 
 
 def _listed(items: list[str], between: str = ", ") -> str:

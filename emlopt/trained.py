@@ -50,6 +50,12 @@ class TrainedModel:
         """How many inputs the user gives. The graph's further inputs are the categories' zeros and ones."""
         return self.graph.input_size - sum(len(category.labels) for category in self.export.categories)
 
+    @property
+    def column_names(self) -> list[str]:
+        """The name of each input that the user gives, if the model was trained on named columns."""
+        names = [name for name, width in self.export.input_names or () if width == 1]
+        return names if len(names) == self.width else []
+
     def one_hot_places(self) -> list[tuple[Category, Ints]]:
         """Each category, and where its zeros and ones are among the graph's inputs."""
         categories = self.export.categories

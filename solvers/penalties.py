@@ -10,7 +10,7 @@ from emlopt.solvers.backend import Backend, Outcome, Settings, Status
 from emlopt.solvers.program import Program
 from emlopt.solvers.scaling import row_maxima, scale, solve_scaled
 
-# An entry is a penalty if, once scaled, it is this many times those of the tight columns in its row or in the cost.
+# A scaled entry is a penalty if it is this many times those of the tight, or else the other, columns in its line.
 PENALTY_RATIO = 1e5
 
 
@@ -35,12 +35,17 @@ def solve_despite_penalties(backend: Backend, program: Program, tight: Bools, se
 
 
 def _penalised(program: Program, tight: Bools, unpaid: Bools) -> Bools:
-    loose = unpaid & ~tight & ~program.integer & (program.lower < program.upper)
+    loose = unpaid & ~tight & (program.lower < program.upper)
     if not loose.any():
         return loose
     lines, unit = csr_array(vstack([csr_array(program.cost[None]), program.matrix])), scale(program, tight).unit
-    usual = np.repeat(row_maxima(lines, unit * tight), np.diff(lines.indptr))
+    line = np.repeat(np.arange(lines.shape[0]), np.diff(lines.indptr))
+    usual = np.where((by_tight := row_maxima(lines, unit * tight)) > 0, by_tight, row_maxima(lines, unit * ~loose))[
+        line
+    ]
     huge = (np.abs(lines.data) * unit[lines.indices] > PENALTY_RATIO * usual) & (usual > 0)
+    # In a constraint, a huge entry of an integer is a big M.
+    huge &= (line == 0) | ~program.integer[lines.indices]
     return loose & np.isin(np.arange(program.size), lines.indices[huge])
 
 

@@ -37,10 +37,13 @@ class Progress:
         return time.perf_counter() - self._started
 
     def history(self, cost: float, bound: float) -> tuple[Step, ...]:
-        """The steps up to these final figures. None passes them, though a back-end's own may within its tolerances."""
-        steps = [*self._steps[1:], Step(self.seconds, cost, bound)]
-        sides = ((seconds, max(own, cost), min(least, bound)) for seconds, own, least in steps)
-        return tuple(Step(seconds, self._sign * own + 0.0, self._sign * least + 0.0) for seconds, own, least in sides)
+        """The steps up to these final figures. One that passes them did not hold up, and is left out."""
+        slack = 1e-6 * (1 + min(abs(cost), abs(bound))) if math.isfinite(cost) or math.isfinite(bound) else 0.0
+        steps = [Step(0.0, math.inf, -math.inf)]
+        for seconds, own, least in (*self._steps[1:], Step(self.seconds, cost, bound)):
+            own = max(own, cost) if own >= cost - slack else steps[-1].objective
+            steps.append(Step(seconds, own, min(least, bound) if least <= bound + slack else steps[-1].bound))
+        return tuple(Step(step.seconds, *(self._sign * side + 0.0 for side in step[1:])) for step in steps[1:])
 
     @contextmanager
     def shown(self, wanted: bool = True) -> Iterator[None]:

@@ -73,15 +73,14 @@ class Proof:
     @contextmanager
     def beside(self, *tasks: Callable[[], None]) -> Iterator[list[Future[None]]]:
         """Run each task on a thread of its own until the block ends. This one stays free to take Ctrl-C."""
-        try:
-            with ThreadPoolExecutor(len(tasks)) as threads:
-                try:
-                    running = [threads.submit(task) for task in tasks]
-                    yield running
-                finally:
-                    self.stopped = True
-        finally:
-            self.stopped = False
+        with ThreadPoolExecutor(len(tasks)) as threads:
+            try:
+                running = [threads.submit(task) for task in tasks]
+                yield running
+            finally:
+                self.stopped = True
+        # Not after an error: a second Ctrl-C can end the wait while the tasks still run.
+        self.stopped = False
         for task in running:
             task.result()
 

@@ -173,3 +173,12 @@ def test_bad_bookings_get_a_message(tmp_path, capsys, row, message):
         f"booking_date,arrival,nights,rooms,price,cancelled\n2025-03-01,2025-03-05,1,2,90,0\n{row}\n"
     )
     assert main(["hotel", str(path), "--rooms", "3"]) == 1 and message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("days_ahead", [0, 360])
+def test_a_hotel_that_fills_at_once_gives_only_a_lower_bound(days_ahead):
+    arrival = np.datetime64("2025-01-01") + np.arange(800).repeat(5)
+    days = {"booking date": (arrival - days_ahead).astype(str), "arrival": arrival.astype(str)}
+    table = pd.DataFrame(days).assign(nights=1, rooms=1, price=80, cancelled=0)
+    market = fit_market(read_bookings(table, 5), 5, (100, 15))
+    assert any("lower bound" in caveat for caveat in market.caveats) and 5 <= market.requests.mean() < 200

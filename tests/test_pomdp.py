@@ -205,3 +205,13 @@ def test_every_published_spudd_file_is_read(data_dir):
 def test_a_variable_may_be_named_as_an_observation_with_one_more_letter():
     renamed = pomdp.read_spudd(SPUDD.replace("side", "noise1"))
     assert pomdp.solve(renamed, 2).lower_bound == pytest.approx(19.37, abs=0.02)
+
+
+@pytest.mark.parametrize("representation", ["arrays", "diagrams"])
+def test_a_simulation_counts_what_comes_after_its_longest_episode(representation, monkeypatch):
+    monkeypatch.setattr("emlopt.solvers.pomdp.policy.LONGEST_EPISODE", 20)
+    stay = pomdp.Action({"x": Table(["x", "x'"], np.eye(2))}, [Table([], -2)])
+    model = pomdp.Pomdp({"x": [0, 1]}, {}, {"stay": stay}, [], 0.99)
+    policy = pomdp.solve(model, 0.1, representation=representation).policy
+    for run in (policy._by_rewards, policy._by_losses):
+        assert run(policy.action, np.random.default_rng(0)) == pytest.approx(-200, rel=1e-3)

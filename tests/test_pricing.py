@@ -171,3 +171,13 @@ def test_the_avocado_files_with_a_supply_limit(name, supply, data_dir, capsys):
     assert code == 0 and answer["status"] == "optimal"
     assert sum(row["units"] for row in answer["plan"]) <= supply * (1 + 1e-6)
     assert answer["validation"][answer["model"]] < answer["validation"]["naive"]
+
+
+def test_a_product_that_sells_out_below_its_highest_price_is_counted_at_its_own():
+    random = np.random.default_rng(0)
+    sales = generate_shop(2, random).sales(60, random)
+    plan = plan_prices(sales, "price", "units", "product", Rules(product_supply={"0000": 1}), model="linear")
+    plan.model.price["0000"].setub(0.8 * plan.rows[0]["price"])
+    plan = plan.solve_again()
+    assert "sells out" in plan.rows[0]["note"]
+    assert plan.result.objective == pytest.approx(sum(row["revenue"] for row in plan.rows), rel=1e-6)

@@ -93,7 +93,7 @@ def test_models_of_the_simulator_are_refined_by_default_even_when_saved_and_othe
     trained = scc.train_models(scc.design_runs(SMALL, 60, thermal))
     trained.save(tmp_path)
     loaded = scc.load_models(tmp_path, SMALL)
-    assert loaded.thermal == thermal
+    assert loaded.thermal_for(SMALL) == thermal and loaded.thermal_for(scc.Chip(4, 1, 2)) is None
     plan = scc.map_jobs(workload, loaded, "worst", chip=SMALL)
     assert plan.best.simulated == pytest.approx(
         scc.simulate(SMALL, SMALL.loads(workload.cpi, plan.best.cores), thermal).efficiency

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from joblib import Parallel, delayed
 
+from benchmarks.data import data_folder
 from benchmarks.intervals import mean_and_interval
 from benchmarks.training import Floats
 from emlopt.models.assortment import KnapsackLayer
@@ -102,7 +103,7 @@ def main() -> None:
         return print("\nThe energy data needs EMLOPT_DATA.")
     print("\n| Capacity | Least squares | Joint |\n| --- | --- | --- |")
     for capacity in (60, 120, 180):
-        squares, joint = energy_regrets(Path(os.environ["EMLOPT_DATA"], "knapsack", "energy.npz"), capacity)
+        squares, joint = energy_regrets(data_folder("knapsack") / "energy.npz", capacity)
         print(f"| {capacity} | {squares:.2f} | {joint:.2f} |", flush=True)
     return None
 

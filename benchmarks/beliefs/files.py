@@ -1,10 +1,9 @@
 """The published POMDP files, from the folder EMLOPT_DATA."""
 
 import argparse
-import os
 import resource
-from pathlib import Path
 
+from benchmarks.data import data_folder
 from benchmarks.intervals import mean_and_interval
 from emlopt.solvers import pomdp
 
@@ -44,7 +43,7 @@ def main() -> None:
     options = parser.parse_args()
     print("| File | States | Seconds | Bounds | Simulated | Gain over |\n" + "| --- " * 6 + "|")
     for name in options.names:
-        model = pomdp.read_pomdp(Path(os.environ["EMLOPT_DATA"], "pomdp", name))
+        model = pomdp.read_pomdp(data_folder("pomdp") / name)
         solution = pomdp.solve(model, SECONDS[name], seed=options.seed)
         policy, simulated, gains = solution.policy, "", ""
         if name.endswith(".spudd"):

@@ -12,7 +12,8 @@ from emlopt.search.warm import compile_now
 STARTS = {
     "import emlopt": ["-c", "import emlopt"],
     "from emlopt import solve": ["-c", "from emlopt import solve"],
-    "emlopt --help": ["-c", "from emlopt.models.cli import main; main()", "--help"],
+    "compile_now": ["-c", "import emlopt; emlopt.compile_now()"],
+    "emlopt --help": ["-c", "from emlopt.models.cli import entry_point; entry_point()", "--help"],
 }
 
 

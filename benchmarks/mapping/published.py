@@ -1,10 +1,9 @@
 """The published nets on the published workloads, from the folder EMLOPT_DATA."""
 
 import argparse
-import os
-from pathlib import Path
 
 import emlopt
+from benchmarks.data import data_folder
 from emlopt.models import scc
 
 # The worst core and the count that plain annealing reaches in 4 million swaps.
@@ -15,7 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.mapping.published", description=__doc__)
     parser.add_argument("workloads", nargs="*", type=int, default=range(20))
     parser.add_argument("--time-limit", type=float, default=30.0)
-    options, folder = parser.parse_args(), Path(os.environ["EMLOPT_DATA"], "scc")
+    options, folder = parser.parse_args(), data_folder("scc")
     models = scc.load_models(folder / "nets", scc.Chip())
     print("| Workload | Worst core | Bound | Cores at 0.97 | Bound | Plain annealing |\n" + "| --- " * 6 + "|")
     for number in options.workloads:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from pyomo.core import value
+from pyomo.core.base.var import VarData
 from pyomo.core.expr import identify_variables
 
 from emlopt.entries import suggestion
@@ -43,7 +44,10 @@ def plot_slice(predictor: Predictor, along: Any = None, row: int = 0, output: in
     predicted = trained.predict(solution[None])[0]
     output = (1 if len(predicted) == 2 else int(predicted.argmax())) if output is None else output
     require_count(f"The output of {predictor.name}", output, 0, len(predicted) - 1)
-    slices = {column: _slice(bounded, solution, column) for column in _columns(predictor, bounded, entries, along)}
+    slices = {
+        column: _slice(bounded, solution, column, entries[column])
+        for column in _columns(predictor, bounded, entries, along)
+    }
 
     across, classes = min(len(slices), 3), trained.export.classes
     figure, panels = new_figure(across, -(-len(slices) // across), (5.5, 4) if across == 1 else (3.9, 3.4))
@@ -67,8 +71,7 @@ def _solution(name: str, entries: list[Any]) -> Floats:
 
 
 def _name(bounded: BoundedRow, entries: list[Any], column: int) -> str:
-    names = [name for name, width in bounded.trained.input_names or () if width == 1]
-    if len(names) == bounded.trained.width and bounded.trained.export.input_names:
+    if names := bounded.trained.column_names:
         return names[column]
     return (
         text
@@ -97,7 +100,7 @@ def _columns(predictor: Predictor, bounded: BoundedRow, entries: list[Any], alon
     return list(map(column_of, wanted)) or decisions[:MOST_PANELS]
 
 
-def _slice(bounded: BoundedRow, solution: Floats, column: int) -> _Slice:
+def _slice(bounded: BoundedRow, solution: Floats, column: int, entry: Any) -> _Slice:
     lower, upper = bounded.input_ranges()
     for category, places in bounded.trained.one_hot_places():
         if category.column == column:
@@ -111,7 +114,8 @@ def _slice(bounded: BoundedRow, solution: Floats, column: int) -> _Slice:
     low, high = np.nan_to_num(
         [lower[column], upper[column]], posinf=solution[column] + reach, neginf=solution[column] - reach
     )
-    steps = np.sort(np.append(np.linspace(low, high, POINTS), solution[column]))
+    steps = np.append(np.linspace(low, high, POINTS), solution[column])
+    steps = np.unique(steps.round() if isinstance(entry, VarData) and entry.is_integer() else steps)
     points = np.tile(solution, (len(steps), 1))
     points[:, column] = steps
     return _Slice(points, steps, solution[column])

@@ -7,6 +7,8 @@ from typing import Self
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from emlopt.solvers.errors import InputError
+
 # These stay apart for colour-blind readers.
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "0.65"
 _NOTEBOOK_DPI = 90
@@ -17,7 +19,10 @@ class Picture(Figure):
 
     def save(self, path: str | os.PathLike[str]) -> Self:
         """Write the picture, in the format of the file's ending, and return it for a notebook to show."""
-        self.savefig(path)
+        try:
+            self.savefig(path)
+        except (OSError, ValueError) as error:
+            raise InputError(f"The picture cannot be saved as '{path}': {error}. Choose another path.") from None
         return self
 
     def _repr_png_(self) -> bytes:

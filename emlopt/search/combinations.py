@@ -13,8 +13,8 @@ from emlopt.search.collapse import collapse
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.program import Program
 
-# For one row, and for all rows of a batch together.
-MOST_COMBINATIONS, MOST_IN_ALL = 64, 50_000
+# For one row. Each piece of each combination holds a square of slopes, and a batch may have so many of those.
+MOST_COMBINATIONS, MOST_SLOPES = 64, 600_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ def combinations_of(batch: Batch, program: Program) -> Combinations | None:
     groups = _categories(batch, program, listed & (lower >= 0) & (upper <= 1))
     alone = np.setdiff1d(np.flatnonzero(listed), np.concatenate([np.empty(0), *groups]))
     count = prod(map(len, groups)) * prod((upper - lower + 1)[alone].tolist())
-    if not 1 <= count <= min(MOST_COMBINATIONS, MOST_IN_ALL / len(batch)):
+    if not 1 <= count <= min(MOST_COMBINATIONS, MOST_SLOPES / len(batch) / batch.dimension**2):
         return None
     unit = np.eye(batch.dimension)
     options = [unit[own] for own in groups] + [np.outer(np.arange(lower[k], upper[k] + 1), unit[k]) for k in alone]
@@ -81,7 +81,8 @@ def combinations_of(batch: Batch, program: Program) -> Combinations | None:
 
 def _categories(batch: Batch, program: Program, binary: Bools) -> list[Ints]:
     """Disjoint sets of these decisions, of which a constraint makes exactly one 1 in every row."""
-    matrix = program.matrix[(program.row_lower == 1) & (program.row_upper == 1)]
+    own_columns = np.isin(np.arange(program.size), batch.inputs[:, binary])
+    matrix = program.matrix[(program.row_lower == 1) & (program.row_upper == 1) & (program.matrix @ own_columns > 0)]
     members = (matrix.indices[start:stop] for start, stop in zip(matrix.indptr, matrix.indptr[1:], strict=False))
     unweighted = (matrix != 0).sum(axis=1) == (matrix == 1).sum(axis=1)
     sets = dict.fromkeys(frozenset(own.tolist()) for own, plain in zip(members, unweighted, strict=True) if plain)

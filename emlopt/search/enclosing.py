@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from emlopt.batch import Batch
+from emlopt.batch import Batch, nonlinear_batches
 from emlopt.bounds.probe import Prober
 from emlopt.encode.neurons import ReluEncoding
 from emlopt.search.build_covers import build_covers
@@ -30,7 +30,7 @@ def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: 
         covers = build_covers(narrowed, covered, taken)
         program = replace(with_linear_links(narrowed, batches), products=narrowed.products[~taken])
         deadline = time.perf_counter() + min(TIGHTENING_SHARE * proof.limits.seconds_left, TIGHTENING_SECONDS)
-        wide = [batch for batch in batches if batch.nonlinear.any() and batch not in covered]
+        wide = [batch for batch in nonlinear_batches(batches) if batch not in covered]
         boxes = [(batch, narrowed.lower[batch.inputs], narrowed.upper[batch.inputs]) for batch in wide]
         bounded = [
             (box[0], tight_bounds(*box, lambda: 0.0 if proof.finished else deadline - time.perf_counter()))

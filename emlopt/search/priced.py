@@ -91,12 +91,16 @@ class PricedCover:
         cut = float(borders[np.abs(borders - mean).argmin()] if len(borders) else (low + high) / 2)
         whole = bool(cover.integer[row, side])
         cut = math.floor(cut) if whole else cut
-        crossed = own.start + np.flatnonzero((starts < cut + whole) & (cut < ends))
+        crossed = own.start + np.flatnonzero(
+            ((starts <= cut) if whole or cover.jumps else (starts < cut)) & (cut < ends)
+        )
         if len(crossed):
             cover.cut(crossed, np.full_like(crossed, side), np.full((len(crossed), 1), float(cut)))
         # After a jump, the next cell starts one float past the cut.
         starts = cover.cells.lower[self._cells_of(row), side]
-        return cut, cut + 1 if whole else float(starts[starts >= cut].min(initial=math.inf))
+        return cut, cut + 1 if whole else float(
+            starts[(starts > cut) if cover.jumps else (starts >= cut)].min(initial=math.inf)
+        )
 
     def drop_beyond(self, weights: Floats, room: float) -> None:
         """Drop the cells that cost more than `room` above their row's best."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from emlopt.batch import Batch
+from emlopt.batch import Batch, nonlinear_batches
 from emlopt.search.build_covers import alike_rows, build_covers
 from emlopt.search.coupling import couple
 from emlopt.search.decompose import BranchAndPrice
@@ -25,7 +25,7 @@ class Decomposition:
         program, self.proof = proof.repairer.narrowed, proof
         taken, width = np.zeros(len(program.products), dtype=bool), column_widths(program)
         groups: list[Priced] = [PricedCover(cover) for cover in build_covers(program, covered, taken)]
-        for rows in alike_rows(program, [b for b in batches if b.nonlinear.any() and b not in covered], taken):
+        for rows in alike_rows(program, [b for b in nonlinear_batches(batches) if b not in covered], taken):
             groups.append(PricedBoxes(rows.batch, rows.columns, rows.factors, program, width, proof))
         # A product of columns of different rows is no row's own.
         rest = replace(with_linear_links(program, batches), products=program.products[:0])

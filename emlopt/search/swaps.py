@@ -1,7 +1,7 @@
 """Good solutions of an assignment, by annealing on the true models with swaps and single moves."""
 
 import time
-from concurrent.futures import wait
+from concurrent.futures import FIRST_EXCEPTION, wait
 from dataclasses import replace
 from functools import partial
 
@@ -55,7 +55,7 @@ def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
         deadline = time.perf_counter() + TIME_SHARE * proof.limits.seconds_left
         try:
             with proof.beside(*(partial(walk.run, flow, deadline) for walk in walks)) as running:
-                wait(running)
+                wait(running, return_when=FIRST_EXCEPTION)
         finally:
             for walk in sorted(walks, key=lambda walk: walk.best_cost[0]):
                 if walk.best_cost[0] < proof.objective:

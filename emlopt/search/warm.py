@@ -47,7 +47,7 @@ class _Refuser(event.Listener):
 
 @cache
 def compile_now() -> None:
-    """Load the compiled loops, or else compile them and store them, by using each once."""
+    """Compile the searches and store them, so that no later solve goes without. If that is done, only load them."""
     program = replace(box_program(np.array([0.0, -np.inf]), np.array([1.0, np.inf])), cost=np.array([0.0, 1.0]))
     tape, one, first = Tape(1), np.ones((1, 1)), np.zeros(1, dtype=np.int64)
     graph = tape.finish(at_most(tape, Symbolic.of_node(0, (1,)), np.full(1, 0.5)))

@@ -39,8 +39,10 @@ sales = random.normal(true_sales(prices), 10 + 0.08 * true_sales(prices)).clip(0
 # %% [markdown]
 # ## Learn and validate
 #
-# We train three layers of ten ReLUs on 240 days, and keep 60 days back. A score on the training days would only show
-# that the network can memorise. `fit_network` returns an ordinary scikit-learn `MLPRegressor`; a torch module or a
+# We train three layers of ten neurons on 240 days, and keep 60 days back. Each neuron is a *ReLU*: a weighted sum of
+# its inputs, cut off at zero. A score on the training days would only show that the network can memorise.
+#
+# `fit_network` returns an ordinary scikit-learn `MLPRegressor`; a torch module or a
 # boosted forest would do as well.
 
 # %%

@@ -42,7 +42,7 @@ def allowed_range(m, x):
 
 def show(m):
     for x in (0.25, 0.5, 1.5):
-        print(f"x = {x}: the ReLU is {max(2 * x - 1, 0):g}, and the rows allow y in {allowed_range(m, x)}")
+        print(f"x = {x}: the ReLU is {max(2 * x - 1, 0):g}, and the constraints allow y in {allowed_range(m, x)}")
 
 
 # %% [markdown]
@@ -151,8 +151,8 @@ for constraint in m.net.encoding.component_data_objects(pyo.Constraint):
 # `input_box` is the one extra. The big Ms hold only for $0 \le x \le 2$, so the encoding pins that box. If you widened
 # the bounds of $x$ and forgot to formulate again, you would still never get a false prediction.
 #
-# The model is now a plain MILP, which any Pyomo solver takes. With `relu="sos1"`, the binary and its two rows give way
-# to one ordered set.
+# The model is now a plain MILP, which any Pyomo solver takes. With `relu="sos1"`, the binary and its two constraints
+# give way to one ordered set.
 
 # %%
 m.goal = pyo.Objective(expr=m.y - m.x, sense=pyo.maximize)

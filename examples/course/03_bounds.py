@@ -72,8 +72,8 @@ for name, layers in bounds.items():
 # %% [markdown]
 # ## The same MILP with each
 #
-# This is lesson 2's big-M encoding, once for every neuron. A neuron whose bounds have one sign is *stable*, and needs
-# no binary. The model holds no `NeuralNetwork`, so HiGHS gets exactly these rows.
+# This is lesson 2's big-M encoding with $s = y - a$ put in, once for every neuron. A neuron whose bounds have one sign
+# is *stable*, and needs no binary. The model holds no `NeuralNetwork`, so HiGHS gets just these constraints.
 
 
 # %%

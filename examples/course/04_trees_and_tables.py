@@ -134,7 +134,7 @@ plots.plot_slice(m.sold, row=4).save("04_town.png")
 #
 # 1. There is only one team for tastings, and kiosks in the same kind of place must ask the same price. Add both rules.
 #    What do they cost?
-# 2. Allow the first kiosk only the prices 2.00, 2.50, ..., 4.50. (A dict `{price: binary}` works for numbers too.)
-#    How much of the promised profit was the cliff's?
+# 2. In the model `one`, allow only the prices 2.00, 2.50, ..., 4.50. (A dict `{price: binary}` works for numbers too.)
+#    How much lower is the promised profit, and why?
 # 3. Put a small neural network at the end of the pipeline. What has to change in the Pyomo model? Score each plan with
 #    the *other* model.

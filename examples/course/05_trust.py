@@ -61,7 +61,8 @@ def decide(model, **trust):
 # ## Two remedies that need no new data
 #
 # **A trust region.** `within=seen` keeps the inputs in the convex hull of the training data. That is a few linear
-# constraints. With `data=` alone, the result only reports that the solution has left the hull.
+# constraints. With `data=` alone, the result only reports that the solution has left the hull. `"box"` is the
+# range of each input, and `"clusters"` the union of the hulls of eight clusters of the data.
 #
 # **An ensemble.** Networks that are trained on resamples of the data agree where there is data, and differ where there
 # is none. Maximising the *worst* member keeps the optimiser out of places where only one of them is hopeful.
@@ -124,7 +125,8 @@ figure.save("05_maps.png")
 # If a simulator or an experiment can score a decision, alternate: train, solve, try the solution, and add the outcome
 # to the data. Now the optimiser's knack for finding errors works for us, since each error that it finds is corrected.
 # `refine` runs that loop, and its answer is always a decision that was really tried. A trial with no promise is
-# one that explores: the first few, and any for which the model had no new decision to propose.
+# one that explores: the first few, and any for which the model had no new decision to propose. Here it starts
+# afresh, without the history, and each solve stays in a box around the best trial so far.
 
 # %%
 m = decision_model()

@@ -121,8 +121,9 @@ figure.save("06_attack.png")
 # ## A certificate
 #
 # Gradient descent can find such an attack too, but when it fails, that shows nothing. Here `infeasible` is a proof: of
-# the infinitely many images within this radius, not one is read as an 8. The proof is quick because so small a box
-# leaves few neurons unstable.
+# the infinitely many images within this radius, not one is read as an 8. (Strictly, `require_class` asks for a lead of
+# 0.0001 in log-odds, since at a tie either class may win.) The proof is quick because so small a box leaves few neurons
+# unstable.
 
 # %%
 safe = attack_model(8, most=0.5 * attack.objective)

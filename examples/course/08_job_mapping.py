@@ -118,7 +118,8 @@ plan.plot().save("08_chip.png")
 # ## Exercises
 #
 # 1. Check that claim: compare each core's mean CPI in the plan with `scc.Thermal().to_room(chip)`, its conductance to
-#    the heat sink.
+#    the heat sink. (`plan.best.cores` has each job's core.)
 # 2. Jobs 0 and 1 share data, so they must be on one core. Job 2 must run on the first row. Add both rules.
-# 3. Train a regression tree for each core in place of the network. Compare the held-out errors and the simulated worst
-#    core.
+#    ($x_{jk}$ is `m.assign[j, k]`.)
+# 3. Train a regression tree for each core in place of the network, with `scc.train_models(runs, "tree")`. Compare the
+#    held-out errors and the simulated worst core.

@@ -34,7 +34,8 @@ from emlopt.models import cargo, hotel, seasonal
 #
 # A stay takes rooms on several nights, so the true state is far too large for dynamic programming. `dynamic` solves
 # each night as if it were alone. `learned` corrects that value by six parameters, which a black-box optimiser tunes on
-# simulated seasons. `grid` is the best constant price.
+# simulated seasons. `grid` is the best constant price. `median` is the price that half of the guests accept,
+# `equilibrium` the best one if rooms never ran out, and `factored` a tuned product of rules of thumb.
 #
 # Every policy meets the same guests. So the *gain* of one over another is known much more precisely than either mean.
 
@@ -58,9 +59,10 @@ print(freight.earnings.table())
 # %% [markdown]
 # ## Season: learn while selling
 #
-# Here not even the demand is known. The state includes a *belief* about it, which Bayes' rule updates after each
-# customer. That makes a POMDP. A price now earns money, uses up stock, *and* reveals something. `myopic` sees only the
-# first of the three, and `certainty equivalent` the first two.
+# Here not even the demand is known. A customer buys with probability $e^{a + bp} / (1 + e^{a + bp})$, and the state
+# includes a *belief* about $a$ and $b$, which Bayes' rule updates after each customer. That makes a partially
+# observable Markov decision process, or POMDP. A price now earns money, uses up stock, *and* reveals something.
+# `myopic` sees only the first of the three, and `certainty equivalent` the first two.
 
 # %%
 season = seasonal.season_of(stock=5, rounds=12)
@@ -128,7 +130,8 @@ figure.save("09_gains.png")
 #
 # 1. Give the hotel 60 rooms in the same market. How much does `dynamic` now gain over `equilibrium`, the best price
 #    when rooms never run out? Explain it by the opportunity cost.
-# 2. How much would the carrier earn if it knew all requests beforehand? (The exact policy has a method `hindsight`.)
-#    Why can no policy reach that?
-# 3. Tell the seller the truth: solve the season with a `seasonal.Demand` of one guess, for a weak and for a strong
-#    demand. Compare the first prices and the values. What is the information worth on average?
+# 2. How much would the carrier earn if it knew all requests beforehand? Why can no policy reach that?
+#    (`freight.trainer.policy("exact")` has a method `hindsight(episodes)`.)
+# 3. Tell the seller the truth: give `season_of` a `demand=seasonal.Demand(prices, [a], [b], [1.0])`, and call
+#    `solve_season`, for a weak and for a strong demand. Compare the first prices and the values. What is the
+#    information worth on average? (See `selling.solved.known_demand`.)

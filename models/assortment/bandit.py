@@ -45,7 +45,9 @@ class Bandit:
                 return chosen
             margin = 1.05 * needed
             chosen = Knapsack(values, self.mean[1], min_satisfaction + margin, shelf).rounded().chosen
-        return np.zeros_like(chosen)
+        raise emlopt.InputError(
+            f"The belief assures no offer of a satisfaction of {min_satisfaction:g}. Lower the threshold."
+        )
 
     def _margin(self, chosen: Bools) -> float:
         """For the error that the predictions share, as far as the belief still rests on them, and each item's own."""

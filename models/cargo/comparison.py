@@ -123,13 +123,21 @@ def compare_policies(
         require_count("The number of episodes", episodes, 1, MOST_EPISODES)
         # A stream that neither training nor a policy draws from.
         episodes = instance.draw(int(episodes), np.random.default_rng([seed, 9]))
+    given = np.asarray(episodes)
+    if (
+        not (given.size and given.dtype.kind == "i" and given.shape[1:] == (instance.periods,))
+        or not np.isin(given, np.arange(NO_REQUEST, instance.locations)).all()
+    ):
+        raise emlopt.InputError(
+            "The episodes do not fit the instance. Give their number, or what `read_episodes` returns."
+        )
     trainer, outcomes, skipped = Trainer(instance, seed, solver, time_limit), {}, {}
     for done, name in enumerate(names, 1):
         try:
-            outcomes[name] = evaluate(trainer.policy(name), episodes)
+            outcomes[name] = evaluate(trainer.policy(name), given)
         except emlopt.EmloptError as error:
             if not outcomes:
                 raise
             skipped[name] = str(error)
         show_count(done, len(names))
-    return Comparison(trainer, episodes, outcomes, skipped)
+    return Comparison(trainer, given, outcomes, skipped)

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from emlopt.models.cli.command import Report, require_outputs
-
-if TYPE_CHECKING:
-    pass
 
 SUMMARY = "solve a POMDP from a file in Cassandra's format or SPUDD"
 DESCRIPTION = (

@@ -15,6 +15,8 @@ from emlopt.solvers.arrays import Bools, Floats, Ints
 
 # The file does not date a cancellation. To be on the safe side, the room is held for this share of the time to arrival.
 HELD = 0.75
+# Demand is never taken for more than 20 times what was seen of it.
+LEAST_SEEN = 0.05
 ROUNDS, LEVEL_DAYS, PRICE_BANDS = 60, 15, 8
 # Each day ahead is drawn towards an exponential trend as if by so many bookings. That trend is no steeper than this.
 TREND_BOOKINGS, STEEPEST_TREND = 2.0, 0.1
@@ -29,6 +31,8 @@ class Guests:
     group: Floats
     count: Floats
     seen: Floats
+    # Whether sold-out nights hide more than can be inferred.
+    lower_bound: bool
 
 
 def estimate_guests(bookings: Bookings, rooms: int, first: int, price: Floats, rows: Bools) -> Guests:
@@ -71,8 +75,12 @@ def estimate_guests(bookings: Bookings, rooms: int, first: int, price: Floats, r
         advance = _advance(by_ahead, np.subtract(*ends).cumsum()[:-1].clip(0))
     within = np.cumsum([0, *advance])
     seen = (within[opened] - within[closed]) @ sizes @ nights
+    # The day on which a night fills counts whole, though the guests who came later that day found no room.
+    filling = (ahead == closed[day, stay, group]) & (ahead == 0)
+    scarce = 0 < seen.mean() < LEAST_SEEN
+    seen = np.minimum(seen * LEAST_SEEN / seen.mean(), 1.0) if scarce else seen
     nights, sizes = _shares(np.bincount(stays - 1, nights)), _shares(np.bincount(groups - 1, sizes))
-    return Guests(advance, nights, sizes, by_day, seen)
+    return Guests(advance, nights, sizes, by_day, seen, bool(scarce or filling.mean() > 0.25))
 
 
 def _last_open(bookings: Bookings, rooms: int, arrivals: Ints, stays: Ints, groups: Ints) -> Ints:

@@ -65,7 +65,7 @@ class _Days:
 
         solved = least_squares(residuals, np.zeros(2 + size), max_nfev=50)
         dispersion = max(2 * solved.cost / max(len(self.count) - size, 1), 1.0)
-        return *parts(solved.x), np.sqrt(dispersion * np.diag(np.linalg.inv(solved.jac.T @ solved.jac))[:2])
+        return *parts(solved.x), np.sqrt(dispersion * np.diag(np.linalg.pinv(solved.jac.T @ solved.jac))[:2])
 
 
 def fit_market(bookings: Bookings, rooms: int, response: tuple[float, float] | None = None) -> Market:
@@ -103,7 +103,12 @@ def fit_market(bookings: Bookings, rooms: int, response: tuple[float, float] | N
             caveats.append(
                 f"{dear} days sold at prices that few would pay at this mu, so their revenue is understated."
             )
-    if days.full.any():
+    if days.full.any() and days.guests.lower_bound:
+        caveats.append(
+            f"{days.full.sum()} of {len(days.full)} nights sold out, too early or too suddenly to tell how many more "
+            "would have come. The demand is a lower bound."
+        )
+    elif days.full.any():
         caveats.append(
             f"{days.full.sum()} of {len(days.full)} nights sold out. Demand is inferred from the "
             f"{days.seen @ requests / requests.sum():.0%} of it that came while there was surely room."

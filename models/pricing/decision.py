@@ -37,9 +37,10 @@ def pricing_model(market: Market, rules: Rules) -> tuple[pyo.ConcreteModel, Room
 
     scale, highest = (dict(zip(names.all, values.tolist(), strict=True)) for values in (market.mean_units, room.upper))
     m.units = pyo.Expression(m.products, rule={p: scale[p] * m.demand[p] - m.short[p] for p in m.products})
-    # Customers are turned away only at the highest price, since below it a rise would do better.
+    # On its own, a product turns customers away only at its highest price, since below it a rise would do better.
+    m.refused_at = pyo.Expression(m.products, rule=highest)
     m.revenue = pyo.Expression(
-        m.products, rule={p: scale[p] * takings[p] - highest[p] * m.short[p] for p in m.products}
+        m.products, rule={p: scale[p] * takings[p] - m.refused_at[p] * m.short[p] for p in m.products}
     )
     m.margin = pyo.Expression(
         m.products, rule={p: m.revenue[p] - c * m.units[p] for p, c in zip(names.all, cost.tolist(), strict=True)}
@@ -63,6 +64,12 @@ def allow_rationing(m: pyo.ConcreteModel) -> None:
     for product in m.products if m.component("supply") is not None else m.product_supply:
         m.short[product].unfix()
         m.rationed.add(m.units[product] >= 0)
+
+
+def ration_at_any_price(m: pyo.ConcreteModel) -> None:
+    """For products that are tied to others, and so may sell out below their highest price. It adds a product each."""
+    for product in m.products:
+        m.refused_at[product] = m.price[product]
 
 
 def _write_demand(m: pyo.ConcreteModel, market: Market, rules: Rules, room: Room) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pyomo.environ as pyo
 
 import emlopt
 from emlopt.models.pricing import report
-from emlopt.models.pricing.decision import allow_rationing, pricing_model
+from emlopt.models.pricing.decision import allow_rationing, pricing_model, ration_at_any_price
 from emlopt.models.pricing.history import read_history
 from emlopt.models.pricing.market import Market
 from emlopt.models.pricing.rules import Names, Room, Rules, with_table
@@ -57,6 +57,7 @@ class PricePlan(Report):
 
     def solve_again(self, solver: str = "highs", time_limit: float | None = None) -> "PricePlan":
         """The plan for `model` as it is now."""
+        ration_at_any_price(self.model)
         return _solved(self.market, self.model, self.rules, self._room, solver, time_limit)
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
@@ -122,6 +123,8 @@ def plan_prices(
     periods: Any = table.text(period) if period else history.context.dates
     market = Market(history, list(map(sorted, rivals)), periods, model, seed)
     pyomo_model, room = pricing_model(market, rules)
+    if rules.order or rules.cross:
+        ration_at_any_price(pyomo_model)
     return _solved(market, pyomo_model, rules, room, solver, time_limit)
 
 
@@ -145,6 +148,10 @@ def _solved(
 def _rows(market: Market, m: pyo.ConcreteModel, rules: Rules, room: Room) -> list[dict[str, Any]]:
     history, rows = market.history, []
     current, (lowest, highest), cost = history.current_price, history.seen, Names(history).each(rules.cost, "cost")
+    floor, cap = (
+        Names(history).each(rules.min_price, "min_price", 0.0),
+        Names(history).each(rules.max_price, "max_price", np.inf),
+    )
     current_units = market.units(np.arange(len(current)), current, current)
     for number, name in enumerate(m.products):
         price, units = m.price[name].value, max(pyo.value(m.units[name]), 0.0)
@@ -152,6 +159,7 @@ def _rows(market: Market, m: pyo.ConcreteModel, rules: Rules, room: Room) -> lis
         at_edge = min(abs(price - lowest[number]), abs(price - highest[number])) <= 1e-9 * highest[number]
         notes = {
             f"kept, since {room.kept.get(number)}": number in room.kept,
+            "outside its bounds": number in room.kept and not floor[number] <= price <= cap[number],
             "at the edge of the prices seen": at_edge and number not in room.kept,
             "outside the prices seen": not at_edge and not lowest[number] <= price <= highest[number],
             f"sells out, with demand for {m.short[name].value:.4g} more": m.short[name].value

@@ -20,11 +20,11 @@ FEWEST_RUNS, MOST_FILE_BYTES = 20, 2**26
 class Runs:
     """For each core, a line for each run: the four features, then the efficiency.
 
-    `thermal` has the constants of the simulator, if the runs are its own.
+    If they are the simulator's, `origin` has its chip and its constants.
     """
 
     by_core: list[Floats]
-    thermal: Thermal | None = None
+    origin: tuple[Chip, Thermal] | None = None
 
 
 def design_runs(chip: Chip, count: int = 1500, thermal: Thermal | None = None, seed: int = 0) -> Runs:
@@ -38,7 +38,7 @@ def design_runs(chip: Chip, count: int = 1500, thermal: Thermal | None = None, s
     jobs = np.exp(1.3 * spread * random.normal(size=(count, chip.cores, chip.slots)))
     loads = (np.exp(centre) * jobs / jobs.mean(axis=2, keepdims=True)).clip(*CPI_RANGE)
     lines = np.dstack([chip.features(loads), simulate(chip, loads, thermal).efficiency])
-    return Runs(list(lines.swapaxes(0, 1)), thermal or Thermal())
+    return Runs(list(lines.swapaxes(0, 1)), (chip, thermal or Thermal()))
 
 
 def read_runs(folder: str | os.PathLike[str], chip: Chip) -> Runs:

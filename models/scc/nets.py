@@ -23,8 +23,8 @@ from emlopt.solvers.options import require_choice
 
 KINDS = ("network", "tree")
 HELD_OUT_SHARE = 0.2
-# A saved model that was trained on the simulator has its constants, as JSON, under this key of its metadata.
-THERMAL_KEY, MOST_OWN_BYTES = "emlopt.thermal", 2**20
+# A saved model that was trained on the simulator has its chip and constants, as JSON, under this metadata key.
+ORIGIN_KEY, MOST_OWN_BYTES = "emlopt.simulator", 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +35,17 @@ class CoreModels:
         models: By core.
         error: The mean absolute error on held-out runs, if it is known.
         naive_error: That of each core's mean.
-        thermal: The constants of the simulator, if the models were trained on it.
+        origin: The chip and the constants of the simulator, if the models were trained on it.
     """
 
     models: list[Any]
     error: float | None = None
     naive_error: float | None = None
-    thermal: Thermal | None = None
+    origin: tuple[Chip, Thermal] | None = None
+
+    def thermal_for(self, chip: Chip) -> Thermal | None:
+        """The simulator's constants, if the models were trained on it for this chip."""
+        return self.origin[1] if self.origin and self.origin[0] == chip else None
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """As `core_00.onnx`, `core_01.onnx` and so on. No file is replaced until all are written."""
@@ -49,8 +53,10 @@ class CoreModels:
         with ExitStack() as drafts:
             for core, model in enumerate(self.models):
                 saved = emlopt.to_onnx(model, len(FEATURES))
-                if self.thermal:
-                    onnx.helper.set_model_props(saved, {THERMAL_KEY: json.dumps(asdict(self.thermal))})
+                if self.origin:
+                    onnx.helper.set_model_props(
+                        saved, {ORIGIN_KEY: json.dumps([asdict(self.origin[0]), asdict(self.origin[1])])}
+                    )
                 onnx.save(saved, drafts.enter_context(written_whole(_file(folder, core))))
 
 
@@ -69,20 +75,20 @@ def load_models(folder: str | os.PathLike[str], chip: Chip) -> CoreModels:
         raise emlopt.InputError(
             f"'{folder}' has nets for more than {chip.cores} cores. Give the grid that they are for."
         )
-    thermals = set(map(_thermal_of, paths))
-    return CoreModels([*paths], thermal=thermals.pop() if len(thermals) == 1 else None)
+    origins = set(map(_origin_of, paths))
+    return CoreModels([*paths], origin=origins.pop() if len(origins) == 1 else None)
 
 
-def _thermal_of(path: Path) -> Thermal | None:
+def _origin_of(path: Path) -> tuple[Chip, Thermal] | None:
     """A file that is no ONNX gets its message when a Predictor reads it."""
-    with suppress(OSError, DecodeError, KeyError, ValueError, TypeError):
+    with suppress(OSError, DecodeError, KeyError, ValueError, TypeError, emlopt.InputError):
         if path.stat().st_size <= MOST_OWN_BYTES:
             notes = {own.key: own.value for own in onnx.load(path, load_external_data=False).metadata_props}
-            stored = dict(json.loads(notes[THERMAL_KEY]))
+            chip, stored = map(dict, json.loads(notes[ORIGIN_KEY]))
             constants: dict[str, Any] = {
                 name: tuple(map(float, own)) if isinstance(own, list) else float(own) for name, own in stored.items()
             }
-            return Thermal(**constants)
+            return Chip(**chip), Thermal(**constants)
     return None
 
 
@@ -92,7 +98,7 @@ def train_models(runs: Runs, kind: str = "network", seed: int = 0) -> CoreModels
     fits = Parallel(-1 if len(runs.by_core) > 12 else 1)(delayed(_fit)(own, kind, seed) for own in runs.by_core)
     models, errors = zip(*fits, strict=True)
     error, naive_error = np.mean(errors, axis=0).tolist()
-    return CoreModels(list(models), error, naive_error, runs.thermal)
+    return CoreModels(list(models), error, naive_error, runs.origin)
 
 
 def _fit(lines: Floats, kind: str, seed: int) -> tuple[Any, list[float]]:

@@ -107,7 +107,7 @@ def map_jobs(
     require_seed(seed)
     workload.require_fit(own_chip)
     models = models or train_models(design_runs(own_chip, seed=seed), seed=seed)
-    thermal = models.thermal
+    thermal = models.thermal_for(own_chip)
     refinements = REFINEMENTS * (thermal is not None) if refinements is None else refinements
     m, seconds = mapping_model(workload, models, own_chip, objective), time_limit / (1 + refinements)
     if constrain:

@@ -38,7 +38,7 @@ def plan_text(plan: "MappingPlan") -> str:
     if outside := data["outside_training"]:
         some = ", ".join(outside[:10])
         notes.append(["caution", f"{len(outside)} jobs have a CPI outside the training range {CPI_RANGE}: {some}"])
-    if models.thermal is None:
+    if models.thermal_for(chip) is None:
         notes.append(["caution", "the models were not trained on this simulator, so its chip may be another"])
     rows = {f"{name}, simulated": own for name, own in data["baselines"].items()}
     for number, (own, scored) in enumerate(zip(plan.rounds, data["rounds"], strict=True)):

@@ -39,6 +39,11 @@ class Thermal:
     # Efficiency and temperature are means over the last two thirds.
     duration: float = 3.0
 
+    def __post_init__(self) -> None:
+        pairs, numbers = [self.sink, self.sink_centre], [own for own in vars(self).values() if np.ndim(own) == 0]
+        if [np.shape(own) for own in pairs] != [(2,), (2,)] or len(numbers) + 2 != len(vars(self)):
+            raise emlopt.InputError(f"{self} is unusable. Give pairs for the sink and its centre, and else numbers.")
+
     def to_room(self, chip: Chip) -> Floats:
         offset = (chip.places + 0.5) / (chip.rows, chip.columns) - self.sink_centre
         return np.asarray(self.sink[1] + (self.sink[0] - self.sink[1]) * np.exp(-(offset**2).sum(axis=1) / 0.25))

@@ -102,9 +102,9 @@ class Policy:
         }
 
     def simulate(self, episodes: int = 200, seed: int = 0, choose: Callable[[Belief], str] | None = None) -> Floats:
-        """An estimate of the value, over at most 3,000 steps, from each episode: of this policy, or of `choose`.
+        """An estimate of the value from each episode: of this policy, or of `choose`.
 
-        One seed is the same luck.
+        One seed is the same luck. An episode ends after 3,000 steps, and its last rate of reward stands for the rest.
         """
         run = self._by_losses if self.space.exact else self._by_rewards
         return np.array(
@@ -113,32 +113,42 @@ class Policy:
 
     def _by_rewards(self, choose: Callable[[Belief], str], random: np.random.Generator) -> float:
         """On true states, so that approximate beliefs cannot flatter the result."""
-        model, belief, total = self.space.model, self.start, 0.0
+        model, belief, rewards = self.space.model, self.start, list[float]()
         state = model.draw_start(random)
-        for step in range(horizon(model.discount, 3e-3)):
+        for _ in range(horizon(model.discount, 3e-3)):
             state, seen, reward = model.step(state, action := choose(belief), random)
-            belief, total = self.update(belief, action, seen), total + model.discount**step * reward
-        return total
+            belief = self.update(belief, action, seen)
+            rewards.append(reward)
+        return _discounted(rewards, model.discount)
 
     def _by_losses(self, choose: Callable[[Belief], str], random: np.random.Generator) -> float:
         """The value with the state seen, less what each action loses of it. That varies far less than the rewards."""
         space, belief, discount = self.space, self.start, self.space.model.discount
         total = float(space.seeing_values(belief.block)[-1] @ belief.weights)
-        for step in range(horizon(discount, 1e-4)):
+        losses = list[float]()
+        for _ in range(horizon(discount, 1e-4)):
             seeing, action = space.seeing_values(belief.block) @ belief.weights, self._actions.index(choose(belief))
             if (
                 np.abs(seeing).max() < 1e-6
                 and not space.rewards(belief).any()
                 and self.vectors(belief.block).values.min() > -1e-6
             ):
-                break
-            total -= discount**step * (seeing[-1] - seeing[action])
+                return total - _discounted(losses, discount)
+            losses.append(seeing[-1] - seeing[action])
             successors = space.successors(belief, action)
             belief = successors.belief(draw(successors.chance * (successors.action == action), random))
-        else:
+        if discount == 1 or len(losses) < LONGEST_EPISODE:
             # An episode that is cut off does not earn what was still to come.
-            total -= discount ** (step + 1) * float(space.seeing_values(belief.block)[-1] @ belief.weights)
-        return total
+            total -= discount ** len(losses) * float(space.seeing_values(belief.block)[-1] @ belief.weights)
+        return total - _discounted(losses, discount)
+
+
+def _discounted(amounts: list[float], discount: float) -> float:
+    """Where the longest episode ends before the discount has, the mean of its second half goes on for ever."""
+    total = float(discount ** np.arange(len(amounts)) @ amounts)
+    if discount < 1 and len(amounts) == LONGEST_EPISODE:
+        total += discount**LONGEST_EPISODE / (1 - discount) * float(np.mean(amounts[LONGEST_EPISODE // 2 :]))
+    return total
 
 
 def horizon(discount: float, share: float) -> int:

@@ -55,7 +55,7 @@ print(f"{constrained} unstable neurons, where the whole box has {by_lp[-1]}")
 # %% [markdown]
 # ## 3. Bounds from samples
 #
-# They are not bounds. The rows cut off inputs that the sample missed, and a neuron that merely *looked* stable is
+# They are not bounds. They cut off inputs that the sample missed, and a neuron that merely *looked* stable is
 # treated as linear, so the model is no longer the network. The solver reports `optimal` all the same. Always compare a
 # hand-written encoding with `predict`, and with a solve that has valid bounds.
 

@@ -53,9 +53,9 @@ print(f"Change the {lesson.advice(m)}.")
 # its limit. The box is then small, and most solves end at once as `infeasible`.
 
 # %%
-radius, nearest = lesson.attack.objective, 8
+radius, nearest = lesson.attack.bound, 8
 for digit in (0, 1, 2, 4, 5, 6, 7, 9):
     result = emlopt.solve(lesson.attack_model(digit, most=radius))
     if result.status == "optimal":
-        radius, nearest = result.objective, digit
-print(f"Within {radius:.4f}, no other digit leads. At that radius a {nearest} does.")
+        radius, nearest = result.bound, digit
+print(f"Within {radius:.4f}, no other digit leads. Just past that, a {nearest} does.")
