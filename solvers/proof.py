@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from threading import Lock
 
 import numpy as np
@@ -18,6 +19,8 @@ from emlopt.solvers.repair import Repairer
 MOST_WORKERS = 8
 # A search aims at this share of the gap. The rest is room for repairing its solution.
 GAP_SHARE = 0.9
+# Counting them reads the container's limits from disk.
+_cores = cache(cpu_count)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Limits:
 
     @property
     def workers(self) -> int:
-        return self.threads or min(cpu_count(), MOST_WORKERS)
+        return self.threads or min(_cores(), MOST_WORKERS)
 
     @property
     def seconds_left(self) -> float:

@@ -74,10 +74,10 @@ def estimate_guests(bookings: Bookings, rooms: int, first: int, price: Floats, r
         )
         advance = _advance(by_ahead, np.subtract(*ends).cumsum()[:-1].clip(0))
     within = np.cumsum([0, *advance])
-    seen = (within[opened] - within[closed]) @ sizes @ nights
+    seen = (within[opened] - within[closed]) @ sizes @ nights + 1e-12
     # The day on which a night fills counts whole, though the guests who came later that day found no room.
     filling = (ahead == closed[day, stay, group]) & (ahead == 0)
-    scarce = 0 < seen.mean() < LEAST_SEEN
+    scarce = seen.mean() < LEAST_SEEN
     seen = np.minimum(seen * LEAST_SEEN / seen.mean(), 1.0) if scarce else seen
     nights, sizes = _shares(np.bincount(stays - 1, nights)), _shares(np.bincount(groups - 1, sizes))
     return Guests(advance, nights, sizes, by_day, seen, bool(scarce or filling.mean() > 0.25))
@@ -105,7 +105,8 @@ def _advance(count: Floats, exposure: Floats) -> Floats:
     ahead = np.arange(len(count))
 
     def surprise(slope: float) -> float:
-        return float(slope * (count @ ahead) + count.sum() * np.log(exposure @ np.exp(-slope * ahead) + 1e-100))
+        # The 10 keeps the trend level where the bookings say nothing of it.
+        return float(slope * (count @ ahead + 10) + count.sum() * np.log(exposure @ np.exp(-slope * ahead) + 1e-100))
 
     trend = np.exp(-minimize_scalar(surprise, bounds=(0, STEEPEST_TREND)).x * ahead)
     expected = count.sum() * _shares(exposure * trend)
