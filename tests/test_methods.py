@@ -8,7 +8,7 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 
 import emlopt
 from emlopt.boxes import worker
-from emlopt.search import strategy, warm
+from emlopt.search import decompose, enclosing, strategy, warm
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -155,3 +155,16 @@ def test_neighbourhoods_improve_a_solution_that_cannot_be_proven(monkeypatch):
     result = emlopt.solve(m, time_limit=5)
     assert "neighbourhoods" in result.method
     assert result.bound > result.objective > net.predict(np.random.default_rng(0).integers(2, size=(100_000, 40))).max()
+
+
+@pytest.mark.parametrize("case", [(0, "labelled", "relu"), (4, "labelled", "trees"), (8, "catalogue", "trees")])
+def test_a_milp_over_the_best_cells_leaves_the_optimum_as_it_is(case, monkeypatch):
+    searches, search = [], enclosing._search_near_best
+    monkeypatch.setattr(
+        enclosing, "_search_near_best", lambda *given: (searches.append(not given[-1].finished), search(*given))
+    )
+    monkeypatch.setattr(enclosing, "MANY_CELLS", 0)
+    monkeypatch.setattr(decompose, "FIRST_NODES", 1)
+    monkeypatch.setattr(decompose, "NODES_IF_EXACT", 1)
+    assert_methods_agree(*case, monkeypatch)
+    assert any(searches)

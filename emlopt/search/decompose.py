@@ -41,12 +41,15 @@ class Node:
         return not self.restrictions and not self.limits
 
 
-def decompose(relaxation: Program, covers: list[Cover], proof: Proof) -> None:
-    """Work on `proof`. `relaxation` is everything but the covers."""
-    groups: list[Priced] = [PricedCover(cover) for cover in covers]
-    if (coupling := couple(relaxation, groups)) is None:
+def decompose(relaxation: Program, covers: list[Cover], proof: Proof) -> "BranchAndPrice | None":
+    """Work on `proof`, and return the search for its prices. `relaxation` is everything but the covers."""
+    if (coupling := couple(relaxation, groups := list[Priced](map(PricedCover, covers)))) is None:
         return None
-    search = BranchAndPrice(coupling, groups, proof)
+    _search(search := BranchAndPrice(coupling, groups, proof), relaxation, covers, proof)
+    return search
+
+
+def _search(search: "BranchAndPrice", relaxation: Program, covers: list[Cover], proof: Proof) -> None:
     search.run(FIRST_NODES)
     most_nodes = NODES_IF_EXACT if all(cover.exact for cover in covers) else NODES_IF_INEXACT
     if not search.first_split or search.blocks <= 2 or proof.finished:
@@ -54,9 +57,9 @@ def decompose(relaxation: Program, covers: list[Cover], proof: Proof) -> None:
     index, jump = search.first_split
     if covers[index].dimension > 1:
         return search.run(most_nodes)
-    costs = search.master.priced(search.root_prices)[0][coupling.columns[index]]
+    costs = search.master.priced(search.root_prices)[0][search.coupling.columns[index]]
     counted, cover = with_count(relaxation, covers[index], costs, jump)
-    groups = [PricedCover(cover if i == index else replace(other)) for i, other in enumerate(covers)]
+    groups: list[Priced] = [PricedCover(cover if i == index else replace(other)) for i, other in enumerate(covers)]
     if coupling := couple(counted, groups):
         BranchAndPrice(coupling, groups, proof).run(most_nodes)
     return search.drop_beaten_cells()
@@ -191,6 +194,13 @@ class BranchAndPrice:
         cut, resume = group.part(row, side, float(low), float(high), float(mean))
         halves = [Restriction(index, row, side, -math.inf, cut), Restriction(index, row, side, resume, math.inf)]
         return halves if mean - low > high - mean else halves[::-1]
+
+    def near_best(self, covers: list[Cover], room: float) -> list[Cover]:
+        """Copies of the covers, with only the cells that cost at most `room` above their row's best."""
+        costs, copies = self.master.priced(self.root_prices)[0], [replace(cover) for cover in covers]
+        for cover, columns in zip(copies, self.coupling.columns, strict=True):
+            PricedCover(cover).drop_beyond(costs[columns], room)
+        return copies
 
     def drop_beaten_cells(self) -> None:
         proof, costs = self.proof, self.master.priced(self.root_prices)[0]

@@ -1,6 +1,8 @@
 """The methods that write the models as rows for a back-end: the decomposition, and the MILP."""
 
+import math
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,17 +11,22 @@ from emlopt.batch import Batch, nonlinear_batches
 from emlopt.bounds.probe import Prober
 from emlopt.encode.neurons import ReluEncoding
 from emlopt.search.build_covers import build_covers
-from emlopt.search.decompose import decompose
+from emlopt.search.cover import Cover
+from emlopt.search.decompose import BranchAndPrice, decompose
 from emlopt.search.node_enclosure import NodeEnclosure
 from emlopt.search.tighten import tight_bounds
 from emlopt.solvers.backend import Backend
 from emlopt.solvers.enclosures import Enclosure, refine_until_proven, relax
+from emlopt.solvers.errors import EmloptError
 from emlopt.solvers.links import with_linear_links
 from emlopt.solvers.products import product_enclosures
+from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
 
 # Tightening by LP may take this share of the time limit, and no more seconds than this.
 TIGHTENING_SHARE, TIGHTENING_SECONDS = 0.2, 20.0
+# A MILP over so many cells is slow to find good solutions. Each try on a few of them gets these seconds.
+MANY_CELLS, NEAR_SECONDS = 2000, 2.0
 
 
 def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: ReluEncoding, proof: Proof) -> None:
@@ -42,7 +49,34 @@ def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: 
             program = replace(program, products=np.empty((0, 3), dtype=np.int64))
     if covers and not proof.finished:
         with proof.running("decomposition"):
-            decompose(relax(program, enclosures).build(), covers, proof)
+            priced = decompose(relax(program, enclosures).build(), covers, proof)
+            if priced and sum(len(cover.cells) for cover in covers) >= MANY_CELLS and len(enclosures) == 1 and not wide:
+                _search_near_best(priced, program, enclosures, covers, backend, proof)
     if not proof.finished:
         with proof.running("MILP"):
             refine_until_proven(program, [*enclosures, *covers], backend, proof, trust_start=bool(wide))
+
+
+def _search_near_best(
+    priced: BranchAndPrice,
+    program: Program,
+    enclosures: list[Enclosure],
+    covers: list[Cover],
+    backend: Backend,
+    proof: Proof,
+) -> None:
+    """Among many rows, a good solution takes nearly the best cell of each. Those alone make a small MILP."""
+    for share in (0.1, 0.5, 2.5):
+        if proof.finished or not math.isfinite(priced.root_bound):
+            return
+        deadline = min(time.perf_counter() + NEAR_SECONDS, proof.limits.deadline)
+        limits = replace(proof.limits, gap=proof.limits.gap / 4, deadline=deadline, log=False, on_progress=None)
+        near, part = priced.near_best(covers, share * proof.allowance(priced.root_bound)), Proof(proof.repairer, limits)
+        try:
+            # Trouble with these cells says nothing of the whole problem.
+            with suppress(EmloptError):
+                refine_until_proven(program, [*enclosures, *near], backend, part)
+        finally:
+            if part.best is not None:
+                proof.offer(part.best)
+    priced.drop_beaten_cells()
