@@ -60,12 +60,12 @@ def main(seeds):
     grid = np.meshgrid(np.linspace(*PRICE, 401), np.linspace(*ADVERTISING, 401))
     best = (grid[0] * true_sales(*grid) - ADVERTISING_COST * grid[1]).max()
     print(f"Means over {len(studies)} seeds. The true best is {best:.1f}.\n")
-    print(f"{'':<30}{'promised':>10}{'real':>8}{'gap':>8}{'gap cut by':>12}")
+    print(f"{'':<30}{'promised':>10}{'real':>8}{'distance':>10}{'cut by':>8}")
     outcomes = {name: np.array([study[name] for study in studies]) for name in studies[0]}
     gaps = {name: np.abs(np.diff(pairs)).mean() for name, pairs in outcomes.items()}
     for name, pairs in outcomes.items():
         promised, real = pairs.mean(axis=0)
-        print(f"{name:<30}{promised:>10.1f}{real:>8.1f}{gaps[name]:>8.1f}{1 - gaps[name] / gaps['one network']:>12.0%}")
+        print(f"{name:<30}{promised:>10.1f}{real:>8.1f}{gaps[name]:>10.1f}{1 - gaps[name] / gaps['one network']:>8.0%}")
     return gaps
 
 

@@ -28,4 +28,4 @@ def test_oranges_finds_the_optimum_of_its_network_and_plots_it(tmp_path, monkeyp
 def test_a_trust_region_and_an_ensemble_each_cut_the_gap_between_promise_and_truth(capsys):
     gaps = runpy.run_path(str(EXAMPLES / "trust.py"))["main"](range(8))
     assert max(gaps["within the hull"], gaps["ensemble, worst member"]) < 0.7 * gaps["one network"]
-    assert "gap cut by" in capsys.readouterr().out
+    assert "cut by" in capsys.readouterr().out
