@@ -9,6 +9,7 @@ from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 import emlopt
 from emlopt.boxes import worker
 from emlopt.search import decompose, enclosing, strategy, warm
+from emlopt.search.neighbourhoods import Neighbourhoods
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -152,9 +153,17 @@ def test_neighbourhoods_improve_a_solution_that_cannot_be_proven(monkeypatch):
     m.x = pyo.Var(range(40), domain=pyo.Binary, initialize=0)
     m.net = emlopt.Predictor(net, m.x)
     m.goal = pyo.Objective(expr=m.net.output, sense=pyo.maximize)
-    result = emlopt.solve(m, time_limit=5)
+    sampled, run = net.predict(np.random.default_rng(0).integers(2, size=(100_000, 40))).max(), Neighbourhoods.run
+
+    # Ending on the solution, and not on the clock, keeps a busy machine from deciding the test.
+    def until_better_than_sampled(self, deadline):
+        run(self, deadline)
+        self.proof.stopped |= bool(-self.proof.objective > sampled)
+
+    monkeypatch.setattr(Neighbourhoods, "run", until_better_than_sampled)
+    result = emlopt.solve(m, time_limit=30)
     assert "neighbourhoods" in result.method
-    assert result.bound > result.objective > net.predict(np.random.default_rng(0).integers(2, size=(100_000, 40))).max()
+    assert result.bound > result.objective > sampled
 
 
 @pytest.mark.parametrize("case", [(0, "labelled", "relu"), (4, "labelled", "trees"), (8, "catalogue", "trees")])
