@@ -17,6 +17,9 @@ import pyomo.environ as pyo
 import emlopt
 from emlopt import plots
 
+# The many solves below need the compiled searches. A new installation takes about 40 s over this, once.
+emlopt.compile_now()
+
 # %% [markdown]
 # ## A history with a blind spot
 #
