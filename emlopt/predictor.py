@@ -1,19 +1,16 @@
 """The Pyomo component that declares `outputs == model(inputs)`."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from inspect import isfunction
 from itertools import product
-from numbers import Real
 from typing import Any
 
 from pyomo.core import Binary, Constraint, ConstraintList, Var, VarList
 from pyomo.core.base.block import ScalarBlock
 from pyomo.core.base.var import IndexedVar, ScalarVar, VarData
 from pyomo.core.expr import UnaryFunctionExpression
-from pyomo.core.expr.numvalue import NumericValue
 
 from emlopt.arguments import (
     NotConstructedError,
@@ -23,8 +20,9 @@ from emlopt.arguments import (
     read_outputs,
     read_rows,
 )
+from emlopt.classes import SMALLEST_MARGIN, write_leads
 from emlopt.ensemble import load_any
-from emlopt.entries import FlatRow, flatten, label_position
+from emlopt.entries import FlatRow, flatten
 from emlopt.solvers.errors import InputError
 from emlopt.summary import summary
 from emlopt.text import html_table
@@ -33,8 +31,6 @@ from emlopt.trust import TrainingData, cluster_count
 
 # Solvers print this name when they refuse the placeholder.
 PLACEHOLDER_FUNCTION = "Predictor_needs_emlopt_solve_or_emlopt_formulate"
-# At a tie the model might predict the other class, so a required class always leads by this much.
-SMALLEST_MARGIN = 1e-4
 
 
 @dataclass
@@ -119,44 +115,7 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         before the last softmax or sigmoid, so a lead is in log-odds; a model without one has its outputs as scores.
         The constraints are `leads`, and a second call replaces them.
         """
-        if not self.is_constructed():
-            raise InputError(
-                f"The Predictor {self.name} is not part of a concrete model yet. Call require_class after adding it to "
-                "one, or on the result of create_instance()."
-            )
-        declaration, trained = self.declaration, self.declaration.trained
-        count, rows = trained.scored.output_size - trained.graph.output_size, range(len(declaration.rows))
-        classes = trained.export.classes or tuple(range(count))
-        labels = (
-            list(label) if isinstance(label, list | tuple) or getattr(label, "shape", None) else [label] * len(rows)
-        )
-        if len(classes) != count or len(labels) != len(rows):
-            raise InputError(
-                f"{self.name} has {len(rows)} rows and {count} scores a row, but there are {len(labels)} labels among "
-                f"{len(classes)} classes. Give one label, or one for each row, to a classifier with one target."
-            )
-        if not (isinstance(margin, NumericValue) or (isinstance(margin, Real) and 0 <= float(margin) < math.inf)):
-            raise InputError(
-                f"The margin for {self.name} is {margin}. Give one number of at least 0, one Param or one Var."
-            )
-        what = f"The class required of {self.name}"
-        wanted = {row: label_position(own, classes, what) for row, own in enumerate(labels) if own is not None}
-        if self.component("encoding") is not None and not declaration.scores:
-            self.del_component("encoding")
-            self.placeholder.activate()
-        if not declaration.scores:
-            self.score = Var(rows, classes) if declaration.many else Var(classes)
-            flat = list(self.score.values())
-            declaration.scores = [flat[row * count : (row + 1) * count] for row in rows]
-        self.del_component("leads")
-        self.leads = ConstraintList()
-        leads = [max(float(margin), SMALLEST_MARGIN) if isinstance(margin, Real) else margin]
-        if isinstance(margin, NumericValue) and not margin.is_potentially_variable():
-            leads.append(SMALLEST_MARGIN)
-        for row, position in wanted.items():
-            scores = declaration.scores[row]
-            for other, lead in product(scores[:position] + scores[position + 1 :], leads):
-                self.leads.add(scores[position] - other >= lead)
+        write_leads(self, label, margin)
 
     def rows_outside_data(self) -> list[str]:
         """The names of the rows whose present values are outside the convex hull of any training data."""
