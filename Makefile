@@ -19,9 +19,9 @@ check: $(VENV)/.installed-test
 	$(VENV)/bin/lint-imports --no-logo --no-cache
 	$(VENV)/bin/mypy
 
-# The start of a test session compiles the searches, which can use the core that the checks leave free.
+# The tests need the compiled searches, and compiling can use the core that the checks leave free.
 compile: $(VENV)/.installed-test
-	$(VENV)/bin/pytest --collect-only -qq tests/test_lp.py
+	$(VENV)/bin/python -c "import emlopt; emlopt.compile_now()"
 
 docs: $(VENV)/.installed-test
 	$(VENV)/bin/sphinx-build --fail-on-warning --fresh-env docs site

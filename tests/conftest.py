@@ -21,14 +21,7 @@ settings.load_profile("quick")
 
 
 def pytest_sessionstart():
-    # Numba notices a change to a function's own file, but not to the file of one that it calls.
-    root = Path(__file__).parent.parent
-    sources = [path for folder in ("emlopt", "solvers") for path in (root / folder).rglob("*.py")]
-    changed = max(path.stat().st_mtime for path in sources if "solvers.jit import" in path.read_text())
-    for index in (path for folder in ("emlopt", "solvers") for path in (root / folder).rglob("*.nbi")):
-        if index.stat().st_mtime < changed:
-            index.unlink(missing_ok=True)
-    # Otherwise the first solves would go without the compiled search.
+    # Otherwise the first solves would go without the compiled searches.
     from emlopt.search.warm import compile_now
 
     compile_now()

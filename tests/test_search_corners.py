@@ -11,7 +11,7 @@ import pytest
 from hosts import box_model, random_mlp
 
 import emlopt
-from emlopt.search import warm
+from emlopt.search import compiler, warm
 
 
 def agree(make):
@@ -131,7 +131,7 @@ def test_rows_that_must_each_hit_a_smooth_target():
 def test_another_thread_may_compile_while_readiness_is_checked():
     inside, leave = threading.Event(), threading.Event()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(warm, "compile_now", lambda: (inside.set(), leave.wait(20)))
+        patch.setattr(warm, "run_searches", lambda: (inside.set(), leave.wait(20)))
         asking = threading.Thread(target=warm.is_ready)
         asking.start()
         inside.wait()
@@ -144,6 +144,6 @@ def test_another_thread_may_compile_while_readiness_is_checked():
 
 def test_asking_whether_the_search_is_ready_compiles_nothing_on_its_worker_threads(monkeypatch):
     started, fresh = [], numba.njit(lambda: 1)
-    monkeypatch.setattr(warm, "compile_now", lambda: ThreadPoolExecutor(1).submit(fresh).result())
-    monkeypatch.setattr(warm, "compiler", lambda: started.append(True))
+    monkeypatch.setattr(warm, "run_searches", lambda: ThreadPoolExecutor(1).submit(fresh).result())
+    monkeypatch.setattr(compiler, "start", lambda: started.append(True))
     assert not warm.is_ready() and started and not fresh.signatures

@@ -14,6 +14,7 @@ from emlopt.boxes.units import Wired
 from emlopt.search.anneal import FEASIBLE, SOFT_FLOOR, SOFT_MINIMUM, Flow, Moves, anneal
 from emlopt.search.assignment import FEWEST_GROUPS, find_assignment
 from emlopt.search.build_covers import is_decomposable
+from emlopt.search.compiler import runs_compiled
 from emlopt.search.derive import derive
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.proof import Proof
@@ -26,6 +27,9 @@ STAGES, MOST_STAGE_STEPS, SAMPLES = 100, 10_000, 12
 TEMPERATURE, MINIMUM_BLUR, FLOOR_BLUR = (0.2, 0.007), (0.1, 0.003), (1.5, 0.2)
 # Most is decided while it is warm. So only in this last share of the walk does it cool by this further factor.
 QUENCH_SHARE, QUENCH = 0.15, 0.05
+# The walk is among the first things to be compiled. With this much time left, a share is worth the wait for it.
+AMPLE_SECONDS = 60.0
+WAITING_SHARE = 0.5
 
 
 def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
@@ -42,6 +46,10 @@ def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
     if (wired := derive(program, batches, choices[choices >= 0])) is None:
         return None
     proof.raise_bound(propagated(proof.repairer.narrowed).least_on_bounds())
+    seconds_left = proof.limits.seconds_left
+    patience = WAITING_SHARE * seconds_left if seconds_left >= AMPLE_SECONDS else 0.0
+    if not runs_compiled(partial(load_annealing, wired, choices, proof), patience):
+        return choices
     with proof.running("annealing"):
         walks = [_Walk(wired, choices, proof, seed) for seed in range(proof.limits.workers)]
         flow = _flow(wired.circuit)
@@ -61,6 +69,12 @@ def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
                 if walk.best_cost[0] < proof.objective:
                     proof.offer(walk.best_values(flow)[wired.units])
     return choices
+
+
+def load_annealing(wired: Wired, choices: Ints, proof: Proof) -> None:
+    """Load or compile the kernel for these types, by a walk of no steps."""
+    if not getattr(anneal, "signatures", None):
+        _Walk(wired, choices, proof, seed=0).best_values(_flow(wired.circuit))
 
 
 def _are_categories(choices: Ints, batches: list[Batch], proof: Proof) -> bool:
