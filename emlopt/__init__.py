@@ -1,9 +1,21 @@
 """Trained models as constraints in Pyomo, solved fast to a checked optimum."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from emlopt.solvers.errors import EmloptError, InputError, MissingExtraError, SolverError, UnsupportedError
+from emlopt.old_pickles import OldNames
+
+# This comes before the other imports, so that the hook sees each of them.
+sys.meta_path.insert(0, OldNames())
+
+from emlopt.solvers.errors import (  # noqa: E402
+    EmloptError,
+    InputError,
+    MissingExtraError,
+    SolverError,
+    UnsupportedError,
+)
 
 if TYPE_CHECKING:
     from emlopt.ensemble import Ensemble

@@ -1,11 +1,13 @@
 """Working on a copy of the user's model, and bringing its values back."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Block, Objective, Var
 
-from emlopt.host import active_predictors
+from emlopt.host import active_predictors, clear_imported_suffixes, used_variables
 from emlopt.result import Result
 from emlopt.solvers.errors import InputError
 from emlopt.solving import solve
@@ -17,8 +19,12 @@ class Values:
 
     variables: list[Any]
     numbers: list[float | None]
+    # Its duals and the like are those of another solution.
+    model: Any = None
 
     def load(self) -> None:
+        if self.model is not None:
+            clear_imported_suffixes(self.model)
         for variable, number in zip(self.variables, self.numbers, strict=True):
             if number is not None and not variable.fixed:
                 variable.set_value(number, skip_validation=True)
@@ -28,15 +34,26 @@ def variables_of(model: Any) -> list[Any]:
     return list(model.component_data_objects(Var, descend_into=True))
 
 
+def outside_variables(model: Any) -> list[Any]:
+    """The Vars that the model uses but does not hold, as those of another model or of the blocks around it."""
+    own = set(map(id, variables_of(model)))
+    return [variable for variable in used_variables(model) if id(variable) not in own]
+
+
 class WorkingCopy:
-    """A clone, with a block `extra` for whatever is added to it."""
+    """A copy, with a block `extra` for whatever is added to it."""
 
     def __init__(self, original: Any) -> None:
         active_predictors(original)
-        self.model, self.extra = original.clone(), Block(concrete=True)
-        pairs = zip(*(model.component_data_objects((Var, Objective)) for model in (original, self.model)), strict=True)
-        self._twins = {id(own): twin for own, twin in pairs}
-        self._variables = variables_of(original), variables_of(self.model)
+        variables = variables_of(original) + outside_variables(original)
+        # Unlike `clone`, this also copies the other models that it uses. The memo keeps those alive.
+        self._memo: dict[int, Any] = {}
+        with PauseGC():
+            self.model = deepcopy(original, self._memo)
+        owned = [*variables, *original.component_data_objects(Objective)]
+        self._twins = {id(own): self._memo[id(own)] for own in owned}
+        self._variables = variables, [self._twins[id(variable)] for variable in variables]
+        self._original, self.extra = original, Block(concrete=True)
         self.model.add_component(f"extra_{len(original.component_map())}_of_emlopt", self.extra)
 
     def twin(self, component: Any, what: str) -> Any:
@@ -54,4 +71,4 @@ class WorkingCopy:
 
     def values(self) -> Values:
         """The copy's values now, for the original's Vars."""
-        return Values(self._variables[0], [variable.value for variable in self._variables[1]])
+        return Values(self._variables[0], [variable.value for variable in self._variables[1]], self._original)

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pyomo.core import Constraint, Objective, Param, value
+from pyomo.core import Constraint, Objective, Param
 from pyomo.core.base.objective import ObjectiveData
 
 from emlopt.copies import Values, WorkingCopy
+from emlopt.expressions import evaluate
+from emlopt.pickling import outcome
 from emlopt.solvers.backend import Status
 from emlopt.solvers.errors import InputError
 from emlopt.solvers.options import require_count
@@ -31,6 +33,7 @@ class FrontPoint:
         self._values.load()
 
 
+@outcome(points=FrontPoint, _values=Values)
 @dataclass(frozen=True, eq=False)
 class Front(Printed):
     """The points run from the best first objective to the best second. With none, `status` says why."""
@@ -108,9 +111,9 @@ class _LevelSearch:
         self.status = self._solve(leading, level)
         if self.status not in (Status.optimal, Status.feasible):
             return None
-        reached = self.signs[leading] * value(self.objectives[leading])
+        reached = self.signs[leading] * evaluate(self.objectives[leading])
         proven = self._solve(1 - leading, reached + 1e-9 * abs(reached)) is self.status is Status.optimal
-        return FrontPoint(value(self.objectives[0]), value(self.objectives[1]), proven, self.copy.values())
+        return FrontPoint(evaluate(self.objectives[0]), evaluate(self.objectives[1]), proven, self.copy.values())
 
     def _solve(self, index: int, level: float | None) -> Status:
         extra, objective = self.copy.extra, self.objectives[index]

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from pyomo.common.errors import InvalidConstraintError
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Block, Constraint, Objective, SOSConstraint, Suffix
-from pyomo.core.base.block import BlockData, ScalarBlock
+from pyomo.core.base.block import BlockData
 from pyomo.core.base.var import VarData
-from pyomo.repn import generate_standard_repn
 from scipy.sparse import csr_array
 
-from emlopt.predictor import PLACEHOLDER_FUNCTION, Predictor
+from emlopt.expressions import NonlinearError, Terms, described, evaluate, variables_in
+from emlopt.placeholder import Encoding, Substitute, placeholder_call
+from emlopt.predictor import Predictor
 from emlopt.solvers.errors import EmloptError, InputError, UnsupportedError
 from emlopt.solvers.program import OrderedSet, Program
 from emlopt.solvers.quadratic import OBJECTIVE, Form, with_forms
@@ -35,20 +37,35 @@ _MOST_LEVELS = 1024
 DISJUNCT_REMEDY = "Declare the Predictor outside the disjunct, and put the constraints on its outputs inside."
 
 
-class Encoding(ScalarBlock):  # type: ignore[misc]
-    """What `formulate` wrote for a Predictor. Reading the host skips it."""
-
-
 class _ConditionalPredictorError(UnsupportedError):
-    """A transformation has copied a Predictor's placeholder out of a disjunct."""
+    """A transformation has copied a Predictor's placeholder out of a disjunct, or into a new constraint."""
 
 
 def active_predictors(model: Any) -> list[Predictor]:
+    """With their declarations brought up to date with any transformation of the model."""
     if not isinstance(model, BlockData):
         raise InputError(f"Expected a Pyomo model, but got {type(model).__name__}. Pass the ConcreteModel.")
     if not model.is_constructed():
         raise InputError(f"The model {model.name} is abstract. Pass the result of its create_instance().")
-    return list(_predictors_in(model, None))
+    predictors = list(_predictors_in(model, None))
+    for predictor in predictors:
+        predictor._follow_model()
+    return predictors
+
+
+def clear_imported_suffixes(model: BlockData) -> None:
+    """Drop the duals, reduced costs and the like of an earlier solve, as Pyomo does when it loads a solution."""
+    for suffix in model.component_objects(Suffix, active=True):
+        if suffix.import_enabled():
+            suffix.clear_all_values()
+
+
+def used_variables(model: BlockData) -> list[Any]:
+    """The Vars in the model's constraints, objectives and Predictors, in whichever model they are declared."""
+    expressions = [own.expr for own in model.component_data_objects((Constraint, Objective))]
+    for ordered in model.component_data_objects(SOSConstraint):
+        expressions += ordered.get_variables()
+    return variables_in(expressions)
 
 
 def _predictors_in(block: BlockData, conditional: BlockData | None) -> Iterator[Predictor]:
@@ -64,23 +81,31 @@ def _predictors_in(block: BlockData, conditional: BlockData | None) -> Iterator[
         yield from _predictors_in(child, conditional if child.ctype is Block else child)
 
 
-@contextmanager
-def _evaluating(what: Any) -> Iterator[None]:
-    """Turn Pyomo's complaints about a missing or unusable value into one error about `what`."""
-    try:
-        yield
-    except InvalidConstraintError:
-        raise UnsupportedError(
+# Pyomo's complaints about a missing or unusable value.
+_COMPLAINTS = (InvalidConstraintError, AttributeError, ValueError, TypeError, ArithmeticError)
+
+
+def _unreadable(what: Any, error: Exception) -> EmloptError:
+    if isinstance(error, InvalidConstraintError):
+        return UnsupportedError(
             f"{what} is a ranged constraint with a variable on an outer side. Write it as two constraints."
-        ) from None
-    except AttributeError as error:
-        raise InputError(f"{what} cannot be evaluated: {error}. Give each Expression in it a value.") from None
-    except (ValueError, TypeError, ArithmeticError) as error:
-        cause = " ".join(str(error).split())
-        # This is how Pyomo reports a nonlinear function that it cannot sort into terms, such as a maximum.
-        if cause.startswith("Unexpected expression"):
-            raise UnsupportedError(f"{what} cannot be read: {cause}. Keep to linear and quadratic terms.") from None
-        raise InputError(f"{what} cannot be evaluated: {cause} Give each Param and fixed Var a number.") from None
+        )
+    cause = " ".join(str(error).split()).removesuffix(".")
+    return InputError(
+        f"{what} cannot be evaluated: {cause}. Give each Param and fixed Var a number, and each Expression a value."
+    )
+
+
+def _nonlinear(what: Any, expression: Any, term: Any) -> EmloptError:
+    if placeholder_call(expression) is not None:
+        return _ConditionalPredictorError(
+            f"{what} is a transformation's copy of a Predictor, as of one inside a disjunct. {DISJUNCT_REMEDY} "
+            "For another transformation, call emlopt.formulate first, and use a Pyomo solver."
+        )
+    return UnsupportedError(
+        f"{what} has the nonlinear term {described(term)[:120]}, which no back-end takes. Keep to linear and "
+        "quadratic terms: a longer product can be split with a new Var for each partial product."
+    )
 
 
 class Host:
@@ -94,6 +119,9 @@ class Host:
         self.levels: dict[int, list[float]] = {}
         self._labels: dict[int, str] = {}
         self._column_of: dict[int, int] = {}
+        # By the id of a domain: its least and greatest members, and whether they are integers.
+        self._domains: dict[int, tuple[float, float, bool]] = {}
+        self._component: Any = None
         self._columns: list[tuple[float, float, bool]] = []
         self._rows: list[tuple[dict[int, float], float, float]] = []
         self._cost: dict[int, float] = {}
@@ -104,7 +132,11 @@ class Host:
     def read(self, model: BlockData) -> None:
         """Take in the whole model, and refuse what cannot be."""
         _require_readable(model)
-        for constraint in _users(model, Constraint):
+        with PauseGC():
+            self._read_all(model)
+
+    def _read_all(self, model: BlockData) -> None:
+        for constraint in _constraints(model):
             self._read_constraint(constraint)
         for ordered in _users(model, SOSConstraint):
             self._read_ordered_set(ordered)
@@ -122,7 +154,7 @@ class Host:
 
     def read_understood(self, model: BlockData) -> None:
         """Take in the constraints that can be, for the bounds that they imply."""
-        for constraint in _users(model, Constraint):
+        for constraint in _constraints(model):
             try:
                 self._read_constraint(constraint)
             except _ConditionalPredictorError:
@@ -131,11 +163,16 @@ class Host:
                 continue
 
     def _read_constraint(self, constraint: Any) -> None:
-        with _evaluating(constraint):
-            low, body, high = constraint.to_bounded_expression(evaluate_bounds=True)
+        try:
+            low, body, high = constraint.to_bounded_expression()
+            # Pyomo hands back a float32 as it is, and NumPy would round the difference from the constant to that.
+            low = -math.inf if low is None else float(evaluate(low))
+            high = math.inf if high is None else float(evaluate(high))
+        except _COMPLAINTS as error:
+            raise _unreadable(constraint, error) from None
         constant, linear, form = self._terms(body, constraint)
-        # Pyomo hands back a float32 as it is, and NumPy would round the difference from the constant to that.
-        low, high = -math.inf if low is None else float(low), math.inf if high is None else float(high)
+        if low == math.inf or high == -math.inf:
+            raise InputError(f"The constraint {constraint.name} asks for an infinite value. Give it a finite side.")
         if math.isnan(low) or math.isnan(high):
             raise InputError(f"A side of the constraint {constraint.name} is NaN. Give it a number.")
         if form:
@@ -157,26 +194,30 @@ class Host:
             self._ordered_sets.append(OrderedSet(ordered.level, np.array(columns)))
 
     def _terms(self, expression: Any, owner: Any) -> tuple[float, dict[int, float], Form]:
-        with _evaluating(owner):
-            parts = generate_standard_repn(expression, quadratic=True)
-            numbers = [parts.constant, *parts.linear_coefs, *parts.quadratic_coefs]
-            finite = all(map(math.isfinite, numbers))
-        if parts.nonlinear_expr is not None:
-            term = str(parts.nonlinear_expr)
-            if PLACEHOLDER_FUNCTION in term:
-                raise _ConditionalPredictorError(f"{owner} comes from a Predictor inside a disjunct. {DISJUNCT_REMEDY}")
-            raise UnsupportedError(
-                f"{owner} has the nonlinear term {term[:120]}, which no back-end takes. Keep to linear and "
-                "quadratic terms: a longer product can be split with a new Var for each partial product."
-            )
-        if not finite:
+        try:
+            terms = Terms(expression)
+        except NonlinearError as error:
+            raise _nonlinear(owner, expression, error.node) from None
+        except _COMPLAINTS as error:
+            raise _unreadable(owner, error) from None
+        if not all(map(math.isfinite, chain([terms.constant], terms.linear.values(), terms.quadratic.values()))):
             raise InputError(f"{owner} holds a NaN or an infinite number. Check its Params and fixed Vars.")
-        linear = {self.column(v): float(c) for v, c in zip(parts.linear_vars, parts.linear_coefs, strict=True)}
+        known, variables = self._column_of, terms.variables
+        linear = {
+            known[key] if key in known else self.column(variables[key]): coefficient
+            for key, coefficient in terms.linear.items()
+            if coefficient
+        }
         form: Form = {}
-        for pair, coefficient in zip(parts.quadratic_vars, parts.quadratic_coefs, strict=True):
-            left, right = sorted(map(self.column, pair))
-            form[left, right] = form.get((left, right), 0.0) + float(coefficient)
-        return float(parts.constant), linear, {factors: c for factors, c in form.items() if c}
+        if terms.quadratic:
+            # Columns are numbered in the order in which the Vars were written, whatever their ids.
+            factors = {key for pair, coefficient in terms.quadratic.items() if coefficient for key in pair}
+            columns = {key: self.column(variable) for key, variable in variables.items() if key in factors}
+            for pair, coefficient in terms.quadratic.items():
+                if coefficient:
+                    left, right = sorted(columns[key] for key in pair)
+                    form[left, right] = coefficient
+        return terms.constant, linear, form
 
     def linear(self, entry: Any, owner: Predictor) -> tuple[float, dict[int, float]]:
         """The constant and the coefficients of one input of `owner`."""
@@ -191,29 +232,45 @@ class Host:
         return constant, {column: c for column, c in linear.items() if c}
 
     def column(self, variable: VarData) -> int:
-        if id(variable) not in self._column_of:
-            if not isinstance(variable, VarData):
-                raise UnsupportedError(f"{variable} is a variable of pyomo.kernel. Use a Var of pyomo.environ.")
+        if (column := self._column_of.get(id(variable))) is not None:
+            return column
+        if not isinstance(variable, VarData):
+            return self._tied_column(variable)
+        if variable.parent_component() is not self._component:
             if isinstance(variable.parent_block(), Encoding):
                 raise UnsupportedError(
                     f"{variable.name} belongs to what formulate wrote, and solve starts from the declaration. "
                     "Keep constraints to the Predictor's inputs and outputs, or use a Pyomo solver."
                 )
-            integer = variable.is_integer()
-            if not integer and not variable.is_continuous():
-                raise UnsupportedError(
-                    f"The domain of {variable.name} is neither an interval nor a range of integers. "
-                    "Choose among its values with binary variables."
-                )
-            with _evaluating(variable):
-                low, high = variable.bounds
-            low, high = -math.inf if low is None else low, math.inf if high is None else high
-            if math.isnan(low) or math.isnan(high):
-                raise InputError(f"A bound of {variable.name} is NaN. Give it a number or None.")
-            self._column_of[id(variable)] = len(self.variables)
-            self.variables.append(variable)
-            self._columns.append((low, high, integer))
-        return self._column_of[id(variable)]
+            self._component = variable.parent_component()
+        try:
+            if (key := id(variable.domain)) not in self._domains:
+                self._domains[key] = _range_of(variable)
+            least, greatest, integer = self._domains[key]
+            # The public `bounds` asks the domain again for each Var, which took most of the time on large hosts.
+            low = least if variable._lb is None else float(evaluate(variable._lb))
+            high = greatest if variable._ub is None else float(evaluate(variable._ub))
+        except _COMPLAINTS as error:
+            raise _unreadable(variable, error) from None
+        if not (low < math.inf and high > -math.inf):
+            raise InputError(
+                f"A bound of {variable.name} is NaN, or infinite on the wrong side. Give it a number or None."
+            )
+        self._column_of[id(variable)] = column = len(self.variables)
+        self.variables.append(variable)
+        self._columns.append((low if low > least else least, high if high < greatest else greatest, integer))
+        return column
+
+    def _tied_column(self, output: Any) -> int:
+        """A new column that equals what a transformation made of an output."""
+        if not isinstance(output, Substitute):
+            raise UnsupportedError(f"{output} is a variable of pyomo.kernel. Use a Var of pyomo.environ.")
+        constant, linear, form = self._terms(output.expr, f"The output {described(output.expr)} of a Predictor")
+        column = self._column_of[id(output)] = self.add_column(described(output.expr))
+        if form:
+            self._forms[len(self._rows)] = form
+        self.add_row(linear | {column: -1.0}, -constant, -constant)
+        return column
 
     def add_column(self, label: str, low: float = -math.inf, high: float = math.inf) -> int:
         self._labels[len(self.variables)] = label
@@ -248,12 +305,12 @@ class Host:
 
     def program(self) -> Program:
         size = len(self.variables)
-        lower, upper, integer = np.array(self._columns, dtype=float).reshape(size, 3).T.copy()
+        lower, upper, integer = np.fromiter(chain.from_iterable(self._columns), float).reshape(size, 3).T.copy()
         cost = np.zeros(size)
         cost[list(self._cost)] = list(self._cost.values())
         starts = np.cumsum([0, *(len(linear) for linear, _, _ in self._rows)])
-        columns = np.array([column for linear, _, _ in self._rows for column in linear], dtype=np.int64)
-        coefficients = np.array([c for linear, _, _ in self._rows for c in linear.values()], dtype=float)
+        columns = np.fromiter(chain.from_iterable(linear for linear, _, _ in self._rows), np.int64)
+        coefficients = np.fromiter(chain.from_iterable(linear.values() for linear, _, _ in self._rows), float)
         matrix = csr_array((coefficients, columns, starts), (len(self._rows), size))
         matrix.eliminate_zeros()
         row_lower, row_upper = np.array([sides for _, *sides in self._rows], dtype=float).reshape(-1, 2).T.copy()
@@ -283,7 +340,21 @@ class _InputOf:
         self.entry, self.owner = entry, owner
 
     def __str__(self) -> str:
-        return f"The input {self.entry} of {self.owner.name}"
+        return f"The input {described(self.entry)} of {self.owner.name}"
+
+
+def _range_of(variable: VarData) -> tuple[float, float, bool]:
+    domain = variable.domain
+    if domain.isfinite() and not len(domain):
+        return 1.0, 0.0, True
+    integer = bool(variable.is_integer())
+    if not integer and not variable.is_continuous():
+        raise UnsupportedError(
+            f"The domain of {variable.name} is neither an interval nor a range of integers. "
+            "Choose among its values with binary variables."
+        )
+    low, high = domain.bounds()
+    return -math.inf if low is None else float(low), math.inf if high is None else float(high), integer
 
 
 def _require_readable(model: BlockData) -> None:
@@ -306,9 +377,20 @@ def _require_readable(model: BlockData) -> None:
             )
 
 
+def _constraints(model: BlockData) -> Iterator[Any]:
+    yield from _users(model, Constraint)
+    for predictor in _predictors_in(model, None):
+        for relation in predictor._restated_relations():
+            constraint = Constraint(expr=relation, name=f"A choice of {predictor.name}")
+            constraint.construct()
+            yield constraint
+
+
 def _users(model: BlockData, kind: type) -> Iterator[Any]:
     """The active components of a kind, without those that emlopt wrote."""
-    for component in model.component_data_objects(kind, active=True):
-        block = component.parent_block()
-        if not isinstance(block, Encoding) and not (isinstance(block, Predictor) and component is block.placeholder):
-            yield component
+    for block in model.block_data_objects(active=True):
+        if not isinstance(block, Encoding):
+            placeholder = block.placeholder if isinstance(block, Predictor) else None
+            for component in block.component_data_objects(kind, active=True, descend_into=False):
+                if component is not placeholder:
+                    yield component

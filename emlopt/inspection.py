@@ -17,6 +17,7 @@ from emlopt.export.source import Request, source_of
 from emlopt.graph.forest import LEAF, reachable
 from emlopt.graph.nodes import Node, Relu, Trees, kind_of
 from emlopt.graph.reader import input_tensors, unsupported_operators
+from emlopt.pickling import outcome
 from emlopt.requirements import LARGEST_BOUND
 from emlopt.search.tighten import tight_bounds
 from emlopt.snapshot import Style, encode_alone
@@ -89,6 +90,7 @@ class EncodingSize:
     error_bound: float
 
 
+@outcome(inputs=TensorSummary, outputs=TensorSummary, nodes=NodeSummary, encoding=EncodingSize)
 @dataclass(frozen=True)
 class Inspection(Printed):
     """What `inspect` found. A model with a `refusal` has no nodes; `encoding` needs bounds."""

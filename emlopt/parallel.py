@@ -1,22 +1,25 @@
 """`emlopt.solve_many`: one model for each store or scenario, in parallel."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from joblib import Parallel, ParallelBackendBase, delayed, parallel_config
 
-from emlopt.copies import Values, variables_of
+from emlopt.copies import Values, outside_variables, variables_of
 from emlopt.export.source import brief
+from emlopt.host import active_predictors
+from emlopt.pickling import outcome
 from emlopt.result import Result
-from emlopt.solvers.errors import InputError
+from emlopt.solvers.errors import EmloptError, InputError
 from emlopt.solvers.options import require_count, require_extra
 from emlopt.solvers.progress import show_count
 from emlopt.solving import solve
 
 
+@outcome()
 @dataclass(frozen=True)
 class Solved:
     """How one model ended: with a `result`, or else with an `error`. `values` has its Vars by name."""
@@ -24,6 +27,31 @@ class Solved:
     result: Result | None = None
     values: dict[str, float | None] = field(default_factory=dict, repr=False)
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class _Shipped:
+    """A model on its way to a worker, with what a pickle of the model alone would lose."""
+
+    model: Any
+    # Pyomo refers only weakly to the model around a block.
+    root: Any = None
+    # Each Predictor with its import, which the worker need not repeat.
+    imports: tuple[tuple[Any, Any], ...] = ()
+
+    def opened(self) -> Any:
+        for predictor, trained in self.imports:
+            predictor.declaration.trained = trained
+        return self.model
+
+
+@dataclass(frozen=True)
+class _Reply:
+    """With the values of the model's own Vars in their order, and then those of the Vars outside it."""
+
+    solved: Solved
+    own: Sequence[float | None] = ()
+    outside: Sequence[float | None] = ()
 
 
 def solve_many(
@@ -54,15 +82,38 @@ def solve_many(
         require_extra("A client", "distributed", "dask")
     if client is not None and not hasattr(client, "scheduler_info"):
         raise InputError(f"client is {client!r}. Give a dask.distributed.Client, or None for local processes.")
-    outcomes: dict[int, Solved] = {}
+    replies: dict[int, _Reply] = {}
     with parallel_config("loky" if client is None else _Cluster(client)), suppress(KeyboardInterrupt):
-        for index, solved in _run(dict(enumerate(items)), build, options, workers or -1):
-            outcomes[index] = solved
-            if build is None and solved.result and solved.result.objective is not None:
-                variables = variables_of(items[index])
-                Values(variables, [solved.values.get(variable.name) for variable in variables]).load()
-            progress(len(outcomes), len(items))
-    return [outcomes.get(index, Solved(error="It was interrupted.")) for index in range(len(items))]
+        sent = items if build else [_shipped(item) for item in items]
+        for index, reply in _run(dict(enumerate(sent)), build, options, workers or -1):
+            replies[index] = reply
+            progress(len(replies), len(items))
+    # A Var that several items share ends as it would after solving one after another.
+    for index in sorted(replies) if build is None else ():
+        _load(items[index], replies[index])
+    interrupted = _Reply(Solved(error="It was interrupted."))
+    return [replies.get(index, interrupted).solved for index in range(len(items))]
+
+
+def _shipped(model: Any) -> _Shipped:
+    try:
+        imports = tuple((predictor, predictor.declaration.trained) for predictor in active_predictors(model))
+    except EmloptError:
+        # The worker meets the same error, and reports it as this item's.
+        return _Shipped(model)
+    return _Shipped(model, model.model(), imports)
+
+
+def _load(model: Any, reply: _Reply) -> None:
+    if reply.solved.result and reply.solved.result.objective is not None:
+        outside = outside_variables(model) if reply.outside else []
+        Values(variables_of(model) + outside, [*reply.own, *reply.outside], model).load()
+        _name_outside(reply, outside)
+
+
+def _name_outside(reply: _Reply, variables: list[Any]) -> None:
+    for variable, number in zip(variables, reply.outside, strict=True):
+        reply.solved.values.setdefault(variable.name, number)
 
 
 class _Cluster(ParallelBackendBase):  # type: ignore[misc]
@@ -95,17 +146,17 @@ class _Cluster(ParallelBackendBase):  # type: ignore[misc]
 
 def _run(
     items: dict[int, Any], build: Callable[[Any], Any] | None, options: dict[str, Any], jobs: int
-) -> Iterator[tuple[int, Solved]]:
+) -> Iterator[tuple[int, _Reply]]:
     """If the pool breaks, the unfinished items run again in two halves, until the one to blame is alone."""
     waiting = dict(items)
     try:
         parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1, pre_dispatch="all", max_nbytes=None)
-        for index, solved in parallel(delayed(_solve_one)(*pair, build, options) for pair in items.items()):
+        for index, reply in parallel(delayed(_solve_one)(*pair, build, options) for pair in items.items()):
             del waiting[index]
-            yield index, solved
+            yield index, reply
     except Exception as error:
         if len(items) == 1:
-            yield from ((index, Solved(error=brief(error))) for index in waiting)
+            yield from ((index, _Reply(Solved(error=brief(error)))) for index in waiting)
             return
         pairs = list(waiting.items())
         for half in filter(None, (pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :])):
@@ -114,11 +165,18 @@ def _run(
 
 def _solve_one(
     index: int, item: Any, build: Callable[[Any], Any] | None, options: dict[str, Any]
-) -> tuple[int, Solved]:
+) -> tuple[int, _Reply]:
     try:
-        model = build(item) if build else item
+        model = build(item) if build else item.opened()
         result = solve(model, **options)
     except Exception as error:
-        return index, Solved(error=brief(error))
-    solved = result.objective is not None
-    return index, Solved(result, {variable.name: variable.value for variable in variables_of(model) if solved})
+        return index, _Reply(Solved(error=brief(error)))
+    if result.objective is None:
+        return index, _Reply(Solved(result))
+    own, outside = variables_of(model), outside_variables(model)
+    solved = Solved(result, {variable.name: variable.value for variable in own})
+    reply = _Reply(solved, [variable.value for variable in own], [variable.value for variable in outside])
+    # Another model may not outlive the journey, and its Vars' names go with it. The caller still has them.
+    if build:
+        _name_outside(reply, outside)
+    return index, reply

@@ -1,53 +1,42 @@
 """The Pyomo component that declares `outputs == model(inputs)`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from inspect import isfunction
 from itertools import product
+from operator import is_
 from typing import Any
 
 from pyomo.core import Binary, Constraint, ConstraintList, Var, VarList
 from pyomo.core.base.block import ScalarBlock
 from pyomo.core.base.var import IndexedVar, ScalarVar, VarData
-from pyomo.core.expr import UnaryFunctionExpression
 
-from emlopt.arguments import (
-    NotConstructedError,
-    count,
-    in_model_order,
-    is_table,
-    read_outputs,
-    read_rows,
-)
+from emlopt.arguments import NotConstructedError
 from emlopt.classes import SMALLEST_MARGIN, write_leads
-from emlopt.ensemble import load_any
-from emlopt.entries import FlatRow, flatten
-from emlopt.solvers.errors import InputError
+from emlopt.declaration import Declaration, declare, with_other_rows
+from emlopt.discretisation import open_sets
+from emlopt.expressions import variables_in
+from emlopt.old_pickles import migrated_declaration
+from emlopt.pickling import FORMAT_VERSION, VERSION_KEY, public, require_known_version
+from emlopt.placeholder import (
+    Encoding,
+    PickledAsBase,
+    Substitute,
+    as_result,
+    constraints_in,
+    first_altered,
+    placeholder_relation,
+    present_parts,
+)
+from emlopt.solvers.errors import EmloptError, InputError, UnsupportedError
 from emlopt.summary import summary
 from emlopt.text import html_table
-from emlopt.trained import TrainedModel
-from emlopt.trust import TrainingData, cluster_count
+from emlopt.trust import cluster_count
 
-# Solvers print this name when they refuse the placeholder.
-PLACEHOLDER_FUNCTION = "Predictor_needs_emlopt_solve_or_emlopt_formulate"
+_TRANSFORM_REMEDY = "Declare the Predictor again on the transformed model, or solve without that transformation."
 
 
-@dataclass
-class Declaration:
-    trained: TrainedModel
-    rows: list[FlatRow]
-    # Empty until the component has made its own.
-    outputs: list[list[VarData]]
-    many: bool
-    data: TrainingData | None
-    # For each row a score for each class, once a class is required.
-    scores: list[list[VarData]] = field(default_factory=list)
-
-    def results(self, row: int) -> list[VarData]:
-        return self.outputs[row] + (self.scores[row] if self.scores else [])
-
-
+@public
 class Predictor(ScalarBlock):  # type: ignore[misc]
     """Declares `outputs == model(inputs)`, for `emlopt.solve` or `emlopt.formulate` to encode.
 
@@ -66,6 +55,19 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
     `inputs` and `outputs` may also be rules: functions of the parent block, called on construction.
     """
 
+    # The Predictor's own components by their first names, since a transformation may rename them.
+    _own: dict[str, Any]
+    # The placeholder's relation as it was written, and whether a transformation has ever rewritten it.
+    _relation: Any = None
+    _transformed = False
+    # The component of each Var, with its block. They show that a Var was deleted, and keep another model's alive.
+    _homes: Sequence[tuple[Any, Any]] = ()
+    # The constraints that `formulate` wrote, each with its relation.
+    _written: Sequence[tuple[Any, Any]] = ()
+    # The ContinuousSets that the rows range over, each with its size, and the arguments that give the rows anew.
+    _times: Sequence[tuple[Any, int]] = ()
+    _rules: tuple[Any, Any] | None = None
+
     def __init__(
         self,
         model: object,
@@ -78,6 +80,7 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         doc: str | None = None,
     ) -> None:
         super().__init__(doc=doc)
+        self._own = {}
         if data is None and hasattr(within, "__len__") and not isinstance(within, str):
             within, data = "hull", within
         if within is not None and data is None:
@@ -87,7 +90,7 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         # Pyomo leaves a component on its model if `construct` fails, so bad input is best refused here.
         if not isfunction(inputs) and not isfunction(outputs):
             with suppress(NotConstructedError):
-                self.declaration = _declare(*self._pending)
+                self.declaration = declare(*self._pending)
                 self._pending = None
 
     def construct(self, data: Any = None) -> None:
@@ -96,17 +99,24 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         super().construct(data)
         if self._pending:
             self._declare_pending(*self._pending)
-            self._pending = None
         if not self.declaration.outputs:
             self._make_outputs()
-        if any(row.choices or row.codes for row in self.declaration.rows):
-            self._make_choices()
-        if self.declaration.data and self._clusters is not None:
-            self.within = self.declaration.data.limits(self.declaration.rows, self._clusters)
-        # Other solvers skip components that they do not know, but all refuse a function that they do not know.
-        self.unencoded = Var()
-        call = UnaryFunctionExpression((self.unencoded,), PLACEHOLDER_FUNCTION, _ZeroUnlessFixed(self.unencoded))
-        self.placeholder = Constraint(expr=call == 0)
+        self._constrain_rows()
+        self._add_own("unencoded", Var())
+        self._add_own("placeholder", Constraint(expr=self.unencoded == 0))
+        self._write_placeholder()
+        self._watch_discretisation()
+        self._pending = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("placeholder", "unencoded") and name in vars(self).get("_own", ()):
+            return self._own[name]
+        return super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if isinstance(value, Encoding):
+            self._written = constraints_in(value)
 
     def require_class(self, label: Any, margin: Any = SMALLEST_MARGIN) -> None:
         """Constrain the classifier to predict `label`, or for many rows a list of labels, of which None is any.
@@ -115,12 +125,22 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         before the last softmax or sigmoid, so a lead is in log-odds; a model without one has its outputs as scores.
         The constraints are `leads`, and a second call replaces them.
         """
+        if self.is_constructed():
+            self._follow_model()
+        earlier = self._own.get("leads")
         write_leads(self, label, margin)
+        if earlier is not None and earlier.parent_block() is self:
+            self.del_component(earlier)
+        self._own["leads"] = self.leads
+        self._write_placeholder()
 
     def rows_outside_data(self) -> list[str]:
         """The names of the rows whose present values are outside the convex hull of any training data."""
-        data, many = self.declaration.data, self.declaration.many
-        rows = enumerate(self.declaration.rows if data else ())
+        if self.declaration.data is None:
+            return []
+        self._follow_model()
+        data, many = self.declaration.training_data, self.declaration.many
+        rows = enumerate(self.declaration.rows)
         return [f"{self.name}[{i}]" if many else str(self.name) for i, row in rows if data and not data.holds(row)]
 
     def _repr_html_(self) -> str:
@@ -133,28 +153,192 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         lines["encoding"] = "left to solve" if self.component("encoding") is None else "written by formulate"
         return html_table(f"Predictor {self.name}", lines)
 
-    def _make_choices(self) -> None:
-        self.is_code, self.exactly_one, self.code = VarList(domain=Binary), ConstraintList(), ConstraintList()
-        # Rows that share a decision share its binaries and its constraints.
-        binaries_of: dict[tuple[int, tuple[float, ...]], list[VarData]] = {}
-        choices: dict[tuple[int, ...], list[VarData]] = {}
-        for row in self.declaration.rows:
-            for code in row.codes:
-                if (key := (id(code.expression), tuple(code.numbers))) not in binaries_of:
-                    binaries_of[key] = own = [self.is_code.add() for _ in code.numbers]
-                    self.code.add(code.expression == sum(n * b for n, b in zip(code.numbers, own, strict=True)))
-                row.choices.append(binaries_of[key])
-                for position, binary in zip(code.positions, binaries_of[key], strict=True):
-                    row.entries[position] = binary
-            choices |= {tuple(map(id, choice)): choice for choice in row.choices}
+    def _add_own(self, name: str, component: Any) -> None:
+        if name in self._own:
+            self.del_component(self._own[name])
+        self.add_component(name, component)
+        self._own[name] = component
+
+    def _constrain_rows(self) -> None:
+        declaration = self.declaration
+        if any(row.choices or row.codes for row in declaration.rows):
+            self._add_own("is_code", VarList(domain=Binary))
+            # Rows that share a decision share its binaries and its constraints.
+            codes = {(id(code.expression), tuple(code.numbers)): code for row in declaration.rows for code in row.codes}
+            declaration.codes = [
+                (code.expression, code.numbers, [self.is_code.add() for _ in code.numbers]) for code in codes.values()
+            ]
+            declaration.bind_codes(declaration.rows)
+            self._add_own("exactly_one", ConstraintList())
+            self._add_own("code", ConstraintList())
+            for name, relation in self._choice_relations():
+                self._own[name].add(relation)
+        if declaration.training_data and self._clusters is not None:
+            self._add_own("within", declaration.training_data.limits(declaration.rows, self._clusters))
+
+    def _choice_relations(self) -> Iterator[tuple[str, Any]]:
+        choices = {tuple(map(id, choice)): choice for row in self.declaration.rows for choice in row.choices}
         for choice in choices.values():
-            self.exactly_one.add(sum(choice) == 1)
+            yield "exactly_one", sum(choice) == 1
+        for expression, numbers, binaries in self.declaration.codes:
+            yield "code", expression == sum(n * b for n, b in zip(numbers, binaries, strict=True))
+
+    def _restated_relations(self) -> list[Any]:
+        """A transformation may have relaxed the constraints on the categories, without which no prediction is true."""
+        return [relation for _, relation in self._choice_relations()] if self._transformed else []
+
+    def _write_placeholder(self) -> None:
+        parts = self.declaration.pyomo_parts()
+        self.placeholder.set_value(placeholder_relation(self.unencoded, parts, self._zero_unless_fixed))
+        self._relation = self.placeholder.expr
+        components = (own.parent_component() for own in variables_in(parts) if isinstance(own, VarData))
+        distinct = {id(own): own for own in components if own is not None}.values()
+        self._homes = [(own, block) for own in distinct if (block := own.parent_block()) is not None]
+
+    def _zero_unless_fixed(self, _: float) -> float:
+        """The placeholder's function, which pickles know by this name. A solver must not evaluate it and carry on."""
+        if self.unencoded.fixed and self.placeholder.active:
+            raise InputError(
+                f"The Predictor {self.name} is not encoded, so only emlopt can solve it. "
+                "Call emlopt.solve(model), or emlopt.formulate(model) before another solver."
+            )
+        return 0.0
+
+    def _follow_model(self) -> None:
+        """Bring the declaration up to date with what transformations did to the model, or refuse."""
+        parts, present = self.declaration.pyomo_parts(), present_parts(self.placeholder)
+        if present is None or len(present) != len(parts):
+            raise UnsupportedError(
+                f"A transformation has replaced {self.placeholder.name}, which stands for the Predictor {self.name}. "
+                f"{_TRANSFORM_REMEDY}"
+            )
+        rewritten = self.placeholder.expr is not self._relation or not all(map(is_, parts, present))
+        if self._written and (encoding := self.component("encoding")) is not None:
+            altered = first_altered(list(self._written), encoding, present if rewritten else None)
+            if altered is not None:
+                raise UnsupportedError(
+                    f"A transformation has changed {altered.name} after formulate, but not the Predictor {self.name} "
+                    "that it came from. Transform the model before formulate, or use a Pyomo solver."
+                )
+        if rewritten:
+            self._substitute(parts, present)
+        for component, _ in self._homes:
+            if component.parent_block() is None:
+                raise UnsupportedError(
+                    f"The Predictor {self.name} uses a Var that was deleted from the model, perhaps by a "
+                    f"transformation. {_TRANSFORM_REMEDY}"
+                )
+        self._extend_rows()
+
+    def _substitute(self, parts: list[Any], present: list[Any]) -> None:
+        changed = self.declaration.substituted(dict(zip(map(id, parts), present, strict=True)))
+        changed.outputs = [[as_result(own) for own in row] for row in changed.outputs]
+        changed.scores = [[as_result(own) for own in row] for row in changed.scores]
+        binaries = [
+            binary for row in changed.inputs for entry in row if type(entry) is dict for binary in entry.values()
+        ]
+        binaries += [binary for _, _, own in changed.codes for binary in own]
+        if not all(isinstance(binary, VarData) for binary in binaries):
+            raise UnsupportedError(
+                f"A transformation has scaled or replaced a binary that chooses a category for the Predictor "
+                f"{self.name}. Leave those binaries as they are."
+            )
+        self.declaration, self._transformed, self._rules = changed, True, None
+        self._write_placeholder()
+        if (encoding := self.component("encoding")) is not None:
+            self._written = constraints_in(encoding)
+
+    def _watch_discretisation(self) -> None:
+        inputs, outputs = self._pending[1:3] if self._pending else (None, None)
+        times = open_sets(self, self.declaration, isfunction(inputs))
+        self._times = [(time, len(time)) for time in times]
+        if times and isfunction(inputs) and outputs is not None:
+            self._rules = inputs, outputs
+        for number, time in enumerate(times):
+            # Discretisation calls the rule of a constraint over the set, and tells a Block nothing.
+            self.add_component(f"discretised_{number}", Constraint(time, rule=self._at_point))
+
+    def _at_point(self, *_: Any) -> Any:
+        """Pickles know this rule by its name. Whatever it cannot do now is tried again, or refused, by `solve`."""
+        if any(len(time) != size for time, size in self._times):
+            self.del_component("encoding")
+            self.placeholder.activate()
+            if self._rules:
+                with suppress(EmloptError):
+                    self._follow_model()
+        return Constraint.Skip
+
+    def _extend_rows(self) -> None:
+        grown = next((time for time, size in self._times if len(time) != size), None)
+        if grown is None:
+            return
+        cause = f"Discretisation has added points to the ContinuousSet {grown.name}, over which {self.name} has rows"
+        if self._rules is None or self.declaration.scores:
+            raise UnsupportedError(
+                f"{cause}, and it is not known which rows belong at them. Discretise before you declare the "
+                "Predictor, declare it in a Block indexed by that set, or give it `inputs` as a rule and `outputs`, "
+                "and call any require_class afterwards."
+            )
+        try:
+            inputs, outputs = (own(self.parent_block()) if isfunction(own) else own for own in self._rules)
+            self.declaration = with_other_rows(self.declaration, inputs, outputs)
+        except (InputError, AttributeError, LookupError, ValueError) as error:
+            raise InputError(f"{cause}, and its `inputs` and `outputs` do not extend to them. {error}") from error
+        self._constrain_rows()
+        self._write_placeholder()
+        self._times = [(time, len(time)) for time, _ in self._times]
+
+    def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:
+        state: Any = self.__getstate__()
+        slots, fields = state[:-1], dict(state[-1])
+        if "declaration" in fields:
+            fields["declaration"] = self.declaration.saved()
+        # Only discretisation needs the rules, so one that pickle cannot name is no reason to fail.
+        if any(isfunction(own) and "<" in own.__qualname__ for own in self._rules or ()):
+            fields["_rules"] = None
+        return object.__new__, (type(self),), {VERSION_KEY: FORMAT_VERSION, "block": [*slots, fields]}
+
+    def __setstate__(self, state: Any) -> None:
+        """Components that lead here may still be empty, so this looks inside none of the user's."""
+        if isinstance(state, dict):
+            require_known_version(state[VERSION_KEY], "Predictor")
+            state = state["block"]
+        super().__setstate__(state)
+        fields = self.__dict__
+        if "_own" not in fields:
+            self._migrate()
+        elif isinstance(fields.get("declaration"), dict):
+            fields["declaration"] = Declaration(**fields["declaration"])
+        if "declaration" not in fields:
+            return
+        for own in (own for row in self.declaration.outputs + self.declaration.scores for own in row):
+            if not isinstance(own, VarData):
+                own.__class__ = Substitute
+        if "encoding" in fields:
+            fields["encoding"].__class__ = Encoding
+        if "output" in self._own and len(self.declaration.outputs[0]) == 1:
+            self._own["output"].__class__ = _OutputColumn if self.declaration.many else _SingleOutput
+
+    def _migrate(self) -> None:
+        """From a pickle with no version, whose placeholder did not hold the inputs and outputs."""
+        fields = self.__dict__
+        names = "output", "is_code", "exactly_one", "code", "within", "leads", "unencoded", "placeholder"
+        fields["_own"] = {name: fields[name] for name in names if name in fields}
+        if "declaration" in fields:
+            fields["declaration"] = Declaration(**migrated_declaration(fields["declaration"]))
+        # A component that pickle has not filled yet ends these early, at the cost of a check and not of a row.
+        with suppress(AttributeError):
+            # The rule holds the old relation, and with it a class that is gone.
+            self.placeholder._rule = None
+            self._write_placeholder()
+        with suppress(AttributeError, KeyError):
+            self._written = constraints_in(fields["encoding"])
 
     def _declare_pending(self, model: object, inputs: Any, outputs: Any, input_shape: Any, data: Any) -> None:
         parent = self.parent_block()
         try:
             inputs, outputs = (value(parent) if isfunction(value) else value for value in (inputs, outputs))
-            self.declaration = _declare(model, inputs, outputs, input_shape, data)
+            self.declaration = declare(model, inputs, outputs, input_shape, data)
         except NotConstructedError:
             name = self.name
             parent.del_component(self)
@@ -169,53 +353,26 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         declaration = self.declaration
         rows, width = range(len(declaration.rows)), range(declaration.trained.graph.output_size)
         if declaration.many:
-            self.output = IndexedVar(rows, width) if len(width) > 1 else _OutputColumn(rows)
+            self._add_own("output", IndexedVar(rows, width) if len(width) > 1 else _OutputColumn(rows))
             declaration.outputs = [[] for _ in rows]
             for row, position in product(rows, width):
                 declaration.outputs[row].append(self.output[row, position])
         else:
-            self.output = IndexedVar(width) if len(width) > 1 else _SingleOutput()
+            self._add_own("output", IndexedVar(width) if len(width) > 1 else _SingleOutput())
             declaration.outputs = [[self.output[position] for position in width]]
 
 
 NeuralNetwork = Predictor
 
 
-def _declare(model: object, inputs: Any, outputs: Any, input_shape: Any, data: Any) -> Declaration:
-    rows, many = read_rows(inputs)
-    trained = load_any(model, count(rows[0]), input_shape)
-    from_table = is_table(inputs)
-    entries = []
-    for i, row in enumerate(rows):
-        where = f"row {i} of `inputs`" if many else "`inputs`"
-        entries.append(flatten(in_model_order(row, trained, where, from_table), trained, where))
-    variables = [] if outputs is None else read_outputs(outputs, inputs, len(rows), trained)
-    return Declaration(trained, entries, variables, many, None if data is None else TrainingData(data, trained))
-
-
-@dataclass
-class _ZeroUnlessFixed:
-    """The placeholder's function. On a fixed argument a solver would evaluate it and carry on, so it raises."""
-
-    argument: VarData
-
-    def __call__(self, _: float) -> float:
-        if self.argument.fixed and self.argument.parent_block().placeholder.active:
-            raise InputError(
-                f"The Predictor {self.argument.parent_block().name} is not encoded, so only emlopt can solve it. "
-                "Call emlopt.solve(model), or emlopt.formulate(model) before another solver."
-            )
-        return 0.0
-
-
-class _SingleOutput(ScalarVar):  # type: ignore[misc]
+class _SingleOutput(ScalarVar, PickledAsBase):  # type: ignore[misc]
     """A scalar that is also `output[0]`, for code that serves any number of outputs."""
 
     def __getitem__(self, index: Any) -> Any:
         return super().__getitem__(None if type(index) is int and index == 0 else index)
 
 
-class _OutputColumn(IndexedVar):  # type: ignore[misc]
+class _OutputColumn(IndexedVar, PickledAsBase):  # type: ignore[misc]
     """`output[row]`, which is also `output[row, 0]`."""
 
     def __getitem__(self, index: Any) -> Any:

@@ -13,6 +13,7 @@ from scipy.stats import qmc, rankdata
 
 from emlopt.copies import Values
 from emlopt.export.source import brief
+from emlopt.pickling import outcome
 from emlopt.result import Result
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError
@@ -27,6 +28,7 @@ FIRST_REACH, SMALLEST_REACH, LARGEST_REACH = 0.3, 0.004, 0.6
 MISSES_TO_SHRINK = 3
 
 
+@outcome()
 @dataclass(frozen=True, eq=False)
 class Trial:
     """One call of the simulator.
@@ -49,6 +51,7 @@ class Trial:
     result: Result | None = None
 
 
+@outcome()
 @dataclass(frozen=True, eq=False)
 class Refinement(Printed):
     """`best` is the best simulated trial, or None if none was feasible. `history` has every call, in order."""

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
+from emlopt.pickling import outcome, public
 from emlopt.solvers.backend import Status
 from emlopt.solvers.progress import Step
 from emlopt.text import aligned, html_table
@@ -12,6 +13,10 @@ if TYPE_CHECKING:
     from emlopt.plots import Picture
 
 
+public(Status)
+
+
+@outcome(history=Step)
 @dataclass(frozen=True)
 class Result:
     """How a solve ended. Values were loaded into the model if, and only if, `objective` is not None.

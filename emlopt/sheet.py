@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 from pyomo.core import Binary, Constraint, Param, Set, SOSConstraint, Var
 from pyomo.core.base.var import VarData
-from pyomo.core.expr import LinearExpression, MonomialTermExpression
+from pyomo.core.expr import LinearExpression, MonomialTermExpression, ProductExpression, SumExpression
 
-from emlopt.host import Encoding
+from emlopt.placeholder import Encoding, Substitute
 from emlopt.solvers.arrays import Ints
 from emlopt.solvers.builder import Builder, Names
 
@@ -40,7 +40,10 @@ class Sheet:
 
     def write(self, builder: Builder, rows: Ints, variables: list[VarData]) -> None:
         """Write what `builder` added to its base, whose columns are `variables`. Its row i is `rows[i]`."""
-        variables = list(variables)
+        # A transformation may have turned outputs into expressions, which a LinearExpression cannot hold.
+        plain = not any(isinstance(variable, Substitute) for variable in variables)
+        variables = [variable.expr if isinstance(variable, Substitute) else variable for variable in variables]
+        term, total = (MonomialTermExpression, LinearExpression) if plain else (ProductExpression, SumExpression)
         lower, upper, integer = builder.lower.tolist(), builder.upper.tolist(), builder.integer.tolist()
         for names, columns in builder.column_groups:
             for (component, key), column in zip(self._places(names, rows, _sparse_var), columns.tolist(), strict=True):
@@ -50,13 +53,11 @@ class Sheet:
                     variable.domain = Binary
         for names, linear, row_lower, row_upper in builder.row_groups:
             entries = zip(linear.matrix.data.tolist(), linear.matrix.indices.tolist(), strict=True)
-            terms = [
-                variables[i] if factor == 1 else MonomialTermExpression((factor, variables[i])) for factor, i in entries
-            ]
+            terms = [variables[i] if factor == 1 else term((factor, variables[i])) for factor, i in entries]
             starts = linear.matrix.indptr.tolist()
             sides = zip(self._places(names, rows, Constraint), row_lower.tolist(), row_upper.tolist(), strict=True)
             for i, ((component, key), low, high) in enumerate(sides):
-                body = LinearExpression(terms[starts[i] : starts[i + 1]])
+                body = total(terms[starts[i] : starts[i + 1]])
                 component[key] = body == low if low == high else (finite(low), body, finite(high))
         for names, members in builder.exclusive_groups:
             for (ordered, key), line in zip(self._places(names, rows, _empty_sos), members.tolist(), strict=True):

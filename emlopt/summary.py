@@ -3,9 +3,8 @@
 from numbers import Real
 from typing import Any
 
-from pyomo.core.expr import identify_variables
-
 from emlopt.entries import FlatRow
+from emlopt.expressions import described, variables_in
 from emlopt.graph.nodes import Affine, Input, Node, Trees, kind_of
 from emlopt.trained import TrainedModel
 
@@ -41,7 +40,9 @@ def _inputs(trained: TrainedModel, row: FlatRow) -> list[str]:
 def _described(entry: Any) -> str:
     if isinstance(entry, Real):
         return f"{entry:.6g}"
-    text = str(entry) if len(str(entry)) <= 60 else f"a sum of {len(list(identify_variables(entry)))} Vars"
+    text = described(entry)
+    if len(text) > 60 or text.endswith("(...)"):
+        text = f"a sum of {len(variables_in([entry]))} Vars"
     known = None if entry.is_expression_type() else entry(exception=False)
     return f"{text} = {known:.6g}" if isinstance(known, Real) else text
 

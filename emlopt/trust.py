@@ -2,14 +2,15 @@
 
 from collections.abc import Hashable
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from pyomo.core import Binary, Block, ConstraintList, UnitInterval, VarList, quicksum, value
+from pyomo.core import Binary, Block, ConstraintList, UnitInterval, VarList, quicksum
 
 from emlopt.arguments import in_model_order, is_table
 from emlopt.entries import Entry, FlatRow
 from emlopt.export.source import as_label
+from emlopt.expressions import evaluate
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError
 from emlopt.solvers.hull import Hull
@@ -39,23 +40,28 @@ def cluster_count(within: object) -> int:
 class TrainingData:
     """The numeric columns, scaled to [0, 1]. A row with constant labels is compared with the lines that have them."""
 
-    def __init__(self, data: Any, trained: TrainedModel) -> None:
+    def __init__(self, columns: list[Any], trained: TrainedModel, idle: frozenset[int]) -> None:
+        """The `idle` columns limit nothing."""
         self._categories = trained.one_hot_places()
-        columns = _columns_of(data, trained)
         self._labels = {
             c.column: np.array([as_label(v) for v in columns[c.column]], object) for c, _ in self._categories
         }
         read = trained.scored.reads()
-        self.numeric = np.array([i for i in range(trained.width) if i not in self._labels and read[i]], dtype=np.int64)
-        numbers = np.empty((len(columns[0]), len(self.numeric)))
-        for position, column in enumerate(self.numeric.tolist()):
+        kept: dict[int, Floats] = {}
+        for column in (i for i in range(trained.width) if i not in self._labels and i not in idle):
             try:
-                numbers[:, position] = columns[column]
+                values = np.asarray(columns[column], dtype=float)
             except (TypeError, ValueError) as error:
+                if not read[column]:
+                    continue
                 raise InputError(
                     f"Column {column} of the training data is not numeric: {error}. "
                     f"Give the table that {trained.name} was fitted on."
                 ) from None
+            if read[column] or not (np.isinf(values).any() or np.isnan(values).all()):
+                kept[column] = values
+        self.numeric = np.array(list(kept), dtype=np.int64)
+        numbers = np.array(list(kept.values()), dtype=float).reshape(len(kept), len(columns[0])).T
         if np.isinf(numbers).any() or np.isnan(numbers).all(axis=0).any() or not len(numbers):
             raise InputError(
                 f"The training data of {trained.name} has an infinite value or an empty column. Remove it."
@@ -65,9 +71,6 @@ class TrainingData:
         self.unit = np.where(span > 0, span, np.maximum(np.abs(self.origin), 1.0))
         self._points = (numbers - self.origin) / self.unit
         self._hulls: dict[tuple[Kind, int], list[Hull]] = {}
-
-    def __deepcopy__(self, _: object) -> Self:
-        return self
 
     def _kind(self, row: FlatRow) -> Kind:
         labels = []
@@ -105,7 +108,7 @@ class TrainingData:
         """Whether the row's present values are in the convex hull."""
         if not len(self.numeric):
             return True
-        point = np.array([value(entry) for entry in self.scaled(row)], dtype=float)
+        point = np.array([evaluate(entry) for entry in self.scaled(row)], dtype=float)
         return self.hulls(row, 1)[0].nearest(point)[0] <= OUTSIDE
 
     def limits(self, rows: list[FlatRow], clusters: int) -> Block:
@@ -164,9 +167,25 @@ def _write_hulls(block: Block, hulls: list[Hull], entries: list[Entry], query: F
         block.near.add(entries[i] == mixed[i])
 
 
-def _columns_of(data: Any, trained: TrainedModel) -> list[Any]:
+def idle_columns(model: Any, trained: TrainedModel, rows: list[FlatRow]) -> frozenset[int]:
+    """Those that a pipeline drops and that every row gives as a constant, such as an id. They are no features."""
+    if not _drops_columns(model):
+        return frozenset()
+    unread = np.flatnonzero(~np.asarray(trained.scored.reads()[: trained.width])).tolist()
+    return frozenset(column for column in unread if all(type(row.entries[column]) is float for row in rows))
+
+
+def _drops_columns(model: Any) -> bool:
+    inner = [step for _, step in getattr(model, "steps", ())] + list(getattr(model, "members", ()))
+    if hasattr(model, "best_estimator_"):
+        inner.append(model.best_estimator_)
+    return any(how == "drop" for _, how, _ in getattr(model, "transformers_", ())) or any(map(_drops_columns, inner))
+
+
+def columns_of(data: Any, trained: TrainedModel) -> list[Any]:
+    """Copies of the columns, in the model's order."""
     if is_table(data):
-        named = {str(name): [column.to_numpy()] for name, column in data.items()}
+        named = {str(name): [column.to_numpy(copy=True)] for name, column in data.items()}
         known = {name for name, _ in trained.input_names or ()}
         # Further columns, such as the target, do no harm where the model names its own.
         wanted = {name: column for name, column in named.items() if {name, name.replace(" ", "_")} & known}
@@ -179,4 +198,4 @@ def _columns_of(data: Any, trained: TrainedModel) -> list[Any]:
             f"The training data has the shape {table.shape}, but {trained.name} takes {trained.width} inputs. "
             "Give one line for each observation, with the inputs alone."
         )
-    return list(table.reshape(len(table), -1).T)
+    return list(table.reshape(len(table), -1).T.copy())
