@@ -103,8 +103,8 @@ def _nonlinear(what: Any, expression: Any, term: Any) -> EmloptError:
             "For another transformation, call emlopt.formulate first, and use a Pyomo solver."
         )
     return UnsupportedError(
-        f"{what} has the nonlinear term {described(term)[:120]}, which no back-end takes. Keep to linear and "
-        "quadratic terms: a longer product can be split with a new Var for each partial product."
+        f"{what} has the nonlinear term {described(term)[:120]}, a {type(term).__name__} that no back-end takes. "
+        "Keep to linear and quadratic terms: a longer product can be split with a new Var for each partial product."
     )
 
 
