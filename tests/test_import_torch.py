@@ -89,7 +89,7 @@ def test_several_arguments_by_name():
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_module_that_branches_on_its_input_is_refused():
-    with pytest.raises(emlopt.EmloptError, match="Branching disagrees with its export"):
+    with pytest.raises(emlopt.EmloptError, match="Branching branches in Python"):
         box_model(Branching(), 3)
 
 

@@ -131,6 +131,11 @@ def _reduce_sum(call: Call, mean: bool = False) -> Tensor:
     return np.asarray(total / positions.shape[-1]) if share < 1 else total
 
 
+def _reduce_norm(call: Call, order: int) -> Tensor:
+    """Of constants, such as the weights under weight normalisation."""
+    return np.asarray(np.linalg.norm(call.constant(0).ravel()[reduced_positions(call)], order, axis=-1))
+
+
 def _batch_normalisation(call: Call) -> Tensor:
     if call.get("training_mode") or call.output_count > 1 or not call.get("is_test", call.opset >= 7):
         raise RefusalError("is in training mode, so it mixes rows. Export the model after calling `eval()`.")
@@ -190,6 +195,8 @@ OPERATORS: dict[str, Operator] = {
     "Gemm": _gemm,
     "ReduceSum": _reduce_sum,
     "ReduceMean": lambda call: _reduce_sum(call, mean=True),
+    "ReduceL1": partial(_reduce_norm, order=1),
+    "ReduceL2": partial(_reduce_norm, order=2),
     "BatchNormalization": _batch_normalisation,
     "Scaler": _scaler,
     "Pow": _power,
