@@ -1,18 +1,30 @@
 """Constraints that make a classifier predict a given class."""
 
 import math
-from itertools import product
+from itertools import compress
 from numbers import Real
 from typing import Any
 
-from pyomo.core import ConstraintList, Var
+import numpy as np
+from pyomo.core import ConstraintList, NonNegativeIntegers, Param, Var
 from pyomo.core.expr.numvalue import NumericValue
 
 from emlopt.entries import label_position
+from emlopt.graph.steps import is_stepwise, smallest_nonzero_sum, tree_terms
+from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError
+from emlopt.trained import TrainedModel
 
-# At a tie the model might predict the other class, so a required class always leads by this much.
-SMALLEST_MARGIN = 1e-4
+# With this margin, the class is just predicted.
+SMALLEST_MARGIN = 0.0
+# Where scores vary continuously, a smaller lead could be lost to the model's rounding.
+_CONTINUOUS_LEAD = 1e-4
+# For trees with too many sums of leaves to list: ten times a solver's tolerance.
+_STEP_LEAD = 1e-5
+# A constraint on steps is scaled until the least step is this large, far above a solver's tolerance.
+_VISIBLE_STEP = 1e-3
+# As a share of the least step, how far below 0 rounding may leave a tie.
+_TIE_ROOM = 1e-4
 
 
 def write_leads(predictor: Any, label: Any, margin: Any) -> None:
@@ -23,6 +35,10 @@ def write_leads(predictor: Any, label: Any, margin: Any) -> None:
             "to one, or on the result of create_instance()."
         )
     declaration, trained = predictor.declaration, predictor.declaration.trained
+    if obstacle := trained.export.rule.obstacle:
+        raise InputError(
+            f"{trained.name} {obstacle}, so no class can be required of {predictor.name}. Constrain its outputs."
+        )
     count, rows = trained.scored.output_size - trained.graph.output_size, range(len(declaration.rows))
     classes = trained.export.classes or tuple(range(count))
     labels = list(label) if isinstance(label, list | tuple) or getattr(label, "shape", None) else [label] * len(rows)
@@ -45,11 +61,73 @@ def write_leads(predictor: Any, label: Any, margin: Any) -> None:
         flat = list(predictor.score.values())
         declaration.scores = [flat[row * count : (row + 1) * count] for row in rows]
     predictor.del_component("leads")
+    predictor.del_component("required")
     predictor.leads = ConstraintList()
-    leads = [max(float(margin), SMALLEST_MARGIN) if isinstance(margin, Real) else margin]
-    if isinstance(margin, NumericValue) and not margin.is_potentially_variable():
-        leads.append(SMALLEST_MARGIN)
+    # A margin that is a decision may be 0 or less, and then no class is promised.
+    is_decision = isinstance(margin, NumericValue) and margin.is_potentially_variable()
+    promised = {} if is_decision else wanted
+    predictor.required = Param(list(promised), initialize=promised, within=NonNegativeIntegers)
+    least = {position: _least_leads(trained, position) for position in set(wanted.values())}
     for row, position in wanted.items():
         scores = declaration.scores[row]
-        for other, lead in product(scores[:position] + scores[position + 1 :], leads):
-            predictor.leads.add(scores[position] - other >= lead)
+        for rival, (least_lead, scale) in least[position].items():
+            lead = scores[position] if rival is None else scores[position] - scores[rival]
+            if not isinstance(margin, Real):
+                predictor.leads.add(lead >= margin)
+            if not is_decision:
+                needed = max(float(margin), least_lead) if isinstance(margin, Real) and margin else least_lead
+                predictor.leads.add(scale * lead >= scale * needed)
+
+
+def _least_leads(trained: TrainedModel, position: int) -> dict[int | None, tuple[float, float]]:
+    """For each rival, the lead at which `predict` prefers this class, and a scale for that constraint.
+
+    A label of a multi-label model has one rival, None, whose score is 0.
+    """
+    rule, graph, outputs = trained.export.rule, trained.scored, trained.graph.output_size
+    rivals = [None] if rule.is_multilabel else [own for own in range(graph.output_size - outputs) if own != position]
+    leads: dict[int | None, tuple[float, float]] = dict.fromkeys(rivals, (_CONTINUOUS_LEAD, 1.0))
+    for rival in rivals if rule.tie else ():
+        weights = np.zeros(graph.output_size)
+        weights[outputs + position] = 1
+        if rival is not None:
+            weights[outputs + rival] = -1
+        terms = tree_terms(graph, weights)
+        if terms is None and not is_stepwise(graph):
+            continue
+        step = _least_step(terms)
+        wins_tie = rival is not None and (position < rival) == (rule.tie == "first")
+        leads[rival] = -_TIE_ROOM * step if wins_tie else step, max(1.0, _VISIBLE_STEP / step)
+    return leads
+
+
+def _least_step(terms: list[Floats] | None) -> float:
+    """A lead between a tie and the least true lead of a sum of trees."""
+    if terms is None:
+        return _STEP_LEAD
+    if (smallest := smallest_nonzero_sum(terms)) is not None:
+        return min(smallest / 2, _CONTINUOUS_LEAD)
+    return _STEP_LEAD * min(1.0, sum(float(np.abs(own).max()) for own in terms))
+
+
+def misclassified_rows(predictor: Any, points: Floats, trained: TrainedModel | None = None) -> list[int]:
+    """The rows that the user's own object does not assign their required class.
+
+    Args:
+        points: The graph's flat inputs, with one line for each row of the Predictor.
+        trained: The model as it is now, if it may have changed since it was declared.
+    """
+    required, leads = predictor.component("required"), predictor.component("leads")
+    if required is None or leads is None or not len(required):
+        return []
+    declaration = predictor.declaration
+    # Every row has equally many constraints, and one that the user has switched off promises nothing.
+    is_active = np.reshape([constraint.active for constraint in leads.values()], (len(required), -1))
+    by_missing: dict[tuple[int, ...], list[int]] = {}
+    for row in compress(required.keys(), map(all, is_active)):
+        by_missing.setdefault(declaration.rows[row].missing, []).append(row)
+    wrong = []
+    for missing, rows in by_missing.items():
+        predicted = (trained or declaration.trained).without(missing).predicted_classes(points[rows])
+        wrong += [row for row, own in zip(rows, predicted, strict=True) if not own[required[row]]]
+    return sorted(wrong)

@@ -1,14 +1,17 @@
 """Several trained models as one: their mean, their least or greatest, or a quantile."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt.export.class_rule import ClassRule
+from emlopt.export.layout import Given
 from emlopt.export.source import Category, InputShape
 from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Tensor, add, joined, scale, subtract, symbolic
@@ -61,7 +64,24 @@ class _Combined(TrainedModel):
     quantile: float | None
 
     def refreshed(self) -> TrainedModel:
-        members = tuple(member.refreshed() for member in self.members)
+        return self._with(member.refreshed() for member in self.members)
+
+    @cached_property
+    def open_columns(self) -> frozenset[int]:
+        return frozenset[int]().union(*(member.open_columns for member in self.members))
+
+    def settled(self, given: Sequence[Given]) -> TrainedModel:
+        return self._with(member.settled(given) for member in self.members)
+
+    @property
+    def layout(self) -> tuple[Any, ...]:
+        return tuple(member.layout for member in self.members)
+
+    def laid_out(self, saved: tuple[Any, ...]) -> TrainedModel:
+        return self._with(member.laid_out(own) for member, own in zip(self.members, saved, strict=True))
+
+    def _with(self, current: Iterable[TrainedModel]) -> TrainedModel:
+        members = tuple(current)
         return self if members == self.members else _combine(members, self.quantile)
 
     def _lacking(self, missing: tuple[int, ...]) -> TrainedModel:
@@ -96,7 +116,7 @@ def _combine(members: tuple[TrainedModel, ...], quantile: float | None) -> Train
         outputs.append(tape.inline(member.graph, selection))
     output = symbolic(_mean(outputs) if quantile is None else _quantile(tape, list(outputs), quantile))
     # A class is required by the combined outputs. One probability is that of the second class.
-    against = np.full(int(output.size == 1), 0.5 * (output.size == 1 and _is_probability(first)))
+    against = np.full(int(output.size == 1), first.cut)
     return _Combined(
         f"The ensemble of {len(members)} models",
         tape.finish(output),
@@ -104,7 +124,8 @@ def _combine(members: tuple[TrainedModel, ...], quantile: float | None) -> Train
         names,
         _Each(tuple(member.predict for member in members), tuple(sources), quantile),
         _Each(tuple(member.rounding for member in members), tuple(sources), 1.0),
-        replace(first.export, categories=categories),
+        replace(first.export, categories=categories, rule=_shared_rule(members), classify=None),
+        first.request,
         first._source,
         None,
         None,
@@ -113,12 +134,11 @@ def _combine(members: tuple[TrainedModel, ...], quantile: float | None) -> Train
     )
 
 
-def _is_probability(model: TrainedModel) -> bool:
-    """Whether its one output differs from its score, as it does after a sigmoid."""
-    from emlopt.graph.evaluate import evaluate
-
-    output, _, score = evaluate(model.scored, np.zeros((1, model.graph.input_size)))[0]
-    return bool(output != score)
+def _shared_rule(members: tuple[TrainedModel, ...]) -> ClassRule:
+    rules = [member.export.rule for member in members]
+    if any(rule.obstacle or rule.is_multilabel or rule.has_threshold for rule in rules):
+        return ClassRule(obstacle="has a member that does not predict the class of its highest output")
+    return ClassRule(tie="first" if all(rule.tie for rule in rules) else None)
 
 
 def _shared_names(members: tuple[TrainedModel, ...]) -> tuple[tuple[str, int], ...] | None:
@@ -141,7 +161,9 @@ def _shared_categories(members: tuple[TrainedModel, ...]) -> tuple[Category, ...
     for category in (category for member in members for category in member.export.categories):
         known = shared.setdefault(category.column, category)
         shared[category.column] = replace(
-            known, labels=tuple(label for label in known.labels if label in category.labels)
+            known,
+            labels=tuple(label for label in known.labels if label in category.labels),
+            unseen=(*known.unseen, *category.unseen),
         )
     return tuple(shared.values())
 

@@ -11,6 +11,7 @@ import numpy as np
 from pyomo.core.base.var import VarData
 from pyomo.core.expr.numvalue import NumericValue
 
+from emlopt.export.layout import Domain, Given
 from emlopt.export.source import Category, as_label
 from emlopt.solvers.errors import EmloptError, InputError
 from emlopt.trained import TrainedModel
@@ -35,6 +36,40 @@ class FlatRow:
     # Binaries of which exactly one is set.
     choices: list[list[VarData]] = field(default_factory=list)
     codes: list[Code] = field(default_factory=list)
+
+
+def settle(trained: TrainedModel, rows: Sequence[list[Entry]], tables: Sequence[Any]) -> TrainedModel:
+    """The model as it reads these rows, which are in its order. Any DataFrame among `tables` adds its dtypes."""
+    if not trained.open_columns:
+        return trained
+    given = [Given() for _ in range(trained.width)]
+    for column in trained.open_columns:
+        for row in rows:
+            _note(row[column], given[column])
+    places = {name.replace(" ", "_"): column for column, name in enumerate(trained.column_names)}
+    for table in (table for table in tables if hasattr(table, "columns")):
+        for position, (name, dtype) in enumerate(zip(table.columns, table.dtypes, strict=True)):
+            place = places.get(str(name).replace(" ", "_"), trained.width) if places else position
+            if str(dtype) == "category" and place < trained.width:
+                given[place].has_category_dtype = True
+    return trained.settled(given)
+
+
+def _note(entry: Entry, given: Given) -> None:
+    if isinstance(entry, Mapping):
+        given.labels.update(dict.fromkeys(map(as_label, entry)))
+    elif not isinstance(entry, NumericValue):
+        if isinstance(label := as_label(entry), Hashable):
+            given.labels[label] = None
+    else:
+        if entry.is_fixed() and (number := entry(exception=False)) is not None:
+            given.labels[as_label(number)] = None
+        if not entry.is_constant():
+            lower, upper = entry.bounds if isinstance(entry, VarData) else (None, None)
+            is_integer = isinstance(entry, VarData) and entry.is_integer()
+            given.domains.add(
+                Domain(-math.inf if lower is None else lower, math.inf if upper is None else upper, is_integer)
+            )
 
 
 def flatten(given: list[Entry], trained: TrainedModel, where: str) -> FlatRow:
@@ -87,7 +122,9 @@ def _add_category(row: FlatRow, category: Category, entry: Entry, what: str) -> 
         chosen = label_position(entry, category.labels, what)
         one_hot[chosen], number = 1.0, category.numbers[chosen]
     elif category.is_numeric:
-        known = [i for i, label in enumerate(category.labels) if label is not None]
+        # A decision chooses among the labels that the model was trained on.
+        left_out = (None,) if entry.is_fixed() else (None, *category.unseen)
+        known = [i for i, label in enumerate(category.labels) if label not in left_out]
         row.codes.append(Code(entry, [category.numbers[i] for i in known], [start + i for i in known]))
         number = entry
     else:

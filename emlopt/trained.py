@@ -2,23 +2,27 @@
 
 import math
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from emlopt.export.agreement import check_export, misfit, probe_points
+from emlopt.export.layout import Given
 from emlopt.export.native import Native
 from emlopt.export.rounding import Rounding
-from emlopt.export.source import Category, Export, InputShape, Request, Source, source_of
+from emlopt.export.source import Category, Export, InputShape, Layout, Request, Source, source_of
+from emlopt.graph.evaluate import evaluate
 from emlopt.graph.nodes import Graph
 from emlopt.graph.reader import read_onnx
-from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.errors import EmloptError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +35,7 @@ class TrainedModel:
         input_names: The name and width of each part of the flat input, if the model names them.
         predict: Points -> outputs, one line each, by the model's own code.
         rounding: Points -> how far from the graph the model's own precision can put each output.
+        request: The user's object, and what the user said or showed about its inputs.
     """
 
     name: str
@@ -40,10 +45,13 @@ class TrainedModel:
     predict: Callable[[Floats], Floats]
     rounding: Callable[[Floats], Floats]
     export: Export
+    request: Request
     _source: Source
     _quick_fingerprint: int | None
     _fingerprint: int | None
     _variants: dict[tuple[int, ...], "TrainedModel"] = field(default_factory=dict)
+    # By the inputs' layout. Each holds all the others, so that they last as long as any is in use.
+    _layouts: dict[Layout, "TrainedModel"] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
@@ -74,7 +82,66 @@ class TrainedModel:
         return self._variants.get(missing, self)
 
     def _lacking(self, missing: tuple[int, ...]) -> "TrainedModel":
-        return _import(self._source, self.export, missing)
+        return _import(self.request, self._source, self.export, missing)
+
+    @cached_property
+    def open_columns(self) -> frozenset[int]:
+        """The inputs whose entries `settled` needs to see."""
+        tolerant = (category.column for category in self.export.categories if category.takes_unseen)
+        return frozenset(tolerant).union(*(readings.inputs.values() for readings in self.export.readings))
+
+    def settled(self, given: Sequence[Given]) -> "TrainedModel":
+        """The model as it reads the columns that its user gives: which are categories, and with which labels."""
+        names = self.column_names or list(map(str, range(self.width)))
+        columns = frozenset[int]().union(*(readings.settled(given, names) for readings in self.export.readings))
+        is_as_read = all(own.likeliest(columns) == own.likeliest() for own in self.export.readings)
+        layout = Layout(None if is_as_read else columns)
+        unseen = tuple(
+            (category.column, label)
+            for category in self.export.categories
+            if category.takes_unseen
+            for label in given[category.column].labels
+            if label not in category.labels
+        )
+        # Another step may not take those labels. The caller then finds them unknown, and names them.
+        with suppress(EmloptError):
+            return self.laid_out(layout._replace(unseen=unseen))
+        return self.laid_out(layout)
+
+    @property
+    def layout(self) -> tuple[Any, ...]:
+        """What `settled` found, in plain values that can be saved and given to `laid_out`."""
+        return tuple(self.request.layout)
+
+    def laid_out(self, saved: tuple[Any, ...]) -> "TrainedModel":
+        layout = Layout(*saved)
+        if layout == self.request.layout:
+            return self
+        self._layouts[self.request.layout] = self
+        if layout not in self._layouts:
+            request = replace(self.request, layout=layout)
+            source = source_of(request)
+            self._layouts[layout] = replace(_import(request, source, source.export()), _layouts=self._layouts)
+        return self._layouts[layout]
+
+    @cached_property
+    def cut(self) -> float:
+        """An only output stands for the second class where it is above this: 0.5 for a probability, and else 0."""
+        output, *_, against, score = evaluate(self.scored, np.zeros((1, self.graph.input_size)))[0]
+        return float(against if output == score else 0.5)
+
+    def predicted_classes(self, points: Floats) -> Bools:
+        """A truth value for each point and class: by the model's own `predict`, or else by its own outputs."""
+        count = self.scored.output_size - self.graph.output_size
+        if self.export.classify:
+            assert isinstance(self.predict, Native)
+            return replace(self.predict, run=self.export.classify, output_size=count)(points) > 0
+        outputs = self.predict(points)
+        if self.export.rule.is_multilabel:
+            are_scores = self.export.rule.scores == self.export.model.graph.output[0].name
+            return outputs > (0.0 if are_scores else 0.5)
+        winners = outputs[:, 0] > self.cut if outputs.shape[1] == 1 else outputs.argmax(axis=1)
+        return np.asarray(winners[:, None] == np.arange(count))
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -84,7 +151,7 @@ class TrainedModel:
         fingerprint = self._source.fingerprint(quick=False)
         if fingerprint is None or (fingerprint == self._fingerprint and self._still_agrees()):
             return self
-        return _import(self._source, self._source.export())
+        return _import(self.request, self._source, self._source.export())
 
     def _still_agrees(self) -> bool:
         """A model can also depend on what no fingerprint sees, such as a global variable or a hook."""
@@ -107,13 +174,14 @@ def load_model(model: object, input_count: int, input_shape: InputShape = None) 
     key = (identity, input_count, repr(input_shape))
     trained = _imported.get(key)
     if trained is None or trained._source.fingerprint(quick=True) != trained._quick_fingerprint:
-        source = source_of(Request(model, input_count, input_shape))
-        trained = _imported[key] = _import(source, source.export())
+        request = Request(model, input_count, input_shape)
+        source = source_of(request)
+        trained = _imported[key] = _import(request, source, source.export())
     return trained
 
 
-def _import(source: Source, export: Export, missing: tuple[int, ...] = ()) -> TrainedModel:
-    reading = read_onnx(export.model, source.name, missing)
+def _import(request: Request, source: Source, export: Export, missing: tuple[int, ...] = ()) -> TrainedModel:
+    reading = read_onnx(export.model, source.name, missing, export.rule.scores)
     graph, categories = reading.graph, export.categories
     native = Native(
         source.name, export.run, reading.inputs, reading.outputs, graph.output_size, True, categories, missing
@@ -124,5 +192,5 @@ def _import(source: Source, export: Export, missing: tuple[int, ...] = ()) -> Tr
         names = tuple((tensor.name, math.prod(tensor.shape)) for tensor in reading.inputs)
     fingerprints = source.fingerprint(quick=True), source.fingerprint(quick=False)
     return TrainedModel(
-        source.name, graph, reading.scored, names or None, native, rounding, export, source, *fingerprints
+        source.name, graph, reading.scored, names or None, native, rounding, export, request, source, *fingerprints
     )

@@ -184,11 +184,6 @@ def _accented():
     return xgb.XGBRegressor(n_estimators=1, enable_categorical=True, **XGB).fit(x, y)
 
 
-def _ambiguous():
-    x, y = data("ordered")
-    return lgb.LGBMRegressor(n_estimators=1, **LGB).fit(x.assign(floor=np.arange(len(x)) % 3), y)
-
-
 def _classifier(kind, **settings):
     return kind(n_estimators=1, **settings).fit(*data(target="binary"))
 
@@ -207,7 +202,6 @@ def _classifier(kind, **settings):
         (lambda: _classifier(lgb.LGBMClassifier, pred_early_stop=True, **LGB), "pred_early_stop"),
         (lambda: xgb_regressor(booster="gblinear", missing=-999)[0], "gblinear model with missing=-999"),
         (_accented, "column 1 that are not ASCII"),
-        (_ambiguous, "which of its columns were the pandas categories"),
     ],
 )
 def test_what_is_not_understood_is_refused_by_name(make, message):

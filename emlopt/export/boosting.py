@@ -1,11 +1,13 @@
 """What LightGBM and XGBoost have in common: category codes, link functions and probabilities."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 from onnx import TensorProto
 
+from emlopt.export.class_rule import NO_CLASSES, ClassRule
 from emlopt.export.source import as_label
 from emlopt.export.table import Lookup, Raw, Table
 from emlopt.solvers.errors import UnsupportedError
@@ -64,6 +66,15 @@ def linked(scores: Table, link: str) -> Table:
     if link == "Softmax":
         return scores.softmax()
     return scores if link == "Identity" else scores.apply(link)
+
+
+def predictions(scores: Table, link: str, gives_log_odds: bool) -> Table:
+    """The `predict` of a Booster or a regressor. `gives_log_odds` says that scores without a link stand for classes."""
+    outputs = linked(scores, link)
+    if link == "Step" and scores.width == 1:
+        return replace(outputs, rule=ClassRule(outputs.apply("Sub", 0.5).tensor, "first"))
+    is_number = scores.width == 1 and link != "Sigmoid" and not gives_log_odds
+    return replace(outputs, rule=NO_CLASSES) if is_number else outputs
 
 
 def probabilities(scores: Table, link: str, name: str, objective: str) -> Table:

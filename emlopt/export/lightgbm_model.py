@@ -1,16 +1,17 @@
 """LightGBM's Booster and estimators, from the model text. The stock converter rounds thresholds and drops links."""
 
-import re
-from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import lightgbm
 from sklearn.base import is_classifier
 
-from emlopt.export.boosting import likely_codes, linked, probabilities, with_codes
+from emlopt.export.boosting import likely_codes, predictions, probabilities, with_codes
 from emlopt.export.fingerprint import fingerprint
+from emlopt.export.lightgbm_categories import pandas_columns, seen_values
 from emlopt.export.lightgbm_trees import Fields, write_sums
+from emlopt.export.overrides import require_stock
 from emlopt.export.source import Export, Request
 from emlopt.export.table import Table
 from emlopt.export.tabular import export_table
@@ -44,7 +45,7 @@ def contents(value: Any) -> object:
         return None
     rounds = value.current_iteration()
     last_round = value.model_to_string(start_iteration=max(rounds - 1, 0), num_iteration=1)
-    return [rounds, value.best_iteration, value.lower_bound(), value.upper_bound(), last_round]
+    return [rounds, value.best_iteration, value.lower_bound(), value.upper_bound(), last_round, *vars(value)]
 
 
 class BoosterSource:
@@ -52,20 +53,23 @@ class BoosterSource:
 
     def __init__(self, request: Request) -> None:
         self._booster = request.model
+        self._layout = request.layout
 
     def fingerprint(self, quick: bool) -> int:
-        return fingerprint(self._booster if quick else self._booster.model_to_string(), contents, quick)
+        state = self._booster if quick else self._booster.model_to_string()
+        return fingerprint([state, *vars(self._booster)], contents, quick)
 
     def export(self) -> Export:
         booster, names = self._booster, self._booster.feature_name()
         automatic = names == [f"Column_{i}" for i in range(len(names))]
         write, predict = partial(_write, booster, self.name, False), partial(booster.predict, num_threads=1)
-        return export_table(write, predict, len(names), () if automatic else names)
+        return export_table(write, predict, len(names), () if automatic else names, self._layout)
 
 
 def _write(booster: lightgbm.Booster, name: str, classifier: bool, table: Table) -> Table:
+    require_stock(booster, ("predict", "model_to_string"))
     # As `predict` does, this stops at the best iteration.
-    trees, _, rest = booster.model_to_string().partition("\nend of trees")
+    trees = booster.model_to_string().partition("\nend of trees")[0]
     header, *blocks = map(_fields, trees.split("\nTree="))
     if not blocks:
         raise InputError(f"{name} has no trees. Train it first.")
@@ -74,11 +78,11 @@ def _write(booster: lightgbm.Booster, name: str, classifier: bool, table: Table)
         raise UnsupportedError(f"{name} has the objective {objective!r}, which emlopt does not know. Use another.")
     link = "SignedSquare" if "sqrt" in settings else _LINKS[objective]
 
-    seen = [_seen_values(info) for info in header["feature_infos"].split()]
+    seen = [seen_values(info) for info in header["feature_infos"].split()]
     coded = {column: likely_codes(codes) for column, codes in enumerate(seen) if isinstance(codes, set)}
-    listed = re.search(r"\[categorical_feature: ([\d,]+)\]", rest)
-    declared = {*coded, *map(int, listed[1].split(",") if listed else ())}
-    table, levels = with_codes(table, _pandas_columns(booster.pandas_categorical or [], seen, declared, name), coded)
+    table, levels = with_codes(
+        table, pandas_columns(booster.pandas_categorical or [], seen, blocks, table, name), coded
+    )
 
     outputs = int(header["num_tree_per_iteration"])
     scores = write_sums(table, blocks, outputs, levels)
@@ -86,48 +90,10 @@ def _write(booster: lightgbm.Booster, name: str, classifier: bool, table: Table)
     if "average_output" in header:
         factor /= len(blocks) // outputs
     scores = scores.apply("Mul", factor)
-    return probabilities(scores, link, name, objective) if classifier else linked(scores, link)
+    if classifier:
+        return replace(probabilities(scores, link, name, objective), score_unit=factor)
+    return predictions(scores, link, objective == "custom")
 
 
 def _fields(block: str) -> Fields:
     return dict(line.partition("=")[::2] for line in block.split("\n"))
-
-
-def _seen_values(info: str) -> set[int] | tuple[float, ...]:
-    """A category's codes, a number's least and greatest value, or () for a column that was of no use."""
-    if info == "none":
-        return ()
-    if info.startswith("["):
-        return tuple(map(float, info[1:-1].split(":")))
-    return set(map(int, info.split(":")))
-
-
-def _pandas_columns(
-    categories: Sequence[Sequence[Hashable]],
-    seen: Sequence[set[int] | tuple[float, ...]],
-    declared: set[int],
-    name: str,
-) -> dict[int, Sequence[Hashable]]:
-    """LightGBM keeps the labels of the pandas categories in order, but not which columns they were.
-
-    An ordered category counts as a number, and a column of integers may have been declared a category. So this
-    finds the columns that fit best: declared ones first, then those whose values span exactly the codes.
-    """
-    # For the first k categories: the best fit so far, and up to two ways to reach it.
-    best: list[tuple[int, list[tuple[int, ...]]]] = [(0, [()]), *[(-1, [])] * len(categories)]
-    for column, values in enumerate(seen):
-        for k in reversed(range(len(categories))):
-            top, (fit, ways) = len(categories[k]) - 1, best[k]
-            lowest = -1 if isinstance(values, set) else 0
-            if not ways or not all(lowest <= value <= top and value % 1 == 0 for value in values):
-                continue
-            fit += (len(categories) + 1) * (column in declared) + (top in values)
-            if fit >= best[k + 1][0]:
-                tied = best[k + 1][1] if fit == best[k + 1][0] else []
-                best[k + 1] = fit, [*tied, *((*way, column) for way in ways)][:2]
-    if len(best[-1][1]) != 1:
-        raise UnsupportedError(
-            f"{name} does not record which of its columns were the pandas categories, and its numbers do not tell. "
-            "Train it with exactly the columns of dtype `category` as its `categorical_feature`."
-        )
-    return dict(zip(best[-1][1][0], categories, strict=True))

@@ -24,7 +24,7 @@ Fields = dict[str, str]
 def write_sums(table: Table, blocks: list[Fields], outputs: int, levels: Mapping[int, Lookup]) -> Table:
     """The raw scores. Trees take turns among the outputs."""
     trees = _trees(blocks, outputs, levels)
-    columns = np.unique(_numbers(blocks, "leaf_features"))
+    columns = np.unique(field_numbers(blocks, "leaf_features"))
     terms = 1 + len(columns)
     trees = [_linear(t, b, columns) if "leaf_const" in b else t for t, b in zip(trees, blocks, strict=True)]
     sums = onnx_trees(table, trees, outputs * terms, levels=levels, blank=(-_ZERO, _ZERO))
@@ -37,14 +37,14 @@ def write_sums(table: Table, blocks: list[Fields], outputs: int, levels: Mapping
     return total.apply("Add", sums.take(positions[:, 0].tolist()))
 
 
-def _numbers(blocks: list[Fields], key: str, dtype: type = np.int64) -> NDArray[Any]:
+def field_numbers(blocks: list[Fields], key: str, dtype: type = np.int64) -> NDArray[Any]:
     text = " ".join([block.get(key, "") for block in blocks]).strip()
     return np.fromstring(text, dtype, sep=" ") if text else np.empty(0, dtype)
 
 
 def _trees(blocks: list[Fields], outputs: int, levels: Mapping[int, Lookup]) -> list[Tree]:
     """Each has its splits first, then its leaves."""
-    splits = _numbers(blocks, "num_leaves") - 1
+    splits = field_numbers(blocks, "num_leaves") - 1
     inner = np.repeat(np.tile([True, False], len(blocks)), np.column_stack([splits, splits + 1]).ravel())
 
     def by_node(values: NDArray[Any], elsewhere: int = 0, where: NDArray[Any] = inner) -> NDArray[Any]:
@@ -54,11 +54,11 @@ def _trees(blocks: list[Fields], outputs: int, levels: Mapping[int, Lookup]) -> 
 
     left, right = (
         by_node(np.where(child < 0, np.repeat(splits, splits) + ~child, child), -1)
-        for child in (_numbers(blocks, "left_child"), _numbers(blocks, "right_child"))
+        for child in (field_numbers(blocks, "left_child"), field_numbers(blocks, "right_child"))
     )
-    feature, decision = by_node(_numbers(blocks, "split_feature")), by_node(_numbers(blocks, "decision_type"))
-    stated = by_node(_numbers(blocks, "threshold", float))
-    values = by_node(_numbers(blocks, "leaf_value", float), where=~inner)[:, None]
+    feature, decision = by_node(field_numbers(blocks, "split_feature")), by_node(field_numbers(blocks, "decision_type"))
+    stated = by_node(field_numbers(blocks, "threshold", float))
+    values = by_node(field_numbers(blocks, "leaf_value", float), where=~inner)[:, None]
     categorical, missing = (decision & _CATEGORICAL) > 0, decision >> 2
     threshold = np.where(np.abs(stated) > _ZERO, stated, np.where(stated < 0, np.nextafter(-_ZERO, -1), _ZERO))
     missing_left = ~categorical & np.where(missing == _NOTHING_MISSING, stated >= 0, (decision & _DEFAULT_LEFT) > 0)
@@ -78,7 +78,7 @@ def _members(
 ) -> dict[int, set[Hashable]]:
     if not len(nodes):
         return {}
-    bounds, words = _numbers([block], "cat_boundaries"), _numbers([block], "cat_threshold").astype("<u4")
+    bounds, words = field_numbers([block], "cat_boundaries"), field_numbers([block], "cat_threshold").astype("<u4")
     members: dict[int, set[Hashable]] = {}
     for node in nodes.tolist():
         own = words[bounds[int(bitset[node])] : bounds[int(bitset[node]) + 1]]
@@ -89,7 +89,7 @@ def _members(
 
 def _linear(tree: Tree, block: Fields, columns: Ints) -> Tree:
     """A leaf is linear only if all of its features are present, so a split asks that of each in turn."""
-    counts, features = _numbers([block], "num_features"), _numbers([block], "leaf_features")
+    counts, features = field_numbers([block], "num_features"), field_numbers([block], "leaf_features")
     size, leaves, terms = len(tree.left), len(counts), 1 + len(columns)
     # After the tree's own nodes come the added splits, then a linear leaf for each of its leaves.
     owner, first_leaf, first_linear = np.repeat(np.arange(leaves), counts), size - leaves, size + len(features)
@@ -98,8 +98,8 @@ def _linear(tree: Tree, block: Fields, columns: Ints) -> Tree:
     entry = np.where(counts > 0, size + np.cumsum(counts) - counts, first_linear + np.arange(leaves))
     redirected = np.concatenate([np.arange(first_leaf), entry, [-1]])
     values = np.zeros((first_linear + leaves, terms))
-    values[:size, :1], values[first_linear:, 0] = tree.values, _numbers([block], "leaf_const", float)
-    values[first_linear + owner, 1 + np.searchsorted(columns, features)] = _numbers([block], "leaf_coeff", float)
+    values[:size, :1], values[first_linear:, 0] = tree.values, field_numbers([block], "leaf_const", float)
+    values[first_linear + owner, 1 + np.searchsorted(columns, features)] = field_numbers([block], "leaf_coeff", float)
     if size == 1:
         values[0] = values[first_linear]
     unflagged, none = np.zeros(len(features) + leaves, bool), np.full(leaves, -1)

@@ -1,14 +1,15 @@
 """scikit-learn estimators. The stock converter rounds or refuses too many, so the nodes are written here."""
 
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
+from emlopt.export.class_rule import NO_CLASSES
 from emlopt.export.fingerprint import fingerprint
 from emlopt.export.scikit_dispatch import booster_module, write_estimator
 from emlopt.export.source import Export, Request, brief, package_of
+from emlopt.export.table import Table
 from emlopt.export.tabular import export_table
 from emlopt.solvers.errors import InputError
 
@@ -21,6 +22,7 @@ _RECORDS = frozenset({"cv_results_", "loss_curve_", "_optimizer", "coefs_paths_"
 class ScikitSource:
     def __init__(self, request: Request) -> None:
         self._estimator = request.model
+        self._layout = request.layout
         self._input_count = request.input_count
         self.name = f"The {type(request.model).__name__}"
 
@@ -36,31 +38,30 @@ class ScikitSource:
             names = list(getattr(first, "feature_names_in_", ()))
             # With none of these, its writer refuses it.
             predict: Any = next((getattr(estimator, name) for name in _METHODS if hasattr(estimator, name)), None)
-            classes = _classes(estimator) if hasattr(estimator, "predict") else None
-            return export_table(partial(write_estimator, estimator), predict, width, names, classes)
+            classifier = estimator if hasattr(estimator, "predict") and hasattr(estimator, "classes_") else None
+            return export_table(self._write, predict, width, names, self._layout, classifier)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"{self.name} has missing or malformed fitted attributes ({brief(error)}). Fit it again."
             ) from error
 
+    def _write(self, table: Table) -> Table:
+        outputs = write_estimator(self._estimator, table)
+        last = _end_step(self._estimator, -1)
+        # A booster's objective says whether its one output stands for a class.
+        if outputs.width == 1 and not hasattr(last, "classes_") and not booster_module(type(last)):
+            return replace(outputs, rule=NO_CLASSES)
+        return outputs
+
 
 def _end_step(estimator: Any, end: int) -> Any:
-    """The first (0) or last (-1) estimator that does something, inside any pipelines and searches."""
+    """The first (0) or last (-1) estimator that does something, inside any pipelines, searches and thresholds."""
     if hasattr(estimator, "best_estimator_"):
         return _end_step(estimator.best_estimator_, end)
+    if hasattr(estimator, "response_method"):
+        return _end_step(getattr(estimator, "estimator_", estimator.estimator), end)
     steps = [step for _, step in getattr(estimator, "steps", ()) if isinstance(step, BaseEstimator)]
     return _end_step(steps[end], end) if steps else estimator
-
-
-def _classes(estimator: Any) -> Any:
-    """The labels of a classifier that predicts one of them, or else None."""
-    last = _end_step(estimator, -1)
-    classes = getattr(last, "classes_", None)
-    binarizer = getattr(last, "_label_binarizer", getattr(last, "label_binarizer_", None))
-    several_labels = getattr(binarizer, "y_type_", "").startswith("multilabel")
-    if package_of(type(last)) == "xgboost" and classes is not None and len(classes) == 2:
-        several_labels = '"num_target":"1"' not in last.get_booster().save_config()
-    return None if classes is None or several_labels or np.ndim(classes[0]) else classes
 
 
 def _contents(value: Any) -> object:

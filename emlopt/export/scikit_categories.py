@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from emlopt.export.scikit_dispatch import as_dense, refusal, transforms
 from emlopt.export.source import as_label
@@ -17,17 +18,23 @@ from emlopt.export.table import Gap, Lookup, Origin, Raw, Table
 def _encoder(encoder: Any, table: Table) -> Table:
     """Asks the encoder itself what it makes of each label."""
     levels = [_levels(encoder, table, column) for column in range(table.width)]
-    rows = np.empty((max(len(own.values) for own in levels), table.width), dtype=object)
-    for column, own in enumerate(levels):
-        missing = None if _holds_none(encoder.categories_[column]) else np.nan
-        labels = [missing if label is None else label for label in own.values]
-        rows[:, column] = labels + labels[:1] * (len(rows) - len(labels))
+    rows = lookup_rows(levels, [None if _holds_none(labels) else np.nan for labels in encoder.categories_])
     with warnings.catch_warnings(action="ignore"):
         encoded = as_dense(encoder.transform(rows))
     widths = getattr(encoder, "_n_features_outs", [encoded.shape[1] // table.width] * table.width)
     blocks = np.split(encoded, np.cumsum(widths)[:-1], axis=1)
     parts = [table.looked_up(own, block[: len(own.values)]) for own, block in zip(levels, blocks, strict=True)]
-    return replace(Table.beside(parts), sparse=getattr(encoder, "sparse_output", False))
+    result = replace(Table.beside(parts), sparse=getattr(encoder, "sparse_output", False))
+    return replace(result.rounded_to_float32(), is_float32=True) if encoded.dtype == np.float32 else result
+
+
+def lookup_rows(levels: Sequence[Lookup], missing: Sequence[Any]) -> NDArray[Any]:
+    """A column that starts with the values of each lookup, in which a missing value is spelled as in `missing`."""
+    rows = np.empty((max(len(own.values) for own in levels), len(levels)), dtype=object)
+    for column, own in enumerate(levels):
+        labels = [missing[column] if label is None else label for label in own.values]
+        rows[:, column] = labels + labels[:1] * (len(rows) - len(labels))
+    return rows
 
 
 def _holds_none(labels: Sequence[Any]) -> bool:
@@ -39,11 +46,12 @@ def _levels(encoder: Any, table: Table, column: int) -> Lookup:
     if sum(as_label(label) is None for label in labels) > 1:
         cause = f"has both None and NaN as categories of its column {column}"
         raise refusal(encoder, cause, "Spell a missing value in one way, and fit it again.")
+    levels = Table.levels if getattr(encoder, "handle_unknown", None) == "error" else Table.open_levels
     if isinstance(origin, Raw) and _holds_none(labels):
         # None has passed any imputer untouched.
         table.writer.missing_as_none.add(origin.column)
-        return replace(table, origins=(Raw(origin.column),)).levels(0, labels)
-    return table.levels(column, labels)
+        return levels(replace(table, origins=(Raw(origin.column),)), 0, labels)
+    return levels(table, column, labels)
 
 
 @transforms("SimpleImputer")
@@ -59,7 +67,7 @@ def _imputer(imputer: Any, table: Table) -> Table:
     parts = [_filled(table.take(kept), fills)]
     if imputer.add_indicator and len(imputer.indicator_.features_):
         parts.append(_indicators(table.take(imputer.indicator_.features_.tolist())))
-    return replace(Table.beside(parts), sparse=table.sparse)
+    return replace(Table.beside(parts), sparse=table.sparse, is_float32=table.is_float32)
 
 
 def _filled(table: Table, fills: Sequence[Any]) -> Table:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from emlopt.export.class_rule import HIGHEST_SCORE
 from emlopt.export.scikit_dispatch import (
     in_step,
     inverts,
@@ -116,7 +117,7 @@ def _named_members(ensemble: Any, table: Table) -> list[Table]:
 
 def _mean(parts: Sequence[Table], weights: Any = None) -> Table:
     if len(parts) == 1:
-        return parts[0]
+        return replace(parts[0], rule=HIGHEST_SCORE)
     weights = np.ones(len(parts)) if weights is None else np.asarray(weights, dtype=np.float64)
     return Table.beside(parts).linear(np.kron(weights[:, None] / weights.sum(), np.eye(parts[0].width)))
 
@@ -161,17 +162,22 @@ def _chain(chain: Any, table: Table) -> Table:
 @predicts("OneVsRestClassifier")
 def _one_versus_rest(ensemble: Any, table: Table) -> Table:
     parts = [_member("estimator", member, table) for member in ensemble.estimators_]
-    if not hasattr(ensemble, "predict_proba") or len(parts) == 1:
-        return Table.beside(parts)
+    if len(parts) == 1:
+        return replace(parts[0], rule=HIGHEST_SCORE)
+    if not hasattr(ensemble, "predict_proba"):
+        scores = Table.beside(parts)
+        return scores.multilabel(scores) if ensemble.multilabel_ else scores
     if ensemble.multilabel_:
-        return Table.beside([part.take([1]) for part in parts])
+        leads = [(part.scores or part).linear(np.array([[-1.0], [1.0]])) for part in parts]
+        return Table.beside([part.take([1]) for part in parts]).multilabel(Table.beside(leads))
     log_odds = [part.scores.take([1]) for part in parts if part.scores]
     if len(log_odds) < len(parts):
         cause = f"divides by the sum of the probabilities of a {type(ensemble.estimator).__name__}"
         raise refusal(ensemble, cause, "Fit that classifier on all classes at once.")
     scores = Table.beside(log_odds)
     # Where all probabilities underflow, this wrapper leaves them at 0.
-    return one_versus_rest(scores).apply("Sub", all_underflow(scores).apply("Div", scores.width))
+    shares = one_versus_rest(scores)
+    return replace(shares.apply("Sub", all_underflow(scores).apply("Div", scores.width)), rule=shares.rule)
 
 
 @predicts("CalibratedClassifierCV")
@@ -187,7 +193,7 @@ def _calibrated(ensemble: Any, table: Table) -> Table:
             if response.scores is None:
                 cause = f"calibrates the raw scores of a {type(member).__name__}"
                 raise refusal(ensemble, cause, "Give the classifier itself.")
-            response = response.scores
+            response = response.scores.apply("Div", response.score_unit)
         parts.append(response.take([response.width - 1]).apply("Mul", -curve.a_).apply("Sub", curve.b_).softmax())
     return _mean(parts)
 

@@ -12,6 +12,7 @@ from scipy.sparse import issparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from emlopt.export.overrides import PREDICTING, require_stock
 from emlopt.export.source import package_of
 from emlopt.export.table import Table
 from emlopt.solvers.errors import InputError, UnsupportedError
@@ -23,11 +24,7 @@ PREDICTORS: dict[str, Writer] = {}
 TRANSFORMERS: dict[str, Writer] = {}
 INVERSES: dict[str, Writer] = {}
 
-_FAMILIES = ("linear", "trees", "transformers", "categories", "compose")
-_PREDICTING_METHODS = frozenset(
-    {"predict", "predict_proba", "transform", "inverse_transform", "decision_function"}
-    | {"_decision_function", "_forward_pass_fast", "_raw_predict"}
-)
+_FAMILIES = ("linear", "trees", "transformers", "categories", "compose", "thresholds")
 _IN_STEP = "In the step '"
 
 
@@ -53,44 +50,42 @@ def load_writers() -> None:
 def write_estimator(estimator: Any, table: Table) -> Table:
     """Appends the nodes of the first that it has of `predict_proba`, `decision_function`, `predict` and `transform`."""
     if module := booster_module(type(estimator)):
+        require_stock(estimator, (*PREDICTING, "booster_"))
         written: Table = module.write_estimator(estimator, table)
         return written
     if not hasattr(estimator, "predict") and hasattr(estimator, "transform"):
         return write_transform(estimator, table)
     remedy = "Use a linear model, a tree ensemble or an MLP"
-    return _writer_for(estimator, PREDICTORS, "an estimator", remedy)(estimator, table)
+    return _writer_for(estimator, PREDICTORS, PREDICTING, "an estimator", remedy)(estimator, table)
 
 
 def write_transform(transformer: Any, table: Table) -> Table:
     if _passes_through(transformer):
         return table
     remedy = "Apply it outside the model, or use a scaler, an encoder or a projection"
-    return _writer_for(transformer, TRANSFORMERS, "a transformer", remedy)(transformer, table)
+    return _writer_for(transformer, TRANSFORMERS, ("transform",), "a transformer", remedy)(transformer, table)
 
 
 def write_inverse(transformer: Any, table: Table) -> Table:
     if _passes_through(transformer):
         return table
     remedy = "Use a scaler, or func=np.log with inverse_func=np.exp"
-    return _writer_for(transformer, INVERSES, "a transformer of targets", remedy)(transformer, table)
+    return _writer_for(transformer, INVERSES, ("inverse_transform",), "a transformer of targets", remedy)(
+        transformer, table
+    )
 
 
 def _passes_through(step: Any) -> bool:
     return step is None or isinstance(step, str)
 
 
-def _writer_for(estimator: Any, writers: dict[str, Writer], role: str, remedy: str) -> Writer:
+def _writer_for(estimator: Any, writers: dict[str, Writer], methods: tuple[str, ...], role: str, remedy: str) -> Writer:
     load_writers()
     name, lineage = type(estimator).__name__, type(estimator).__mro__
     stock = next((kind for kind in lineage if package_of(kind) == "sklearn"), object)
     if stock.__name__ not in writers:
         raise UnsupportedError(f"The {name} is not {role} that emlopt can import. {remedy}: see docs/models.md.")
-    for owner in (estimator, *lineage[: lineage.index(stock)]):
-        for method in sorted(_PREDICTING_METHODS.intersection(vars(owner))):
-            raise UnsupportedError(
-                f"The {name} overrides `{method}`, and emlopt cannot read that code. "
-                f"Give a plain {stock.__name__}, and write the rest as Pyomo constraints."
-            )
+    require_stock(estimator, methods)
     try:
         # A pipeline's steps are checked one by one, so that the error names the step.
         if stock.__name__ != "Pipeline":

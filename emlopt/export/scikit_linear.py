@@ -1,9 +1,11 @@
 """scikit-learn's linear models and multi-layer perceptrons."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from emlopt.export.class_rule import ClassRule
 from emlopt.export.scikit_dispatch import as_dense, predicts, refusal
 from emlopt.export.table import Table
 from emlopt.export.trees import Tree, onnx_trees
@@ -50,9 +52,16 @@ _WITHOUT_PROBABILITIES = (
 )
 
 
-@predicts(*LINEAR_REGRESSORS, *_WITHOUT_PROBABILITIES, "LinearSVR")
+@predicts(*LINEAR_REGRESSORS, "LinearSVR")
 def _linear(estimator: Any, table: Table) -> Table:
     return table.linear(np.atleast_2d(as_dense(estimator.coef_)).T, estimator.intercept_)
+
+
+@predicts(*_WITHOUT_PROBABILITIES)
+def _linear_classifier(estimator: Any, table: Table) -> Table:
+    scores = _linear(estimator, table)
+    binarizer = getattr(estimator, "_label_binarizer", None)
+    return scores.multilabel(scores) if binarizer and binarizer.y_type_.startswith("multilabel") else scores
 
 
 def inverse_link(estimator: Any, loss: Any, table: Table) -> Table:
@@ -95,7 +104,9 @@ def one_versus_rest(log_odds: Table) -> Table:
     # An underflown sigmoid gets one fixed score, so far below any other that its share is lost in rounding.
     shortfall = log_odds.apply("Neg").apply("Add", _UNDERFLOW).apply("Relu")
     scores = log_odds.apply("Add", shortfall).apply("Sub", _at_most(log_odds, _UNDERFLOW).apply("Mul", 40.0))
-    return scores.apply("Neg").apply("Softplus").apply("Neg").softmax()
+    shares = scores.apply("Neg").apply("Softplus").apply("Neg").softmax()
+    # The highest log-odds decide, also where several sigmoids have reached 1.
+    return replace(shares, rule=ClassRule(log_odds.tensor, "first"))
 
 
 def all_underflow(log_odds: Table) -> Table:
@@ -133,7 +144,7 @@ def _perceptron(estimator: Any, table: Table) -> Table:
 def _perceptron_classifier(estimator: Any, table: Table) -> Table:
     scores = _last_layer(estimator, table)
     several_labels = estimator.out_activation_ == "logistic" and scores.width > 1
-    return scores.apply("Sigmoid") if several_labels else scores.softmax()
+    return scores.apply("Sigmoid").multilabel(scores) if several_labels else scores.softmax()
 
 
 @predicts("DummyRegressor")
@@ -145,4 +156,5 @@ def _constant(estimator: Any, table: Table) -> Table:
 def _constant_classifier(estimator: Any, table: Table) -> Table:
     if estimator.strategy == "stratified":
         raise refusal(estimator, "predicts at random", "Use strategy='prior'.")
-    return table.constants(np.hstack(estimator.predict_proba(np.zeros((1, table.width)))))
+    shares = table.constants(np.hstack(estimator.predict_proba(np.zeros((1, table.width)))))
+    return replace(shares, rule=ClassRule(obstacle="predicts at random")) if estimator.strategy == "uniform" else shares

@@ -3,13 +3,16 @@
 Scalers take the library's own steps in its own order, because a later tree's thresholds are pulled back through them.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit
 
+from emlopt.export.scikit_categories import lookup_rows
 from emlopt.export.scikit_dispatch import as_dense, inverts, refusal, transforms
 from emlopt.export.source import as_label
 from emlopt.export.table import Lookup, Origin, Table
@@ -51,10 +54,22 @@ def _scaling_steps(scaler: Any) -> list[tuple[str, Any]]:
 
 @transforms(*_SCALERS)
 def _scaler(scaler: Any, table: Table) -> Table:
+    if table.is_float32 and all(isinstance(origin, Lookup) for origin in table.origins):
+        return _scaled_in_float32(scaler, table)
     for operator, by in _scaling_steps(scaler):
         reciprocal = table.sparse and operator == "Div"
         table = by_column(table, "Mul", 1 / by) if reciprocal else by_column(table, operator, by)
     return _clipped(table, *getattr(scaler, "feature_range", (-1, 1))) if getattr(scaler, "clip", False) else table
+
+
+def _scaled_in_float32(scaler: Any, table: Table) -> Table:
+    """Asks the scaler itself about an encoder's values, since a tree's threshold may lie right on a rounded one."""
+    levels = [table.levels(column, ()) for column in range(table.width)]
+    rows = lookup_rows(levels, [np.nan] * table.width).astype(np.float32)
+    with warnings.catch_warnings(action="ignore"):
+        scaled = as_dense(scaler.transform(csr_array(rows) if table.sparse else rows))
+    parts = [table.looked_up(own, scaled[: len(own.values), [column]]) for column, own in enumerate(levels)]
+    return replace(Table.beside(parts), sparse=table.sparse, is_float32=True)
 
 
 def _clipped(table: Table, low: float, high: float) -> Table:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
 
+from emlopt.export.class_rule import ClassRule
+from emlopt.export.overrides import PREDICTING, require_stock
 from emlopt.export.scikit_dispatch import in_step, predicts, refusal, write_estimator, write_transform
 from emlopt.export.scikit_linear import inverse_link
 from emlopt.export.table import Table
@@ -17,6 +18,7 @@ SINGLE_TREES = ("DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeCla
 
 
 def _classic_tree(estimator: Any, values: Floats, targets: Sequence[int]) -> Tree:
+    require_stock(estimator, PREDICTING)
     tree = estimator.tree_
     links = tree.children_left, tree.children_right, tree.missing_go_to_left.astype(bool)
     return Tree(tree.feature, tree.threshold, *links, values, targets)
@@ -47,18 +49,18 @@ def _gradient_boosting(estimator: Any, table: Table) -> Table:
     ]
     scores = onnx_trees(table, trees, estimator.estimators_.shape[1], float32=True)
     initial = estimator.init_
-    if isinstance(initial, str) or (type(initial).__name__.startswith("Dummy") and initial.strategy != "stratified"):
+    if isinstance(initial, str) or (type(initial).__module__ == "sklearn.dummy" and initial.strategy != "stratified"):
         scores = scores.apply("Add", unit * estimator._raw_predict_init(np.zeros((1, table.width), np.float32))[0])
     else:
         scores = scores.apply("Add", _initial_scores(estimator, table))
-    return scores.softmax() if hasattr(estimator, "classes_") else scores
+    if not hasattr(estimator, "classes_"):
+        return scores
+    return replace(scores.softmax(), score_unit=unit, rule=ClassRule(tie="last" if scores.width == 1 else "first"))
 
 
 def _initial_scores(estimator: Any, table: Table) -> Table:
-    writer = table.writer
-    rounded = writer.node("Cast", writer.node("Cast", table.tensor, to=TensorProto.FLOAT), to=TensorProto.DOUBLE)
     with in_step("init"):
-        initial = write_estimator(estimator.init_, replace(table, tensor=rounded))
+        initial = write_estimator(estimator.init_, table.rounded_to_float32())
     if not hasattr(estimator, "classes_"):
         return initial
     if initial.scores is None:

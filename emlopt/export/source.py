@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from numbers import Real
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from emlopt.export.class_rule import ClassRule
+from emlopt.export.layout import Readings
 from emlopt.solvers.errors import InputError, UnsupportedError
 
 Tensors: TypeAlias = dict[str, NDArray[Any]]
@@ -40,6 +42,9 @@ class Category:
     column: int
     labels: tuple[Hashable, ...]
     as_pandas: bool = False
+    # Whether the model also takes labels that it was not trained on, and which of `labels` are such.
+    takes_unseen: bool = False
+    unseen: tuple[Hashable, ...] = ()
 
     @property
     def is_numeric(self) -> bool:
@@ -61,6 +66,20 @@ class Export:
     categories: tuple[Category, ...] = ()
     # A classifier's label for each output.
     classes: tuple[Hashable, ...] | None = None
+    rule: ClassRule = field(default_factory=ClassRule)
+    # A classifier's own `predict`, as a truth value for each class.
+    classify: Runner | None = None
+    # For each LightGBM model in it whose pandas categories fit its columns in more than one way.
+    readings: tuple[Readings, ...] = ()
+
+
+class Layout(NamedTuple):
+    """What the user's rows and data tell about the columns, in plain values."""
+
+    # The columns that are pandas categories, where the model leaves that open.
+    pandas_columns: frozenset[int] | None = None
+    # Each column and label that the model was not trained on.
+    unseen: tuple[tuple[int, Hashable], ...] = ()
 
 
 class Source(Protocol):
@@ -83,6 +102,7 @@ class Request:
     model: Any
     input_count: int
     input_shape: InputShape
+    layout: Layout = field(default_factory=Layout)
 
 
 # A base class, as "package.Name" so that no framework is imported -> the module and class of its source.

@@ -9,8 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from onnx import TensorProto
 
-from emlopt.export.source import Category, as_label
+from emlopt.export.class_rule import HIGHEST_SCORE, ClassRule
+from emlopt.export.layout import Readings
+from emlopt.export.source import Category, Layout, as_label
 from emlopt.export.writer import OnnxWriter
 from emlopt.solvers.errors import UnsupportedError
 
@@ -44,8 +47,10 @@ Origin: TypeAlias = Raw | Lookup | Gap | None
 class TableWriter(OnnxWriter):
     """A writer for a model over a table."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, layout: Layout) -> None:
         super().__init__()
+        self.layout = layout
+        self.readings: list[Readings] = []
         self.table = Table(self, self.input(width), tuple(map(Raw, range(width))))
         # By column, in the order of their inputs.
         self.categories: dict[int, Category] = {}
@@ -72,6 +77,12 @@ class Table:
     sparse: bool = False
     # If the columns are a softmax: the scores that it was taken of.
     scores: "Table | None" = None
+    # The log-odds that one unit of the classifier's `decision_function` stands for.
+    score_unit: float = 1.0
+    # If the columns are a classifier's outputs: how its `predict` chooses.
+    rule: ClassRule = HIGHEST_SCORE
+    # The library holds it in float32, and so computes with it in float32.
+    is_float32: bool = False
 
     @property
     def width(self) -> int:
@@ -102,11 +113,20 @@ class Table:
         scores = Table.beside([self.constants(0.0), self]) if self.width == 1 else self
         return replace(scores.computed(self.writer.node("Softmax", scores.tensor, axis=1)), scores=scores)
 
+    def multilabel(self, leads: "Table") -> "Table":
+        """As the outputs of a classifier that predicts each label whose entry of `leads` is above 0."""
+        return replace(self, rule=ClassRule(leads.tensor, "first", is_multilabel=True))
+
+    def rounded_to_float32(self) -> "Table":
+        narrow = self.writer.node("Cast", self.tensor, to=TensorProto.FLOAT)
+        return replace(self, tensor=self.writer.node("Cast", narrow, to=TensorProto.DOUBLE))
+
     def take(self, columns: Sequence[int]) -> "Table":
         if list(columns) == list(range(self.width)):
             return self
         tensor = self.writer.node("Gather", self.tensor, self.writer.constant(columns, np.int64), axis=1)
-        return Table(self.writer, tensor, tuple(self.origins[column] for column in columns), self.sparse)
+        origins = tuple(self.origins[column] for column in columns)
+        return Table(self.writer, tensor, origins, self.sparse, is_float32=self.is_float32)
 
     @staticmethod
     def beside(tables: Sequence["Table"]) -> "Table":
@@ -115,7 +135,8 @@ class Table:
         writer = tables[0].writer
         tensor = writer.node("Concat", *(table.tensor for table in tables), axis=1)
         origins = tuple(origin for table in tables for origin in table.origins)
-        return Table(writer, tensor, origins, any(table.sparse for table in tables))
+        is_float32 = all(table.is_float32 for table in tables)
+        return Table(writer, tensor, origins, any(table.sparse for table in tables), is_float32=is_float32)
 
     def is_categorical(self, column: int) -> bool:
         """Whether `levels` can be asked of it."""
@@ -142,6 +163,16 @@ class Table:
         self.writer.declare(origin.column, list(known), as_pandas)
         own = self.writer.categories[origin.column].labels
         return Lookup(origin.column, tuple(origin.fill if label is None else label for label in own))
+
+    def open_levels(self, column: int, labels: Sequence[Any]) -> Lookup:
+        """As `levels`, for a step that also takes other labels. Those that the user gave join the category."""
+        origin, categories = self.origins[column], self.writer.categories
+        if not isinstance(origin, Raw) or origin.column in categories:
+            return self.levels(column, labels)
+        unseen = tuple(label for own, label in self.writer.layout.unseen if own == origin.column)
+        lookup = self.levels(column, [*labels, *unseen])
+        categories[origin.column] = replace(categories[origin.column], takes_unseen=True, unseen=unseen)
+        return lookup
 
     def looked_up(self, levels: Lookup, numbers: Any) -> "Table":
         """Columns that hold `numbers` (labels, columns): a line for each of the values of `levels`.

@@ -4,14 +4,15 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from emlopt.export.source import Category, Export, Tensors, as_label
+from emlopt.export.class_rule import ClassRule, Membership
+from emlopt.export.source import Category, Export, Layout, Tensors, as_label
 from emlopt.export.table import Table, TableWriter
 
 
@@ -19,18 +20,27 @@ def export_table(
     write: Callable[[Table], Table],
     predict: Callable[[Any], Any],
     width: int,
-    names: Sequence[str] = (),
-    classes: Sequence[Any] | None = None,
+    names: Sequence[str],
+    layout: Layout,
+    classifier: Any = None,
 ) -> Export:
     """`write` adds the model's nodes. `predict` is its own code, for an array or a DataFrame, and can be pickled."""
-    writer = TableWriter(width)
+    writer = TableWriter(width, layout)
     outputs = write(writer.table)
     model = writer.finish(outputs.tensor)
     categories = tuple(writer.categories.values())
-    # A classifier with an output for each of several labels does not choose among its classes.
-    labels = None if classes is None or len(classes) != max(outputs.width, 2) else tuple(map(as_label, classes))
     runner = _TableRunner(predict, tuple(names), categories, frozenset(writer.missing_as_none))
-    return Export(model, runner, tuple((str(name), 1) for name in names), categories, labels)
+    widths = tuple((str(name), 1) for name in names)
+    export = Export(model, runner, widths, categories, rule=outputs.rule, readings=tuple(writer.readings))
+    if classifier is None:
+        return export
+    if np.ndim(classifier.classes_[0]):
+        return replace(export, rule=ClassRule(obstacle="predicts a class for each of several targets"))
+    classes = tuple(map(as_label, classifier.classes_))
+    classify = replace(runner, predict=Membership(classifier.predict, classes))
+    # A multi-label classifier does not choose among its classes.
+    names_outputs = not outputs.rule.is_multilabel and len(classes) == max(outputs.width, 2)
+    return replace(export, classes=classes if names_outputs else None, classify=classify)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import xgboost
-from onnx import TensorProto
 from sklearn.base import is_classifier
 
-from emlopt.export.boosting import likely_codes, linked, probabilities, with_codes, zero_filled
+from emlopt.export.boosting import likely_codes, predictions, probabilities, with_codes, zero_filled
 from emlopt.export.fingerprint import fingerprint
+from emlopt.export.overrides import require_stock
 from emlopt.export.source import Export, Request
 from emlopt.export.table import Lookup, Table
 from emlopt.export.tabular import export_table
@@ -52,7 +52,7 @@ def contents(value: Any) -> object:
     """What changes when a model is trained or edited."""
     if isinstance(value, xgboost.XGBModel):
         return vars(value)
-    return np.frombuffer(_saved(value), np.uint8) if isinstance(value, xgboost.Booster) else None
+    return [np.frombuffer(_saved(value), np.uint8), *vars(value)] if isinstance(value, xgboost.Booster) else None
 
 
 class BoosterSource:
@@ -60,6 +60,7 @@ class BoosterSource:
 
     def __init__(self, request: Request) -> None:
         self._booster = request.model
+        self._layout = request.layout
 
     def fingerprint(self, quick: bool) -> int:
         return fingerprint(self._booster, contents, quick)
@@ -69,7 +70,7 @@ class BoosterSource:
         with _trained():
             width = booster.num_features()
         write, predict = partial(_write, booster, self.name), partial(_predict, booster)
-        return export_table(write, predict, width, booster.feature_names or ())
+        return export_table(write, predict, width, booster.feature_names or (), self._layout)
 
 
 def _predict(booster: xgboost.Booster, table: Any) -> Any:
@@ -99,6 +100,7 @@ def _write(
     rounds: int | None = None,
     missing: float = np.nan,
 ) -> Table:
+    require_stock(booster, ("predict", "inplace_predict", "save_raw"))
     learner = read_ubjson(_saved(booster))["learner"]
     objective, settings = learner["objective"]["name"], learner["learner_model_param"]
     if objective not in _LINKS:
@@ -113,7 +115,12 @@ def _write(
         scores = _write_linear(table, learner["gradient_booster"]["model"], base, missing, name)
     else:
         scores = _write_sums(table, learner, base, rounds, missing, name)
-    return probabilities(scores, link, name, objective) if classifier else linked(scores, link)
+    if classifier:
+        result = probabilities(scores, link, name, objective)
+    else:
+        result = predictions(scores, link, objective == "binary:logitraw")
+    is_multilabel = int(settings["num_target"]) > 1 and (classifier or objective.startswith("binary:"))
+    return result.multilabel(scores) if is_multilabel else result
 
 
 def _base_margin(base_score: str, link: str) -> Floats:
@@ -127,12 +134,9 @@ def _base_margin(base_score: str, link: str) -> Floats:
 def _write_linear(table: Table, model: dict[str, Any], base: Floats, missing: float, name: str) -> Table:
     if np.isfinite(missing) and missing != 0:
         raise UnsupportedError(f"{name} is a gblinear model with missing={missing:g}. Mark missing values with NaN.")
-    writer, weights = table.writer, np.reshape(model["weights"], (table.width + 1, len(base))).astype(np.float64)
-    rounded = writer.node(
-        "Cast", writer.node("Cast", zero_filled(table).tensor, to=TensorProto.FLOAT), to=TensorProto.DOUBLE
-    )
+    weights = np.reshape(model["weights"], (table.width + 1, len(base))).astype(np.float64)
     # XGBoost adds the first base score to every output of a linear model.
-    return table.computed(rounded).linear(weights[:-1], weights[-1] + base[0])
+    return zero_filled(table).rounded_to_float32().linear(weights[:-1], weights[-1] + base[0])
 
 
 def _write_sums(

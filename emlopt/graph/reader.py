@@ -58,10 +58,13 @@ class Reading:
     scored: Graph
 
 
-def read_onnx(model: onnx.ModelProto, name: str, missing: Sequence[int] = ()) -> Reading:
-    """`name` is how messages start, such as "The file 'net.onnx'". The inputs at `missing` are NaN."""
+def read_onnx(model: onnx.ModelProto, name: str, missing: Sequence[int] = (), scores: str | None = None) -> Reading:
+    """`name` is how messages start, such as "The file 'net.onnx'". The inputs at `missing` are NaN.
+
+    `scores` names the tensor of a classifier's scores, if they are not its log-odds or else its outputs.
+    """
     with np.errstate(all="ignore"), _blaming(name):
-        return _read(model, name, missing)
+        return _read(model, name, missing, scores)
 
 
 def unsupported_operators(model: onnx.ModelProto, name: str = "The ONNX model") -> list[str]:
@@ -122,10 +125,11 @@ def pruned(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
     return onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, graph=kept)
 
 
-def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
+def _read(model: onnx.ModelProto, name: str, missing: Sequence[int], score_name: str | None) -> Reading:
     graph = model.graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
-    inputs, outputs, nodes = input_tensors(model, name), value_outputs(graph), _needed_nodes(graph)
+    inputs, outputs = input_tensors(model, name), value_outputs(graph)
+    nodes = _needed_nodes(graph, [score_name] if score_name else [])
     if unknown := _unknown(nodes):
         raise UnsupportedError(
             f"{name} uses {', '.join(unknown)}, which emlopt does not take. "
@@ -181,10 +185,12 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int]) -> Reading:
     if not size or not output.size:
         raise ValueError("it has no inputs or no outputs")
     scores = symbolic(value_of(outputs[0])).scores if len(outputs) == 1 else None
+    if score_name:
+        scores = symbolic(value_of(score_name))
     if scores is None and len(outputs) == 1 and (lead := binary_lead(tape, output)):
         scores = joined([np.zeros(1), lead])
     # One score is the lead of the second class over the first.
-    scored: list[Tensor] = [output, np.zeros(int(output.size == 1)), scores or output]
+    scored: list[Tensor] = [output, np.zeros(int((scores or output).size == 1)), scores or output]
     return Reading(tape.finish(output), inputs, outputs, tape.finish(joined(scored)))
 
 
@@ -250,8 +256,8 @@ def _unknown(nodes: list[onnx.NodeProto]) -> list[str]:
     return sorted({_full_name(node) for node in nodes} - OPERATORS.keys())
 
 
-def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """The nodes that the outputs need, each after those that it needs."""
+def _needed_nodes(graph: onnx.GraphProto, also: Sequence[str] = ()) -> list[onnx.NodeProto]:
+    """The nodes that the outputs and the tensors `also` need, each after those that it needs."""
     require_at_most(len(graph.node), MOST_OPERATORS, "operators")
     given = {*(tensor.name for tensor in graph.initializer), *(value.name for value in graph.input)}
     nodes, maker = list(graph.node), {}
@@ -262,7 +268,7 @@ def _needed_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
             maker[key] = index
     needs: nx.DiGraph[int] = nx.DiGraph()
     needs.add_node(len(nodes))
-    pending = [(len(nodes), key) for key in value_outputs(graph)]
+    pending = [(len(nodes), key) for key in (*value_outputs(graph), *also)]
     for user, key in pending:
         if key in maker:
             if maker[key] not in needs:
