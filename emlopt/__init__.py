@@ -18,6 +18,7 @@ from emlopt.solvers.errors import (  # noqa: E402
 )
 
 if TYPE_CHECKING:
+    from emlopt.checking import check
     from emlopt.ensemble import Ensemble
     from emlopt.formulation import formulate
     from emlopt.front import Front, pareto
@@ -49,6 +50,7 @@ __all__ = [
     "Status",
     "Trial",
     "UnsupportedError",
+    "check",
     "compile_now",
     "fit_network",
     "formulate",
@@ -66,6 +68,7 @@ _HOMES = {
     "NeuralNetwork": "predictor",
     "Predictor": "predictor",
     "Result": "result",
+    "check": "checking",
     "Status": "solvers.backend",
     "formulate": "formulation",
     "inspect": "inspection",

@@ -78,6 +78,10 @@ class Batch:
     def neurons(self) -> int:
         return sum(node.size for node in self.graph.nodes if not isinstance(node, Input | Affine))
 
+    @property
+    def tree_nodes(self) -> int:
+        return sum(len(node.forest.end) for node in self.graph.nodes if isinstance(node, Trees))
+
     def graph_inputs(self, points: Floats) -> Floats:
         """What the graph is given, at one point in the decisions for each row."""
         terms = self.coefficients * points[:, self.term_decision]

@@ -110,24 +110,16 @@ def _least_step(terms: list[Floats] | None) -> float:
     return _STEP_LEAD * min(1.0, sum(float(np.abs(own).max()) for own in terms))
 
 
-def misclassified_rows(predictor: Any, points: Floats, trained: TrainedModel | None = None) -> list[int]:
-    """The rows that the user's own object does not assign their required class.
+def misclassified_rows(predictor: Any, rows: list[int], points: Floats, trained: TrainedModel) -> list[int]:
+    """Those of the `rows` that the user's own object does not assign their required class.
 
-    Args:
-        points: The graph's flat inputs, with one line for each row of the Predictor.
-        trained: The model as it is now, if it may have changed since it was declared.
+    `points` has the graph's flat inputs, with one line for each of the rows. `trained` is their model as it is now.
     """
     required, leads = predictor.component("required"), predictor.component("leads")
     if required is None or leads is None or not len(required):
         return []
-    declaration = predictor.declaration
     # Every row has equally many constraints, and one that the user has switched off promises nothing.
     is_active = np.reshape([constraint.active for constraint in leads.values()], (len(required), -1))
-    by_missing: dict[tuple[int, ...], list[int]] = {}
-    for row in compress(required.keys(), map(all, is_active)):
-        by_missing.setdefault(declaration.rows[row].missing, []).append(row)
-    wrong = []
-    for missing, rows in by_missing.items():
-        predicted = (trained or declaration.trained).without(missing).predicted_classes(points[rows])
-        wrong += [row for row, own in zip(rows, predicted, strict=True) if not own[required[row]]]
-    return sorted(wrong)
+    promised = set(compress(required.keys(), map(all, is_active)))
+    predicted = zip(rows, trained.predicted_classes(points), strict=True)
+    return [row for row, own in predicted if row in promised and not own[required[row]]]

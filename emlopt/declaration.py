@@ -14,9 +14,10 @@ from pyomo.core.expr.numvalue import NumericValue
 
 from emlopt.arguments import count, in_model_order, is_table, read_outputs, read_rows
 from emlopt.ensemble import Ensemble, load_any
-from emlopt.entries import Entry, FlatRow, flatten
+from emlopt.entries import Entry, FlatRow, flatten, settle
 from emlopt.export.source import InputShape, package_of
 from emlopt.pickling import public
+from emlopt.search.loops import prepare_loops
 from emlopt.trained import TrainedModel
 from emlopt.trust import TrainingData, columns_of, idle_columns
 
@@ -33,6 +34,7 @@ class Declaration:
         data: The columns of the training data.
         scores: For each row a score for each class, once a class is required.
         codes: Each expression that stands for a category, that category's numbers, and a binary for each.
+        layout: What the rows and the data showed about the model's columns.
     """
 
     model: dict[str, Any]
@@ -43,10 +45,12 @@ class Declaration:
     data: list[Any] | None
     scores: list[list[VarData]] = field(default_factory=list)
     codes: list[tuple[Entry, list[float], list[VarData]]] = field(default_factory=list)
+    layout: tuple[Any, ...] | None = None
 
     @cached_property
     def trained(self) -> TrainedModel:
-        return load_any(_restored(self.model), len(self.inputs[0]), self.input_shape)
+        trained = load_any(_restored(self.model), len(self.inputs[0]), self.input_shape)
+        return trained if self.layout is None else trained.laid_out(self.layout)
 
     @cached_property
     def rows(self) -> list[FlatRow]:
@@ -112,7 +116,11 @@ def declare(model: object, inputs: Any, outputs: Any, input_shape: InputShape, d
     """Reads the arguments of a Predictor, and refuses those that are wrong."""
     rows, many = read_rows(inputs)
     trained = load_any(model, count(rows[0]), input_shape)
-    declaration = Declaration(_saved(model, trained), input_shape, [], [], many, None)
+    prepare_loops(trained.scored)
+    if trained.open_columns:
+        ordered = [in_model_order(row, trained, _where(i, many), is_table(inputs)) for i, row in enumerate(rows)]
+        trained = settle(trained, ordered, (inputs, data))
+    declaration = Declaration(_saved(model, trained), input_shape, [], [], many, None, layout=trained.layout)
     declaration.trained = trained
     _fill(declaration, rows, inputs, outputs)
     if data is not None:

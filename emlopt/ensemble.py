@@ -63,6 +63,10 @@ class _Combined(TrainedModel):
     members: tuple[TrainedModel, ...]
     quantile: float | None
 
+    @property
+    def is_coarse(self) -> bool:
+        return any(member.is_coarse for member in self.members)
+
     def refreshed(self) -> TrainedModel:
         return self._with(member.refreshed() for member in self.members)
 

@@ -191,22 +191,31 @@ class Terms:
             self.quadratic[pair] = self.quadratic.get(pair, 0.0) + weight * one * other
 
 
-def evaluate(expression: Any) -> Any:
+def evaluate(expression: Any, known: dict[int, Any] | None = None) -> Any:
     """What `pyomo.value` gives, by Pyomo's own operations. A Var needs no value if its terms cancel.
+
+    `known` has values by id, which stand in for those of Vars. It gains those of the named Expressions.
 
     Raises:
         ValueError: The result depends on a Var or a Param that has no value.
     """
     if type(expression) in native_types:
         return expression
+    known = {} if known is None else known
     if not expression.is_expression_type():
-        return _leaf_value(expression)
+        return known[id(expression)] if id(expression) in known else _leaf_value(expression)
     values: dict[int, Any] = {}
-    for node in _bottom_up(expression, values):
-        if node.is_expression_type():
-            values[id(node)] = _folded(node, values)
-        else:
+    for node in _bottom_up(expression, values, lambda own: type(own) is LinearExpression or id(own) in known):
+        if id(node) in known:
+            values[id(node)] = known[id(node)]
+        elif type(node) is LinearExpression:
+            values[id(node)] = _linear_value(node, known)
+        elif not node.is_expression_type():
             values[id(node)] = _FREE if node.is_variable_type() and node.value is None else _leaf_value(node)
+        else:
+            values[id(node)] = _folded(node, values)
+            if node.is_named_expression_type():
+                known[id(node)] = values[id(node)]
     if values[id(expression)] is not _FREE:
         return values[id(expression)]
     try:
@@ -220,6 +229,25 @@ def evaluate(expression: Any) -> Any:
             return terms.constant
         lacking = [terms.variables[key] for key in keys]
     raise ValueError(f"{lacking[0].name} has no value.")
+
+
+def _linear_value(node: Any, known: dict[int, Any]) -> Any:
+    """Nearly all of a large model passes through this loop."""
+    values = []
+    for term in node.args:
+        if type(term) is MonomialTermExpression:
+            factor, variable = term.args
+            factor = factor if type(factor) is float else evaluate(factor)
+        elif type(term) in native_types or not term.is_variable_type():
+            values.append(evaluate(term))
+            continue
+        else:
+            factor, variable = 1.0, term
+        value = known.get(id(variable), variable.value)
+        if value is None and factor:
+            return _FREE
+        values.append(factor * float(value or 0.0))
+    return node._apply_operation(values)
 
 
 def nodes_in(expressions: list[Any]) -> Iterator[Any]:

@@ -9,20 +9,25 @@ import numpy as np
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Transformation, TransformationFactory
 from pyomo.core.base.var import VarData
+from scipy.sparse import csr_array
 
 from emlopt.batch import Batch
 from emlopt.bounds.infer import narrow
-from emlopt.bounds.linear import Interval
+from emlopt.bounds.linear import Interval, output_bounds
+from emlopt.encode.conditioning import NARROWEST, PLAY, SMALLEST_COEFFICIENT, WIDEST, condition, row_factors
 from emlopt.encode.neurons import ReluEncoding
 from emlopt.host import Host, active_predictors
+from emlopt.precision.allowances import Allowances, allowances
 from emlopt.predictor import Predictor
 from emlopt.problem import compile_problem
 from emlopt.requirements import require_bounded_inputs, require_known_encoding
 from emlopt.search.peel import own_limits
 from emlopt.sheet import Sheet, finite
 from emlopt.snapshot import Style, encode_alone
-from emlopt.solvers.arrays import Ints
+from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.builder import Builder
 from emlopt.solvers.errors import InputError
+from emlopt.solvers.scaling import COMFORTABLE
 
 
 def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False, tolerance: float = 1e-3) -> float:
@@ -39,8 +44,8 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
         tolerance: How far the straight pieces of a smooth function may be from it, as a share of its range.
 
     Returns:
-        How far any output can be from the model's prediction; 0 without smooth functions. It is in
-        `encoding.error_bound` for each output.
+        How far any output can be from the model's prediction, beyond the model's own rounding. It is 0 unless the
+        model is smooth, or rounding can decide a constraint or a split. `encoding.error_bound` has it for each output.
     """
     if not (isinstance(tolerance, Real) and 1e-7 <= float(tolerance) <= 1):
         raise InputError(f"tolerance is {tolerance!r}. Give a share between 1e-7 and 1.")
@@ -48,7 +53,8 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     predictors, host = active_predictors(model), Host()
     host.read_understood(model)
     problem = compile_problem(host, predictors)
-    program = narrow(problem.program, problem.batches, math.inf)
+    allowed = allowances(problem)
+    program = narrow(allowed.program, problem.batches, math.inf)
     require_bounded_inputs(problem, program, problem.batches, relu)
     limits, style, worst = Interval(*own_limits(problem.program)), Style(relu, collapse, tolerance), 0.0
 
@@ -69,8 +75,7 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
                 box = Interval(lower, np.maximum(lower, program.upper[batch.inputs]))
                 variables = _pin_inputs(sheet, predictor, host, batch, positions, box, unread)
                 variables += [variable for row in positions for variable in predictor.declaration.results(row)]
-                integer = program.integer[batch.inputs]
-                builder, errors = encode_alone(batch, box, integer, limits[batch.outputs], style, host.levels)
+                builder, errors = _encode(batch, box, limits[batch.outputs], style, allowed)
                 sheet.write(builder, positions, variables)
                 for row, output in np.argwhere(errors).tolist():
                     sheet.state("error_bound", sheet.key(int(positions[row]), output), float(errors[row, output]))
@@ -84,6 +89,15 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     return worst
 
 
+def _encode(batch: Batch, box: Interval, limits: Interval, style: Style, allowed: Allowances) -> tuple[Builder, Floats]:
+    integer, slack = allowed.program.integer[batch.inputs], allowed.slack[batch.outputs]
+    builder, errors = encode_alone(batch, box, integer, limits, style, allowed.levels, slack=slack)
+    condition(builder, np.arange(batch.inputs.size).reshape(batch.inputs.shape))
+    if len(rows := np.flatnonzero(allowed.is_ambiguous[batch.inputs].any(axis=1))):
+        errors[rows] = 2 * output_bounds(batch.take(rows), box[rows]).radius
+    return builder, errors
+
+
 @TransformationFactory.register("emlopt.formulate", doc="Write Predictors as Vars and Constraints.")
 class Formulate(Transformation):  # type: ignore[misc]
     def _apply_to(self, model: Any, **options: Any) -> None:
@@ -91,13 +105,22 @@ class Formulate(Transformation):  # type: ignore[misc]
 
 
 def _pin_inputs(
-    sheet: Sheet, predictor: Predictor, host: Host, batch: Batch, positions: Ints, box: Interval, unread: frozenset[int]
+    sheet: Sheet,
+    predictor: Predictor,
+    host: Host,
+    batch: Batch,
+    positions: Ints,
+    box: Interval,
+    unread: frozenset[int],
 ) -> list[VarData]:
     """Constrain the inputs to what the encoding assumes of them, and return the Vars of the decisions.
 
     It assumes nothing of the `unread` entries, the numbers of categories that the graph knows by label alone.
     """
     variables: list[VarData] = []
+    widths = batch.placed(
+        np.abs(batch.coefficients) * (box.upper - box.lower)[:, batch.term_decision].clip(0.0, WIDEST)
+    )
     for row, position in enumerate(positions.tolist()):
         own = []
         for decision, column in enumerate(batch.inputs[row].tolist()):
@@ -106,16 +129,28 @@ def _pin_inputs(
             low, high = finite(box.lower[row, decision]), finite(box.upper[row, decision])
             if batch.nonlinear[decision] and (low, high) != (None, None):
                 sheet.constrain("input_box", key, (low, own[-1], high))
-        terms = defaultdict(list)
+        terms, decisions = defaultdict(list), set(map(id, own))
         for at, decision, coefficient in zip(
             batch.term_position, batch.term_decision, batch.coefficients[row], strict=True
         ):
             terms[at].append(float(coefficient) * own[decision])
         for at, entry in enumerate(predictor.declaration.rows[position].entries):
-            if at not in unread and type(entry) is not float and not (isinstance(entry, VarData) and not entry.fixed):
+            is_decision = isinstance(entry, VarData) and id(entry) in decisions
+            if at not in unread and type(entry) is not float and not is_decision:
                 # Solvers may drop a constraint with no variable, so a pin on Params gets one that must be zero.
-                drift = sheet.variable("drift", sheet.key(position, at), 0.0, 0.0)
                 assumed = float(batch.offset[row, at]) + sum(terms[at])
-                sheet.constrain("assumed", sheet.key(position, at), drift == entry - assumed)
+                factor = _factor(list(host.linear(entry, predictor)[1].values()), widths[row, at])
+                play = 0.0 if factor == 1 else PLAY * COMFORTABLE
+                drift = sheet.variable("drift", sheet.key(position, at), -play, play)
+                difference = entry - assumed if factor == 1 else factor * (entry - assumed)
+                sheet.constrain("assumed", sheet.key(position, at), drift == difference)
         variables += own
     return variables
+
+
+def _factor(coefficients: list[float], width: float) -> float:
+    """What the constraint on an input of this range is multiplied by, so that a solver heeds all its terms."""
+    sizes = [*map(abs, coefficients), 1.0]
+    if not 0 < width < NARROWEST and min(sizes) >= SMALLEST_COEFFICIENT:
+        return 1.0
+    return float(row_factors(csr_array([sizes]), np.array([min(width, 1.0)]))[0])

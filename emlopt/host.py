@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from emlopt.expressions import NonlinearError, Terms, described, evaluate, variables_in
 from emlopt.placeholder import Encoding, Substitute, placeholder_call
 from emlopt.predictor import Predictor
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.errors import EmloptError, InputError, UnsupportedError
 from emlopt.solvers.program import OrderedSet, Program
 from emlopt.solvers.quadratic import OBJECTIVE, Form, with_forms
@@ -131,16 +132,17 @@ class Host:
 
     def read(self, model: BlockData) -> None:
         """Take in the whole model, and refuse what cannot be."""
-        _require_readable(model)
+        require_readable(model)
         with PauseGC():
             self._read_all(model)
 
     def _read_all(self, model: BlockData) -> None:
-        for constraint in _constraints(model):
+        for constraint in own_constraints(model):
+            checkpoint()
             self._read_constraint(constraint)
-        for ordered in _users(model, SOSConstraint):
+        for ordered in own_components(model, SOSConstraint):
             self._read_ordered_set(ordered)
-        objectives = list(_users(model, Objective))
+        objectives = list(own_components(model, Objective))
         if len(objectives) > 1:
             names = ", ".join(objective.name for objective in objectives)
             raise InputError(f"The model has several active objectives: {names}. Deactivate all but one.")
@@ -154,7 +156,7 @@ class Host:
 
     def read_understood(self, model: BlockData) -> None:
         """Take in the constraints that can be, for the bounds that they imply."""
-        for constraint in _constraints(model):
+        for constraint in own_constraints(model):
             try:
                 self._read_constraint(constraint)
             except _ConditionalPredictorError:
@@ -257,6 +259,8 @@ class Host:
                 f"A bound of {variable.name} is NaN, or infinite on the wrong side. Give it a number or None."
             )
         self._column_of[id(variable)] = column = len(self.variables)
+        if not column % 1024:
+            checkpoint()
         self.variables.append(variable)
         self._columns.append((low if low > least else least, high if high < greatest else greatest, integer))
         return column
@@ -357,7 +361,7 @@ def _range_of(variable: VarData) -> tuple[float, float, bool]:
     return -math.inf if low is None else float(low), math.inf if high is None else float(high), integer
 
 
-def _require_readable(model: BlockData) -> None:
+def require_readable(model: BlockData) -> None:
     # Pyomo lists nothing in a deactivated block, which would pass for a model with no constraints.
     if not model.active:
         raise InputError(f"The model {model.name} is deactivated. Call its activate() first.")
@@ -377,8 +381,8 @@ def _require_readable(model: BlockData) -> None:
             )
 
 
-def _constraints(model: BlockData) -> Iterator[Any]:
-    yield from _users(model, Constraint)
+def own_constraints(model: BlockData) -> Iterator[Any]:
+    yield from own_components(model, Constraint)
     for predictor in _predictors_in(model, None):
         for relation in predictor._restated_relations():
             constraint = Constraint(expr=relation, name=f"A choice of {predictor.name}")
@@ -386,7 +390,7 @@ def _constraints(model: BlockData) -> Iterator[Any]:
             yield constraint
 
 
-def _users(model: BlockData, kind: type) -> Iterator[Any]:
+def own_components(model: BlockData, kind: type) -> Iterator[Any]:
     """The active components of a kind, without those that emlopt wrote."""
     for block in model.block_data_objects(active=True):
         if not isinstance(block, Encoding):

@@ -1,10 +1,12 @@
 """The Pyomo component that declares `outputs == model(inputs)`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from inspect import isfunction
 from itertools import product
 from operator import is_
+from time import perf_counter
 from typing import Any
 
 from pyomo.core import Binary, Constraint, ConstraintList, Var, VarList
@@ -134,14 +136,22 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         self._own["leads"] = self.leads
         self._write_placeholder()
 
-    def rows_outside_data(self) -> list[str]:
-        """The names of the rows whose present values are outside the convex hull of any training data."""
+    def rows_outside_data(self, deadline: float = math.inf) -> list[str]:
+        """The names of the rows whose present values are outside the convex hull of any training data.
+
+        Rows that are left at the `deadline`, on the clock of `time.perf_counter`, are named together as not examined.
+        """
         if self.declaration.data is None:
             return []
         self._follow_model()
         data, many = self.declaration.training_data, self.declaration.many
-        rows = enumerate(self.declaration.rows)
-        return [f"{self.name}[{i}]" if many else str(self.name) for i, row in rows if data and not data.holds(row)]
+        name, outside = str(self.name), list[str]()
+        for i, row in enumerate(self.declaration.rows):
+            if i and perf_counter() > deadline:
+                return [*outside, f"{name}[{i}:], which the time limit left unexamined"]
+            if data and not data.holds(row):
+                outside.append(f"{name}[{i}]" if many else name)
+        return outside
 
     def _repr_html_(self) -> str:
         if not self.is_constructed():

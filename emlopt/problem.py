@@ -1,16 +1,18 @@
 """A Pyomo model with Predictors -> a program, and batches that link its columns."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyomo.core.base.var import VarData
 
 from emlopt.batch import Batch
 from emlopt.host import Host
+from emlopt.inputs import InputReader, Sum
 from emlopt.predictor import Predictor
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.errors import InputError
 from emlopt.solvers.program import Program
 from emlopt.trained import TrainedModel
@@ -22,6 +24,8 @@ class Origin:
 
     trained: TrainedModel
     rows: list[tuple[Predictor, int]]
+    # As (row, input, expression): the inputs of trees whose last bits only their expressions can give.
+    expressions: list[tuple[int, int, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,7 @@ class Problem:
     program: Program
     batches: list[Batch]
     origins: list[Origin]
+    sums: list[Sum]
 
     def owner(self, output_column: int) -> Predictor:
         return next(
@@ -45,12 +50,14 @@ class _Row(NamedTuple):
     coefficients: list[float]
     inputs: list[int]
     outputs: list[int]
+    expressions: dict[int, Any]
 
 
 def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
     """Rows go into one batch, whichever Predictor declared them, if they share a model and a pattern of terms."""
     current: dict[int, TrainedModel] = {}
     claimed: set[int] = set()
+    reader = InputReader(host, predictors)
     groups: dict[tuple[TrainedModel, bool, tuple[tuple[int, int], ...]], list[_Row]] = defaultdict(list)
     for predictor in predictors:
         declaration = predictor.declaration
@@ -58,9 +65,11 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
         if key not in current:
             current[key] = _refreshed(predictor)
         for position, row in enumerate(declaration.rows):
+            checkpoint()
             trained, variables = current[key].without(row.missing), declaration.results(position)
             _require_whole_choices(predictor, row.choices)
-            offset, entries = _read_inputs(host, predictor, position, trained)
+            inputs = reader.read(predictor, position, trained)
+            entries = inputs.terms
             decisions: dict[int, int] = {}
             pattern = tuple(
                 (i, decisions.setdefault(column, len(decisions))) for i, terms in entries.items() for column in terms
@@ -68,7 +77,9 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
             coefficients = [coefficient for terms in entries.values() for coefficient in terms.values()]
             outputs = [_output_column(host, variable, claimed, decisions) for variable in variables]
             rows = groups[trained, bool(declaration.scores), pattern]
-            rows.append(_Row((predictor, position), offset, coefficients, list(decisions), outputs))
+            rows.append(
+                _Row((predictor, position), inputs.offset, coefficients, list(decisions), outputs, inputs.expressions)
+            )
 
     batches, origins = [], []
     for (trained, scored, pattern), rows in groups.items():
@@ -84,8 +95,19 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
                 np.array([row.outputs for row in rows], dtype=np.int64),
             )
         )
-        origins.append(Origin(trained, [row.place for row in rows]))
-    return Problem(host, host.program(), batches, origins)
+        expressions = [(i, place, entry) for i, row in enumerate(rows) for place, entry in row.expressions.items()]
+        origins.append(Origin(trained, [row.place for row in rows], expressions))
+    return Problem(host, _with_sums(host.program(), reader.sums), batches, origins, reader.sums)
+
+
+def _with_sums(program: Program, sums: list[Sum]) -> Program:
+    if not sums:
+        return program
+    columns, by_column, integer = np.array([own.column for own in sums]), program.matrix.tocsc(), program.integer.copy()
+    integer[columns] = [own.is_whole for own in sums]
+    # The column of a sum is in no row but its own.
+    rows = by_column.indices[by_column.indptr[columns]]
+    return replace(program, integer=integer, sums=np.column_stack([rows, columns]).astype(np.int64))
 
 
 def _refreshed(predictor: Predictor) -> TrainedModel:
@@ -114,28 +136,6 @@ def _require_whole_choices(predictor: Predictor, choices: list[list[VarData]]) -
 def _is_whole(value: float | None) -> bool:
     """Other solvers leave a binary within their tolerance of 0 or 1."""
     return value is not None and min(abs(value), abs(value - 1)) <= 1e-5
-
-
-def _read_inputs(
-    host: Host, predictor: Predictor, position: int, trained: TrainedModel
-) -> tuple[list[float], dict[int, dict[int, float]]]:
-    """The constant of each input, and the terms of those that have any."""
-    declared = predictor.declaration.rows[position].entries
-    offset, entries = [], {}
-    for i, entry in enumerate(declared):
-        constant, terms = (0.0, {}) if i in trained.unread_numbers else host.linear(entry, predictor)
-        offset.append(constant)
-        if terms:
-            entries[i] = terms
-    # The fewer decisions a row has the better, so sums of many variables become decisions themselves.
-    if len({column for terms in entries.values() for column in terms}) > len(entries):
-        for i, terms in entries.items():
-            if len(terms) > 1 and i < trained.width:
-                column = host.add_column(f"the sum {host.label(next(iter(terms)))} + ...")
-                host.add_row(terms | {column: -1.0}, -offset[i], -offset[i])
-                host.levels[column] = host.sum_levels(offset[i], terms, predictor.declaration.rows[position].choices)
-                offset[i], entries[i] = 0.0, {column: 1.0}
-    return offset, entries
 
 
 def _output_column(host: Host, variable: VarData, claimed: set[int], decisions: dict[int, int]) -> int:

@@ -26,7 +26,7 @@ class Result:
             none, `infeasible` or `unbounded`.
         objective: The value of the loaded solution; 0 for a model with no objective.
         bound: No solution is better than this. It is infinite where nothing is known.
-        gap: `|objective - bound| / |objective|`; infinite with no solution.
+        gap: `|objective - bound| / |objective|`, less a float32 model's own rounding; infinite with no solution.
         max_error: The largest difference between a loaded output and the trained model's own prediction.
         seconds: The wall time of the whole call.
         solver: The back-end.

@@ -10,8 +10,9 @@ from emlopt.bounds.linear import Interval
 from emlopt.bounds.pieces import is_piecewise_linear
 from emlopt.encode.cells import write_cells
 from emlopt.encode.curves import CurveColumns
+from emlopt.encode.margins import Levels
 from emlopt.encode.neurons import GraphWriter, ReluEncoding
-from emlopt.encode.splits import Levels, SplitBook
+from emlopt.encode.splits import SplitBook
 from emlopt.graph.curves import INCREASING, Curve, values_and_slopes
 from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
 from emlopt.search.collapse import collapse
@@ -41,11 +42,13 @@ def encode_alone(
     style: Style,
     levels: Levels | None = None,
     bounds: list[Interval] | None = None,
+    slack: Floats | None = None,
 ) -> tuple[Builder, Floats]:
     """Encode on fresh columns, the decisions and then the outputs, so that nothing but the box is assumed.
 
     `levels` lists the values of the discrete sums among the batch's columns, and `bounds` are the `tight_bounds`.
-    Pieces end where an output meets its `limits`. Also returns how far each output can be from the true one.
+    Pieces end where an output meets its `limits`. An output may be its `slack` from the graph's.
+    Also returns how far each output can be from the true one.
     """
     free = np.full(batch.outputs.size, np.inf)
     program = box_program(np.append(box.lower, -free), np.append(box.upper, free))
@@ -53,7 +56,8 @@ def encode_alone(
     inputs = np.arange(batch.inputs.size).reshape(batch.inputs.shape)
     outputs = inputs.size + np.arange(len(free)).reshape(batch.outputs.shape)
     single = batch.dimension == 1 and batch.nonlinear.all() and np.isfinite(box.upper - box.lower).all()
-    if style.collapse and single and is_piecewise_linear(batch) and not batch.graph.has(Trees):
+    slack = np.zeros(outputs.shape) if slack is None else slack
+    if style.collapse and single and not slack.any() and is_piecewise_linear(batch) and not batch.graph.has(Trees):
         cells = collapse(batch, box, np.zeros(inputs.shape, dtype=bool))
         names = Names("piece", np.column_stack([cells.row, ranks(cells.row)]))
         write_cells(builder, cells, np.hstack([inputs, outputs]), names)
@@ -62,7 +66,7 @@ def encode_alone(
     columns = batch.inputs.ravel().tolist()
     book.levels = {own: listed for own, column in enumerate(columns) if (listed := (levels or {}).get(column))}
     writer = GraphWriter(builder, replace(batch, inputs=inputs, outputs=outputs), book, style.relu)
-    writer.write_all(bounds)
+    writer.write_all(bounds, slack.ravel())
     book.write(builder)
     own_errors = [np.zeros((len(batch), node.size)) for node in batch.graph.nodes]
     for curve in writer.curves:
@@ -70,7 +74,8 @@ def encode_alone(
         indices = np.column_stack([curve.names.indices[cells.row], ranks(cells.row)])
         write_cells(builder, cells, curve.columns, Names(f"{curve.names.stem}_piece", indices))
         own_errors[curve.node].ravel()[curve.entries] += worst
-    return builder, _carried(batch, bounds, own_errors) if writer.curves else own_errors[-1]
+    # The model's own rounding may go the other way.
+    return builder, 2 * slack + (_carried(batch, bounds, own_errors) if writer.curves else own_errors[-1])
 
 
 def _cuts(batch: Batch, curve: CurveColumns, limits: Interval) -> Floats:

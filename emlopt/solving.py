@@ -2,16 +2,20 @@
 
 import math
 import time
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
-from pyomo.core.staleflag import StaleFlagManager
+from pyomo.core import Objective
 
+from emlopt.batch import Batch
 from emlopt.bounds.infer import narrow
-from emlopt.check import checked_error
 from emlopt.encode.neurons import ReluEncoding
-from emlopt.host import Host, active_predictors
+from emlopt.host import Host, active_predictors, own_components
+from emlopt.loading import current_values, load_if_true
+from emlopt.precision.rounds import needs_referee, prove_despite_rounding
 from emlopt.problem import Problem, compile_problem
 from emlopt.requirements import (
     require_bounded_factors,
@@ -20,18 +24,29 @@ from emlopt.requirements import (
     require_known_encoding,
 )
 from emlopt.result import Result
+from emlopt.search.loops import never_compiling
 from emlopt.search.peel import peel
 from emlopt.search.strategy import Method, Route, optimise
-from emlopt.solvers.arrays import Floats
+from emlopt.solvers import clock
+from emlopt.solvers.backend import Status
 from emlopt.solvers.errors import InputError, SolverError
 from emlopt.solvers.options import require_choice, require_count, require_time_limit
 from emlopt.solvers.products import oriented
+from emlopt.solvers.program import Program
 from emlopt.solvers.progress import Progress
 from emlopt.solvers.proof import Limits, Proof
 from emlopt.solvers.registry import get_backend
 from emlopt.solvers.repair import Repairer
 
+# A solution that a search returns at the deadline may take these seconds more to repair.
+REPAIR_GRACE = 0.2
+# A small model is read and bounded whatever the limit, so that its errors are still found.
+READING_GRACE = 0.15
+# Loading and checking a solution takes about this share of the time that reading took. The searches leave that.
+CHECKING_SHARE = 0.6
 
+
+@never_compiling()
 def solve(
     model: Any,
     solver: str = "highs",
@@ -61,25 +76,30 @@ def solve(
     require_choice("method", method, get_args(Method))
     backend = get_backend(solver)
     predictors, host = active_predictors(model), Host()
-    host.read(model)
-    problem = compile_problem(host, predictors)
-    require_capabilities(problem.program, backend, relu)
+    end = started + (math.inf if time_limit is None else float(time_limit))
+    try:
+        with clock.until(end + READING_GRACE):
+            host.read(model)
+            problem = compile_problem(host, predictors)
+        require_capabilities(problem.program, backend, relu)
 
-    sign = -1.0 if host.maximise else 1.0
-    progress, read = Progress(sign, started), time.perf_counter()
-    deadline = started + (math.inf if time_limit is None else float(time_limit))
-    with progress.shown(not log):
-        proof = _prove(problem, Route(backend, relu, method), Limits(gap, deadline, threads, log, progress.update))
+        sign = -1.0 if host.maximise else 1.0
+        progress, read = Progress(sign, started), time.perf_counter()
+        deadline = end - CHECKING_SHARE * (read - started)
+        limits = Limits(gap, deadline, threads, log, progress.update)
+        with progress.shown(not log), clock.until(deadline + READING_GRACE):
+            proof = _prove(problem, Route(backend, relu, method), limits)
+    except (clock.OutOfTimeError, KeyboardInterrupt) as cause:
+        return _unread(model, backend.name, started, isinstance(cause, KeyboardInterrupt))
 
     max_error, outside, proven = None, [], time.perf_counter()
     solution = None if proof.unbounded else proof.best
     if solution is not None:
-        for batch in problem.batches:
-            solution[batch.outputs] = batch.values(solution[batch.inputs])
-        max_error = checked_error(problem, solution)
-        _load(problem, solution)
-        outside = [name for predictor in predictors for name in predictor.rows_outside_data()]
+        checked = load_if_true(model, problem, solution, sign * proof.objective)
+        max_error, proof.objective = checked.prediction_error, sign * checked.objective
+        outside = [name for predictor in predictors for name in predictor.rows_outside_data(end + REPAIR_GRACE)]
     bound = float(-math.inf if proof.unbounded else min(proof.bound, proof.objective))
+    checking = proof.times.pop("checking", 0.0) + time.perf_counter() - proven
     return Result(
         status=proof.status,
         objective=None if solution is None else sign * proof.objective + 0.0,
@@ -89,7 +109,7 @@ def solve(
         seconds=time.perf_counter() - started,
         solver=backend.name,
         method=" + ".join(proof.methods) or "bounds",
-        times={"reading": read - started, **proof.times, "checking": time.perf_counter() - proven},
+        times={"reading": read - started, **proof.times, "checking": checking},
         nodes=proof.nodes,
         interrupted=proof.interrupted,
         outside_data=tuple(outside),
@@ -97,55 +117,77 @@ def solve(
     )
 
 
+def _unread(model: Any, solver: str, started: float, interrupted: bool) -> Result:
+    """The result of a solve that ended before any method began."""
+    sign = 1.0 if all(objective.is_minimizing() for objective in own_components(model, Objective)) else -1.0
+    seconds, history = time.perf_counter() - started, Progress(sign, started).history(math.inf, -math.inf)
+    return Result(
+        status=Status.no_solution,
+        objective=None,
+        bound=-sign * math.inf,
+        gap=math.inf,
+        max_error=None,
+        seconds=seconds,
+        solver=solver,
+        method="bounds",
+        times={"reading": seconds},
+        nodes=0,
+        interrupted=interrupted,
+        outside_data=(),
+        history=history,
+    )
+
+
 def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
+    search = partial(_search, problem, route, limits)
+    if needs_referee(problem):
+        return prove_despite_rounding(problem, search, limits)
+    proof = search(problem.program, problem.batches, lambda _: None)
+    if proof.best is not None:
+        # The search may have dropped an output, or put a curve's argument in its place.
+        for batch in problem.batches:
+            proof.best[batch.outputs] = batch.values(proof.best[batch.inputs])
+    return proof
+
+
+def _search(
+    problem: Problem,
+    route: Route,
+    limits: Limits,
+    program: Program,
+    batches: list[Batch],
+    attach: Callable[[Proof], None],
+) -> Proof:
+    """Solve the problem's program and batches, or a relaxation of them with further columns."""
     started = time.perf_counter()
-    stated, batches = peel(problem.program, problem.batches)
+    stated, batches = peel(program, batches)
     if (stated.lower > stated.upper).any() or (stated.row_lower > stated.row_upper).any():
         return Proof(Repairer(stated, stated, batches), limits, bound=math.inf)
     narrowed = narrow(stated, batches, limits.seconds_left)
     decisions = np.concatenate([np.empty(0), *(batch.inputs.ravel() for batch in batches)])
     narrowed = oriented(narrowed, np.isin(np.arange(narrowed.size), decisions))
+    # Had there been time, an LP might have found the bounds that are missing.
+    is_open = np.isinf(narrowed.upper - narrowed.lower)
+    if limits.seconds_left <= 0 and any(is_open[batch.nonlinear_inputs].any() for batch in batches):
+        raise clock.OutOfTimeError
     require_bounded_inputs(problem, narrowed, batches, route.relu)
     require_bounded_factors(problem, narrowed, route.backend)
-    proof = Proof(Repairer(stated, narrowed, batches), limits, times={"bounds": time.perf_counter() - started})
+    repairer = Repairer(stated, narrowed, batches, limits.deadline + REPAIR_GRACE)
+    attach(proof := Proof(repairer, limits, times={"bounds": time.perf_counter() - started}))
     try:
-        if route.method == "auto" and (start := _current_values(problem)) is not None:
+        if route.method == "auto" and (start := current_values(problem)) is not None:
             with proof.timing("last solution"):
-                proof.offer(start)
-        optimise(batches, route, proof)
+                proof.offer(np.pad(start, (0, stated.size - len(start))))
+        with clock.until(limits.deadline):
+            optimise(batches, route, proof)
         if proof.best is None and not proof.finished:
             raise SolverError(
                 f"{route.backend.name} found no point that is true of the trained models within its tolerances. "
                 "Tighten the bounds of the inputs, or rescale variables whose ranges are very large."
             )
-    except KeyboardInterrupt:
-        proof.interrupted = True
+    except (KeyboardInterrupt, clock.OutOfTimeError) as cause:
+        proof.interrupted = isinstance(cause, KeyboardInterrupt)
     return proof
-
-
-def _current_values(problem: Problem) -> Floats | None:
-    """What the Vars hold, as after an earlier solve, if they all hold something."""
-    x = np.zeros(problem.program.size)
-    for column, variable in enumerate(problem.host.variables):
-        if variable is not None:
-            if variable.value is None or not math.isfinite(variable.value):
-                return None
-            x[column] = variable.value
-    return x
-
-
-def _load(problem: Problem, x: Floats) -> None:
-    """As after any Pyomo solver, a Var that gets no value here is `stale`."""
-    StaleFlagManager.mark_all_as_stale()
-    for variable, value, integer in zip(
-        problem.host.variables, x.tolist(), problem.program.integer.tolist(), strict=False
-    ):
-        if variable is not None:
-            variable.set_value(round(value) if integer else value + 0.0, skip_validation=True)
-    for origin in problem.origins:
-        for predictor, _ in origin.rows:
-            predictor.unencoded.set_value(0.0)
-    StaleFlagManager.mark_all_as_stale(delayed=True)
 
 
 def _require_valid_options(time_limit: object, gap: object, threads: object) -> None:

@@ -54,6 +54,11 @@ class TrainedModel:
     _layouts: dict[Layout, "TrainedModel"] = field(default_factory=dict)
 
     @property
+    def is_coarse(self) -> bool:
+        """Whether its own arithmetic is less precise than the graph's, as float32 is."""
+        return isinstance(self.rounding, Rounding) and self.rounding.is_coarse
+
+    @property
     def width(self) -> int:
         """How many inputs the user gives. The graph's further inputs are the categories' zeros and ones."""
         return self.graph.input_size - sum(len(category.labels) for category in self.export.categories)

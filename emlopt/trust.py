@@ -108,8 +108,10 @@ class TrainingData:
         """Whether the row's present values are in the convex hull."""
         if not len(self.numeric):
             return True
-        point = np.array([evaluate(entry) for entry in self.scaled(row)], dtype=float)
-        return self.hulls(row, 1)[0].nearest(point)[0] <= OUTSIDE
+        values = np.array([evaluate(row.entries[column]) for column in self.numeric.tolist()], dtype=float)
+        point = (values - self.origin) / self.unit
+        point[[column in row.missing for column in self.numeric.tolist()]] = 0.0
+        return self.hulls(row, 1)[0].holds(point, OUTSIDE)
 
     def limits(self, rows: list[FlatRow], clusters: int) -> Block:
         """Constraints that keep the rows in the union of so many hulls, or with none in the box."""

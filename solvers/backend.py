@@ -31,6 +31,8 @@ class Settings:
     trust_start: bool = False
     # Feasibility and integrality tolerances of 1e-9 in place of 1e-6.
     strict: bool = False
+    # Off for a second opinion, since presolve is where solvers most often lose solutions.
+    presolve: bool = True
     threads: int | None = None
     log: bool = False
     # Asked now and then. True ends the solve as the time limit would.

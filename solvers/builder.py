@@ -79,6 +79,13 @@ class Builder:
         """At most one column in each line of `members` is nonzero."""
         self.exclusive_groups.append((names, members))
 
+    def substitute(self, columns: Ints, expressions: Linear) -> None:
+        """In all rows so far, put the expressions in place of these columns."""
+        size, groups, self.row_groups = len(self.lower), self.row_groups, []
+        everything = Linear.of(np.arange(size)) * ~np.isin(np.arange(size), columns) + expressions.summed(columns, size)
+        for names, rows, lower, upper in groups:
+            self.add_rows(everything.mapped(rows.widened(size)), lower, upper, names)
+
     def build(self) -> Program:
         base, size = self.base, len(self.lower)
         groups = [

@@ -1,8 +1,10 @@
 """Global optimisation by relaxing, solving, and tightening the relaxation where the solution exploited it."""
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.backend import Backend, Outcome, Settings, Status
 from emlopt.solvers.builder import Builder
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.errors import SolverError
 from emlopt.solvers.fences import Fences, enter
 from emlopt.solvers.lp import WarmLp
@@ -24,6 +27,8 @@ from emlopt.solvers.scaling import scale
 PATIENCE = 3
 # Within this gap, the solver's heuristics are not worth their time.
 NEARLY_OPTIMAL = 0.02
+# Before a program counts as infeasible, it is solved without presolve, for as long again and these seconds more.
+SECOND_OPINION_SECONDS = 0.2
 
 
 class Enclosure(Protocol):
@@ -49,6 +54,7 @@ def relax(program: Program, enclosures: Sequence[Enclosure], start: Floats | Non
     builder = Builder(program, start)
     for enclosure in enclosures:
         enclosure.write(builder)
+        checkpoint()
     return builder
 
 
@@ -58,8 +64,8 @@ def refine_until_proven(
     backend: Backend,
     proof: Proof,
     trust_start: bool = False,
-) -> None:
-    """Work on `proof` until its gap closes, time runs out, or precision allows no more."""
+) -> bool:
+    """Work on `proof` until its gap closes or time runs out, or say that the back-end's precision allows no more."""
     # The rest of the gap is room for the distance from the relaxed solution to a true one.
     exact = all(enclosure.exact for enclosure in enclosures)
     final_gap = proof.limits.gap * (GAP_SHARE if exact else 0.5)
@@ -68,8 +74,10 @@ def refine_until_proven(
         _refine_fractionally(program, enclosures, proof)
         trust_start = trust_start or proof.gap < NEARLY_OPTIMAL
     while not proof.finished:
+        started = time.perf_counter()
         builder = relax(program, enclosures, proof.best)
         relaxation = builder.build()
+        checkpoint((time.perf_counter() - started) / 2)
         outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, trust_start, exact)
         proof.nodes += outcome.nodes
         fences = []
@@ -81,10 +89,10 @@ def refine_until_proven(
         if outcome.interrupted:
             raise KeyboardInterrupt
         if proof.finished:
-            return
+            break
         if outcome.status is Status.unbounded and (exact or _has_ray(relaxation, proof)):
             _settle_unbounded(program, enclosures, backend, proof)
-            return
+            break
         refinable = outcome.x is not None or outcome.status is Status.unbounded
         if refinable and [enclosure for enclosure in enclosures if enclosure.refine(outcome.x)]:
             continue
@@ -97,8 +105,9 @@ def refine_until_proven(
                 "its optimum is too far out to find. Give those variables bounds."
             )
         if strict:
-            return
+            return outcome.status in (Status.optimal, Status.infeasible)
         strict = True
+    return False
 
 
 def _refine_fractionally(program: Program, enclosures: Sequence[Enclosure], proof: Proof) -> None:
@@ -156,7 +165,19 @@ def _solve(
         # The best point of a relaxation is no solution.
         on_progress=lambda best, bound: proof.report(best if exact else math.inf, bound),
     )
-    return solve_despite_penalties(backend, relaxation, _tight_columns(relaxation, proof), settings)
+    solve, started = (
+        partial(solve_despite_penalties, backend, relaxation, _tight_columns(relaxation, proof)),
+        time.perf_counter(),
+    )
+    outcome = solve(settings)
+    if outcome.status is not Status.infeasible:
+        return outcome
+    seconds = min(limits.seconds_left, SECOND_OPINION_SECONDS + time.perf_counter() - started)
+    second = solve(replace(settings, seconds=seconds, presolve=False, on_progress=None))
+    if second.x is None:
+        return replace(outcome, interrupted=second.interrupted)
+    rest = replace(settings, seconds=limits.seconds_left, start=second.x, presolve=False)
+    return second if second.status is Status.optimal or rest.seconds <= 0 else solve(rest)
 
 
 def _has_ray(relaxation: Program, proof: Proof) -> bool:

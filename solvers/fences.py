@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from emlopt.solvers.arrays import Bools, Floats, Ints
-from emlopt.solvers.backend import Status
 from emlopt.solvers.linear import Linear
-from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.program import Program
 from emlopt.solvers.repair import Repairer
 from emlopt.solvers.scaling import ranges
@@ -110,7 +108,4 @@ def _furthest_inside(
         builder.add_rows(gaps + Linear.of(short) + Linear.of(crossed), 0.0, np.inf)
         costs = np.concatenate([costs, np.full(count, 1e3), np.full(count, 1e5)])
     program = builder.build()
-    program = replace(program, cost=costs + 0.01 * program.cost / repairer.fine_range)
-    scaled = repairer.scaled(program)
-    solution = WarmLp(scaled.program, strict=True).solve()
-    return scaled.restore(solution.x)[: len(x)] if solution.status is Status.optimal else None
+    return repairer.solve_step(replace(program, cost=costs + 0.01 * program.cost / repairer.fine_range), strict=True)

@@ -115,6 +115,7 @@ def _configure(model: gp.Model, program: Program, settings: Settings) -> None:
         "MIPGapAbs": settings.absolute_gap,
         "FeasibilityTol": tolerance(settings),
         "IntFeasTol": tolerance(settings),
+        "Presolve": -1 if settings.presolve else 0,
         "Threads": settings.threads or 0,
     }
     # Given an unbounded integer, the heuristics can end the search at a worse solution, and call it optimal.

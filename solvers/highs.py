@@ -1,42 +1,17 @@
 """The HiGHS back-end: linear programs, with or without integers."""
 
-import math
-import sys
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from dataclasses import replace
-
-import numpy as np
-from highspy import HighsModelStatus, SolutionStatus
-from highspy._core.cb import HighsCallbackInput, HighsCallbackOutput, HighsCallbackType
 
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Outcome, Settings
-from emlopt.solvers.base import INFEASIBLE, NO_SOLUTION, UNBOUNDED, BaseBackend, search_outcome, tolerance
-from emlopt.solvers.errors import SolverError
-from emlopt.solvers.highs_model import Highs, new_highs, pass_program, require, set_options
+from emlopt.solvers.base import BaseBackend, search_outcome
+from emlopt.solvers.highs_run import run_highs
+from emlopt.solvers.process import FEWEST_ENTRIES_FOR_PROCESS, run_in_process
 from emlopt.solvers.program import Program
-from emlopt.solvers.starts import NODES_TO_COMPLETE_START, start_attempts, tidy_start
 from emlopt.solvers.watch import Watch
 
-_BOUND_ONLY_OPTIONS = {
-    "mip_heuristic_effort": 0.0,
-    "mip_heuristic_run_feasibility_jump": False,
-    "mip_heuristic_run_rins": False,
-    "mip_heuristic_run_rens": False,
-    "mip_heuristic_run_root_reduced_cost": False,
-    "mip_allow_restart": False,
-    "mip_pscost_minreliable": 1,
-    "mip_allow_cut_separation_at_nodes": False,
-}
-# Feasibility jump spends milliseconds whatever the size, which is more than a small program needs in all.
-_FEWEST_INTEGERS_TO_JUMP = 50
-_STOPPED = (HighsModelStatus.kTimeLimit, HighsModelStatus.kInterrupt, HighsModelStatus.kSolutionLimit)
-_LOGGING, _MIP_INTERRUPT = HighsCallbackType.kCallbackLogging, HighsCallbackType.kCallbackMipInterrupt
-_SOLUTION = HighsCallbackType.kCallbackMipImprovingSolution
-_FEWEST_ENTRIES_TO_WATCH = 10_000
-_LP_INTERRUPTS = (HighsCallbackType.kCallbackSimplexInterrupt, HighsCallbackType.kCallbackIpmInterrupt)
+# From this size on, presolve and the root can go for tenths of a second without a look at the clock.
+FEWEST_ENTRIES_FOR_THREAD = 10_000
 
 
 class HighsBackend(BaseBackend):
@@ -46,119 +21,19 @@ class HighsBackend(BaseBackend):
     takes_ordered_sets = False
 
     def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
-        latest = [NO_SOLUTION]
-        if program.matrix.nnz < _FEWEST_ENTRIES_TO_WATCH:
-            return _solve(program, settings, watch, latest)
-        # Presolve and the root can go for seconds without a look at the clock. Then HiGHS is left to end on its own.
-        thread = ThreadPoolExecutor(1)
-        running, overdue = thread.submit(_solve, program, settings, watch, latest), 0
-        thread.shutdown(wait=False)
-        while wait([running], timeout=0.05).not_done and overdue < 4:
-            overdue += watch.must_stop or watch.seconds_left <= 0
-        return running.result() if running.done() else latest[0]
+        if program.matrix.nnz >= FEWEST_ENTRIES_FOR_PROCESS:
+            return run_in_process(run_highs, program, settings, watch)
+        if program.matrix.nnz >= FEWEST_ENTRIES_FOR_THREAD:
+            return _run_on_thread(program, settings, watch)
+        return run_highs(program, settings, watch, lambda _: None)
 
 
-def _solve(program: Program, settings: Settings, watch: Watch, latest: list[Outcome]) -> Outcome:
-    with _own_scheduler(settings.threads):
-        highs = _load(program, settings, watch, latest)
-        if (start := _start(program, settings, watch)) is not None:
-            known = np.flatnonzero(~np.isnan(start)).astype(np.int32)
-            require(highs.setSolution(len(known), known, start[known]), "take the start")
-        return _optimise(highs, program, watch)
-
-
-@contextmanager
-def _own_scheduler(threads: int | None) -> Iterator[None]:
-    """HiGHS keeps the thread pool of its first run, and fails a run that asks for another size."""
-    if threads is None:
-        yield
-        return
-    Highs.resetGlobalScheduler(True)
-    try:
-        yield
-    finally:
-        Highs.resetGlobalScheduler(True)
-
-
-def _load(program: Program, settings: Settings, watch: Watch, latest: list[Outcome]) -> Highs:
-    highs = new_highs()
-    set_options(
-        highs,
-        mip_rel_gap=float(settings.gap),
-        mip_abs_gap=float(settings.absolute_gap),
-        mip_feasibility_tolerance=tolerance(settings),
-        primal_feasibility_tolerance=tolerance(settings),
-        threads=int(settings.threads or 0),
-        mip_heuristic_run_feasibility_jump=bool(program.integer.sum() >= _FEWEST_INTEGERS_TO_JUMP),
-    )
-    if settings.trust_start:
-        set_options(highs, **_BOUND_ONLY_OPTIONS)
-    _attach(highs, watch, latest, log=settings.log)
-    pass_program(highs, program)
-    return highs
-
-
-def _attach(highs: Highs, watch: Watch, latest: list[Outcome], *, log: bool) -> None:
-    """`latest` gets the best solution and bound so far."""
-
-    def callback(
-        kind: HighsCallbackType, message: str, out: HighsCallbackOutput, reply: HighsCallbackInput, _: object
-    ) -> None:
-        if kind == _LOGGING:
-            sys.stderr.write(message)
-            return
-        if kind == _SOLUTION:
-            latest[0] = search_outcome(np.array(out.mip_solution), latest[0].bound, proven=False)
-            return
-        if kind == _MIP_INTERRUPT:
-            latest[0] = search_outcome(latest[0].x, out.mip_dual_bound, proven=False)
-            watch.report(lambda: (out.mip_primal_bound, out.mip_dual_bound))
-        reply.user_interrupt = watch.must_stop
-
-    require(highs.setCallback(callback, None), "take a callback")
-    for kind in (_MIP_INTERRUPT, _SOLUTION, *_LP_INTERRUPTS, *([_LOGGING] if log else [])):
-        require(highs.startCallback(kind), "start a callback")
-    set_options(highs, log_to_console=False, output_flag=log)
-
-
-def _start(program: Program, settings: Settings, watch: Watch) -> Floats | None:
-    """A start with every integer column, from which HiGHS finds the rest with one LP.
-
-    Given fewer, HiGHS ignores the continuous values, and reports its sub-problem's bound as progress.
-    """
-    for start in start_attempts(program, settings.start):
-        unknown = np.isnan(start)
-        if not (unknown & program.integer).any():
-            return start
-        lower, upper = np.where(unknown, [program.lower, program.upper], start)
-        fixed = replace(program, lower=lower, upper=upper)
-        highs = _load(fixed, replace(settings, trust_start=False), watch, [NO_SOLUTION])
-        set_options(highs, mip_max_nodes=NODES_TO_COMPLETE_START)
-        with watch.without_reports():
-            if (x := _optimise(highs, fixed, watch).x) is not None:
-                return tidy_start(program, x)
-    return None
-
-
-def _optimise(highs: Highs, program: Program, watch: Watch) -> Outcome:
-    set_options(highs, time_limit=watch.seconds_left)
-    run_status = highs.run()
-    status = highs.getModelStatus()
-    watch.nodes += max(highs.getInfo().mip_node_count, 0)
-    if status == HighsModelStatus.kInfeasible:
-        return INFEASIBLE
-    if status in (HighsModelStatus.kUnbounded, HighsModelStatus.kUnboundedOrInfeasible):
-        return UNBOUNDED
-    proven = status == HighsModelStatus.kOptimal
-    if not proven and status not in _STOPPED:
-        raise SolverError(
-            f'HiGHS ended with "{highs.modelStatusToString(status)}". '
-            "Check the model's scaling, or try another solver."
-        )
-    require(run_status, "solve the model")
-    info = highs.getInfo()
-    found = proven or info.primal_solution_status == int(SolutionStatus.kSolutionStatusFeasible)
-    x = np.array(highs.getSolution().col_value) if found else None
-    if program.integer.any():
-        return search_outcome(x, info.mip_dual_bound, proven=proven)
-    return search_outcome(x, info.objective_function_value if proven else -math.inf, proven=proven)
+def _run_on_thread(program: Program, settings: Settings, watch: Watch) -> Outcome:
+    """If HiGHS is overdue, it is left to end on its own."""
+    solutions: list[Floats | None] = [None]
+    thread = ThreadPoolExecutor(1)
+    running, overdue = thread.submit(run_highs, program, settings, watch, solutions.append), 0
+    thread.shutdown(wait=False)
+    while wait([running], timeout=0.05).not_done and overdue < 3:
+        overdue += watch.must_stop or watch.seconds_left <= 0
+    return running.result() if running.done() else search_outcome(solutions[-1], watch.bound, proven=False)

@@ -1,5 +1,7 @@
 """Handing a program and options to highspy, which reports a failure only as a status."""
 
+import os
+
 import numpy as np
 from highspy import HighsStatus, MatrixFormat, ObjSense
 
@@ -12,6 +14,10 @@ from emlopt.solvers.program import Program
 from emlopt.solvers.sparse import canonical
 
 __all__ = ["Highs", "new_highs", "pass_program", "require", "set_options"]
+
+# A forked child has none of the threads of HiGHS's pool, and would wait for them for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=lambda: Highs.resetGlobalScheduler(True))
 
 
 def require(status: HighsStatus, action: str) -> None:

@@ -52,6 +52,14 @@ class Hull:
         solution = self._lp.solve()
         return solution.objective, np.where(free, np.nan, solution.x[3 * size :] @ self.points)
 
+    def holds(self, point: Floats, tolerance: float) -> bool:
+        """Whether moves that sum to `tolerance` take the point into the hull. Only a close call needs the LP."""
+        if self.facets is not None:
+            beyond = (self.facets[:, :-1] @ point + self.facets[:, -1]).max()
+            if beyond <= 0 or beyond > tolerance:
+                return bool(beyond <= 0)
+        return self.nearest(point)[0] <= tolerance
+
     def extent(self, query: Floats, coordinate: int) -> tuple[float, float]:
         """The range of a free coordinate, with the others as near to the query as the hull allows."""
         self.nearest(query)

@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from highspy import HighsModelStatus, HighsStatus
+from highspy._core.cb import HighsCallbackInput, HighsCallbackType
 from scipy.sparse import csc_array, csr_array
 
+from emlopt.solvers import clock
 from emlopt.solvers.arrays import Floats, Ints
-from emlopt.solvers.backend import Status
+from emlopt.solvers.backend import Settings, Status
 from emlopt.solvers.highs_model import new_highs, pass_program, require, set_options
 from emlopt.solvers.magnitudes import check_bounds, check_coefficients, check_costs, check_program
 from emlopt.solvers.program import Program
 from emlopt.solvers.sparse import canonical
+from emlopt.solvers.watch import watching
 
 _DUAL_SIMPLEX, _PRIMAL_SIMPLEX = 1, 4
 _CONCLUSIVE = {
@@ -24,6 +27,7 @@ _CONCLUSIVE = {
 }
 _OBJECTIVE_WITHOUT_OPTIMUM = {Status.infeasible: math.inf, Status.unbounded: -math.inf}
 _FEASIBILITY_TOLERANCE = 1e-7
+_FEWEST_ENTRIES_TO_WATCH = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,7 @@ class WarmLp:
         self._zero_is_feasible = bool(
             (np.maximum(program.row_lower, -program.row_upper) <= _FEASIBILITY_TOLERANCE).all()
         )
-        self._highs = new_highs()
+        self._highs, self._is_large = new_highs(), program.matrix.nnz >= _FEWEST_ENTRIES_TO_WATCH
         if strict:
             set_options(self._highs, primal_feasibility_tolerance=1e-10)
         # The offset stays here, so that `minima` does not lose digits to it.
@@ -131,7 +135,7 @@ class WarmLp:
 
     def _run(self, deadline: float) -> Status:
         status = self._attempt(deadline)
-        if status is Status.no_solution and time.monotonic() < deadline:
+        if status is Status.no_solution and time.monotonic() < deadline and not clock.is_called_off():
             require(self._highs.clearSolver(), "drop its basis")
             status = self._attempt(deadline)
         return status
@@ -141,10 +145,24 @@ class WarmLp:
             return Status.no_solution
         # HiGHS compares the limit with the time of all its runs together.
         set_options(self._highs, time_limit=self._highs.getRunTime() + seconds)
-        if self._highs.run() == HighsStatus.kError:
+        if (self._run_watched() if self._is_large else self._highs.run()) == HighsStatus.kError:
             return Status.no_solution
         status = self._highs.getModelStatus()
         if status == HighsModelStatus.kModelEmpty:
             # With no columns, HiGHS does not look at the rows.
             return Status.optimal if self._zero_is_feasible else Status.infeasible
         return _CONCLUSIVE.get(status, Status.no_solution)
+
+    def _run_watched(self) -> HighsStatus:
+        """Python sees Ctrl-C only while HiGHS calls back."""
+        with watching(Settings(should_stop=clock.is_called_off)) as watch:
+
+            def callback(_kind: object, _text: str, _out: object, reply: HighsCallbackInput, _: object) -> None:
+                reply.user_interrupt = watch.must_stop
+
+            require(self._highs.setCallback(callback, None), "take a callback")
+            require(self._highs.startCallback(HighsCallbackType.kCallbackSimplexInterrupt), "start a callback")
+            status = self._highs.run()
+        if watch.interrupted:
+            raise KeyboardInterrupt
+        return status

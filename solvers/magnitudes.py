@@ -12,6 +12,8 @@ INFINITE = 1e20
 HUGE_COEFFICIENT = 1e15
 # The least value of HiGHS's `small_matrix_value`: coefficients up to it are dropped.
 TINY_COEFFICIENT = 1e-12
+# Up to this, HiGHS and SCIP drop a coefficient by default.
+DEFAULT_SMALL_COEFFICIENT = 1e-9
 # In a program with integers, bounds not far above this make every solver miss solutions.
 FAR_BOUND = 1e9
 _HARMLESS_ROW_ERROR = 1e-6
@@ -24,6 +26,12 @@ def check_program(program: Program) -> None:
     check_bounds(program.lower, program.upper, program.row_lower, program.row_upper)
     columns = program.matrix.indices
     check_coefficients(program.matrix.data, program.lower[columns], program.upper[columns])
+
+
+def has_faint_entries(values: Floats) -> bool:
+    """Whether a solver must be told to keep smaller numbers than it does by default."""
+    sizes = np.abs(values)
+    return bool(((sizes > TINY_COEFFICIENT) & (sizes <= DEFAULT_SMALL_COEFFICIENT)).any())
 
 
 def check_costs(cost: Floats) -> None:

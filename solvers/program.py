@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.solvers.arrays import Bools, Floats, Ints, times
+from emlopt.solvers.sparse import canonical
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,8 @@ class Program:
     """Minimise `cost @ x + offset` subject to `row_lower <= matrix @ x <= row_upper` and the column bounds.
 
     A line `(w, a, b)` of `products` adds `x[w] == x[a] * x[b]`: every quadratic term has such a column.
+    A line `(row, column)` of `sums` names an equation with the entry -1 for that column. It is only a name for the
+    rest of the row, so in a solution it has no tolerance.
     """
 
     cost: Floats
@@ -33,6 +36,11 @@ class Program:
     row_upper: Floats
     products: Ints = field(default_factory=lambda: np.empty((0, 3), dtype=np.int64))
     ordered_sets: tuple[OrderedSet, ...] = ()
+    sums: Ints = field(default_factory=lambda: np.empty((0, 2), dtype=np.int64))
+
+    def __post_init__(self) -> None:
+        # SciPy sorts other matrices in place, even for `abs`, which would scramble any that share their indices.
+        object.__setattr__(self, "matrix", canonical(self.matrix))
 
     @property
     def size(self) -> int:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from threading import Lock
@@ -12,6 +12,7 @@ from threading import Lock
 import numpy as np
 from joblib import cpu_count
 
+from emlopt.solvers import clock
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Status
 from emlopt.solvers.repair import Repairer
@@ -58,6 +59,10 @@ class Proof:
     times: dict[str, float] = field(default_factory=dict)
     # Tells the methods on other threads to end.
     stopped: bool = False
+    # Told of each new best solution, one at a time.
+    on_solution: Callable[[Floats], None] | None = None
+    # The part of the distance to the bound that is due to the trained models' own rounding.
+    rounding: float = 0.0
     _lock: Lock = field(default_factory=Lock)
 
     @contextmanager
@@ -78,7 +83,7 @@ class Proof:
         """Run each task on a thread of its own until the block ends. This one stays free to take Ctrl-C."""
         with ThreadPoolExecutor(len(tasks)) as threads:
             try:
-                running = [threads.submit(task) for task in tasks]
+                running = [threads.submit(self._run_while_wanted, task) for task in tasks]
                 yield running
             finally:
                 self.stopped = True
@@ -87,12 +92,18 @@ class Proof:
         for task in running:
             task.result()
 
+    def _run_while_wanted(self, task: Callable[[], None]) -> None:
+        with clock.until(self.limits.deadline, lambda: self.stopped), suppress(clock.OutOfTimeError):
+            task()
+
     def offer(self, x: Floats) -> None:
         """Keep the true solution nearest to `x`, if there is one and it is the best so far."""
         solution = self.repairer.repair(x)
         with self._lock:
             if solution is not None and (objective := self.repairer.stated.objective(solution)) < self.objective:
                 self.best, self.objective = solution, objective
+                if self.on_solution:
+                    self.on_solution(solution)
         self.report()
 
     def raise_bound(self, bound: float) -> None:
@@ -128,11 +139,11 @@ class Proof:
 
     @property
     def finished(self) -> bool:
-        return self.closed or self.unbounded or self.stopped or self.limits.seconds_left <= 0
+        return self.closed or self.unbounded or self.stopped or self.limits.seconds_left <= 0 or clock.is_called_off()
 
     @property
     def gap(self) -> float:
-        distance = self.objective - self.bound
+        distance = self.objective - self.bound - self.rounding
         if self.best is None or (self.objective == 0 and distance > self.resolution):
             return math.inf
         return 0.0 if distance <= self.resolution else distance / abs(self.objective)

@@ -10,21 +10,22 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_argmin, times
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.program import Program
 
 MOST_SWEEPS = 12
 LINE_SWEEPS = 3
 # Past this, a bound is of no use to a solver, and feedback between rows could grow it without end.
-HUGE = 1e18
+HUGE, HUGE_PRODUCT = 1e18, 1e25
 # Endless, but it does not make NaN of a row's open side.
 _VAST = 1e100
 
 
-def intersect(lower: Floats, upper: Floats, at: tuple[Any, ...], low: Floats, high: Floats) -> None:
+def intersect(lower: Floats, upper: Floats, at: tuple[Any, ...], low: Floats, high: Floats, huge: float = HUGE) -> None:
     """Narrow `lower[at]` and `upper[at]` in place. A position may be named several times."""
     ceiling = upper[at]
-    np.maximum.at(lower, at, np.where(np.abs(low) < HUGE, np.minimum(low, ceiling), -np.inf))
-    np.minimum.at(upper, at, np.where(np.abs(high) < HUGE, np.maximum(high, lower[at]), np.inf))
+    np.maximum.at(lower, at, np.where(np.abs(low) < huge, np.minimum(low, ceiling), -np.inf))
+    np.minimum.at(upper, at, np.where(np.abs(high) < huge, np.maximum(high, lower[at]), np.inf))
 
 
 def has_shrunk(lower: Floats, upper: Floats, old_lower: Floats, old_upper: Floats) -> Bools:
@@ -46,6 +47,7 @@ def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, F
     lower, upper = lower.copy(), upper.copy()
     whole = np.flatnonzero(program.integer)
     for sweep in range(program.size + MOST_SWEEPS):
+        checkpoint()
         old_lower, old_upper = lower.copy(), upper.copy()
         intersect(lower, upper, (slice(None), program.matrix.indices), *implied_by_rows(program, lower, upper))
         _sweep_products(program.products, lower, upper)
@@ -109,6 +111,7 @@ def implied_by_rows(program: Program, lower: Floats, upper: Floats, worst: bool 
     column, coefficient = matrix.indices.astype(np.int64), matrix.data
     row = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
     row_sums = csr_array((np.ones(len(row)), np.arange(len(row)), matrix.indptr), (matrix.shape[0], len(row)))
+    sides = np.nan_to_num(np.abs([program.row_lower, program.row_upper]), posinf=0.0).max(axis=0)[row]
     positive = coefficient > 0
     least = coefficient * np.where(positive, lower[:, column], upper[:, column])
     most = coefficient * np.where(positive, upper[:, column], lower[:, column])
@@ -117,7 +120,7 @@ def implied_by_rows(program: Program, lower: Floats, upper: Floats, worst: bool 
         infinite = np.isinf(terms)
         finite = np.where(infinite, 0.0, terms)
         total, size, unbounded = ((row_sums @ part.T).T[:, row] for part in (finite, abs(finite), infinite * 1.0))
-        rounding = 1e-15 * size * (np.diff(matrix.indptr) > 1)[row]
+        rounding = 1e-15 * (size + sides * (size > 0)) * (np.diff(matrix.indptr) > 1)[row]
         return np.where(
             unbounded > infinite, _VAST if worst else -np.inf, total - finite - (-rounding if worst else rounding)
         )
@@ -131,7 +134,8 @@ def _sweep_products(products: Ints, lower: Floats, upper: Floats) -> None:
     product, left, right = products.T
     square = left == right
     low, high = product_range(lower[:, left], upper[:, left], lower[:, right], upper[:, right])
-    intersect(lower, upper, (slice(None), product), np.where(square, np.maximum(low, 0.0), low), high)
+    # A product is measured in the units of both its factors, so it can be of use far beyond them.
+    intersect(lower, upper, (slice(None), product), np.where(square, np.maximum(low, 0.0), low), high, HUGE_PRODUCT)
     root = np.sqrt(np.maximum(upper[:, product[square]], 0.0))
     intersect(lower, upper, (slice(None), left[square]), -root, root)
     for factor, other in ((left, right), (right, left)):

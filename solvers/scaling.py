@@ -9,6 +9,7 @@ from emlopt.solvers.arrays import Bools, Floats, times
 from emlopt.solvers.backend import Backend, Outcome, Settings
 from emlopt.solvers.magnitudes import TINY_COEFFICIENT
 from emlopt.solvers.program import Program
+from emlopt.solvers.propagate import propagated
 
 # Ranges and coefficients between 1 and this are left alone.
 COMFORTABLE = 1024.0
@@ -93,6 +94,9 @@ def scale(program: Program, tight: Bools, for_bound: bool = False, anchors: Bool
     If the optimum is to serve as a bound, small costs grow too.
     """
     width = ranges(program)
+    # A factor cannot be shifted, so it is its size that must be comfortable.
+    factors = program.products[:, 1:]
+    width[factors] = np.maximum(width, np.maximum(-program.lower, program.upper))[factors]
     unit = np.where(program.integer, 1.0, units(width, np.where(tight, COMFORTABLE, np.inf)))
     known = (tight if anchors is None else anchors) | program.integer | (width <= COMFORTABLE)
     unit = np.where(known, unit, np.maximum(unit, units(_offsetting(program, unit, known, COMFORTABLE))))
@@ -118,9 +122,16 @@ def scale(program: Program, tight: Bools, for_bound: bool = False, anchors: Bool
         passed_on = np.abs(data[(width > COMFORTABLE**2 * unit)[matrix.indices]]) * sizes.max(initial=0.0)
         cost_unit /= _cost_lift(sizes, times(np.abs(program.cost), width), passed_on)
     moved = matrix @ shift
+    # The shift takes the large part out of a row, but not the rounding that it left in the row's sides.
+    rounding = 4 * np.finfo(float).eps * (abs(matrix) @ np.abs(shift))
+    rounding[rounding < NEGLIGIBLE * row_unit] = 0.0
     lower, upper = (program.lower - shift) / unit, (program.upper - shift) / unit
     # HiGHS's presolve loses solutions over entries that are mere rounding noise.
     data[times(np.abs(data), np.maximum(-lower, upper)[matrix.indices]) < NEGLIGIBLE] = 0.0
+    # A wide column that is left in its own unit may have entries that a solver would drop.
+    lost = np.isin(np.arange(program.size), matrix.indices[(data != 0) & (np.abs(data) < NEGLIGIBLE)])
+    if (lost := lost & ~tight & ~program.integer & np.isfinite(width)).any():
+        return scale(program, tight | lost, for_bound, tight if anchors is None else anchors)
     scaled = replace(
         program,
         cost=program.cost * live / cost_unit,
@@ -128,8 +139,8 @@ def scale(program: Program, tight: Bools, for_bound: bool = False, anchors: Bool
         lower=lower,
         upper=upper,
         matrix=csr_array((data, matrix.indices, matrix.indptr), matrix.shape),
-        row_lower=(program.row_lower - moved) / row_unit,
-        row_upper=(program.row_upper - moved) / row_unit,
+        row_lower=(program.row_lower - moved - rounding) / row_unit,
+        row_upper=(program.row_upper - moved + rounding) / row_unit,
     )
     return Scaled(scaled, shift, unit, cost_unit)
 
@@ -161,4 +172,18 @@ def solve_scaled(backend: Backend, program: Program, tight: Bools, settings: Set
             on_progress=report and (lambda best, bound: report(best * unit, bound * unit)),
         ),
     )
-    return replace(outcome, x=None if outcome.x is None else scaled.restore(outcome.x), bound=outcome.bound * unit)
+    if outcome.x is None:
+        return replace(outcome, bound=outcome.bound * unit)
+    return replace(
+        outcome, x=scaled.restore(outcome.x), bound=(outcome.bound - _overlooked(scaled.program, outcome.x)) * unit
+    )
+
+
+def _overlooked(program: Program, x: Floats) -> float:
+    """What the columns could still gain whose costs are too small for a solver to see, beside the largest."""
+    faint = (program.cost != 0) & (np.abs(program.cost) < LEAST_COST / 100)
+    if not faint.any():
+        return 0.0
+    implied = propagated(program)
+    room = np.where(program.cost > 0, x - implied.lower, implied.upper - x)
+    return float(np.abs(program.cost[faint]) @ room[faint].clip(0.0))

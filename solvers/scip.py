@@ -1,6 +1,7 @@
 """The SCIP back-end: linear programs with integers, products and ordered sets. It uses one thread."""
 
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout
 from itertools import pairwise
 
@@ -12,13 +13,14 @@ from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backend import Outcome, Settings
 from emlopt.solvers.base import INFEASIBLE, UNBOUNDED, BaseBackend, product_sides, search_outcome, tolerance
 from emlopt.solvers.errors import EmloptError, SolverError
-from emlopt.solvers.magnitudes import INFINITE, TINY_COEFFICIENT
+from emlopt.solvers.magnitudes import INFINITE, TINY_COEFFICIENT, has_faint_entries
+from emlopt.solvers.process import FEWEST_ENTRIES_FOR_PROCESS, run_in_process
 from emlopt.solvers.program import Program
 from emlopt.solvers.sparse import canonical
 from emlopt.solvers.starts import NODES_TO_COMPLETE_START, start_attempts
 from emlopt.solvers.watch import Watch
 
-_DEFAULT_EPSILON = 1e-9
+_NEARLY_INFINITE = INFINITE / 100
 _PROVEN = ("optimal", "gaplimit")
 _STOPPED = ("timelimit", "userinterrupt")
 _POLLED_EVENTS = [
@@ -39,27 +41,40 @@ class ScipBackend(BaseBackend):
         return bool(program.ordered_sets or program.integer.any())
 
     def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
-        model = Model()
-        try:
-            # SCIP's log can be sent to Python's stdout only.
-            with redirect_stdout(sys.stderr) if settings.log else nullcontext():
-                return _solve(model, program, settings, watch)
-        except EmloptError:
-            raise
-        except Exception as error:  # PySCIPOpt raises the bare class.
-            raise SolverError(
-                f"SCIP failed: {error} Check the model's scaling and the settings, or try another solver."
-            ) from error
-        finally:
-            # The event handler and the model refer to each other, which would keep the search tree alive.
-            model.free()
+        if program.matrix.nnz >= FEWEST_ENTRIES_FOR_PROCESS:
+            return run_in_process(run_scip, program, settings, watch)
+        return run_scip(program, settings, watch, None)
 
 
-def _solve(model: Model, program: Program, settings: Settings, watch: Watch) -> Outcome:
+def run_scip(
+    program: Program, settings: Settings, watch: Watch, on_solution: Callable[[Floats], None] | None
+) -> Outcome:
+    model = Model()
+    try:
+        # SCIP's log can be sent to Python's stdout only.
+        with redirect_stdout(sys.stderr) if settings.log else nullcontext():
+            return _solve(model, program, settings, watch, on_solution)
+    except EmloptError:
+        raise
+    except Exception as error:  # PySCIPOpt raises the bare class.
+        raise SolverError(
+            f"SCIP failed: {error} Check the model's scaling and the settings, or try another solver."
+        ) from error
+    finally:
+        # The event handler and the model refer to each other, which would keep the search tree alive.
+        model.free()
+
+
+def _solve(
+    model: Model, program: Program, settings: Settings, watch: Watch, on_solution: Callable[[Floats], None] | None
+) -> Outcome:
     _configure(model, program, settings)
     columns = _add_linear_part(model, program)
     _add_nonlinear_parts(model, columns, program)
     _attach(model, watch)
+    if on_solution:
+        events = [PY_SCIP_EVENTTYPE.BESTSOLFOUND]
+        model.attachEventHandlerCallback(lambda *_: on_solution(_best(model, columns)), events, "solutions")
     for start in start_attempts(program, settings.start):
         if _complete_start(model, columns, start, watch):
             break
@@ -78,11 +93,14 @@ def _configure(model: Model, program: Program, settings: Settings) -> None:
     model.setParam("numerics/feastol", tolerance(settings))
     # It can cut off the optimum of a sum of trees over an integer input, and SCIP then calls a worse solution optimal.
     model.setParam("constraints/linear/dualpresolving", False)
+    # So can probing, on one continuous input.
+    model.setParam("propagating/probing/maxprerounds", 0)
+    if not settings.presolve:
+        model.setPresolve(PY_SCIP_PARAMSETTING.OFF)
     # SCIP's own handler prints to stdout.
     model.setParam("misc/catchctrlc", False)
     # SCIP drops every coefficient up to its epsilon.
-    sizes = np.abs(np.concatenate([program.matrix.data, program.cost]))
-    if ((sizes > TINY_COEFFICIENT) & (sizes <= _DEFAULT_EPSILON)).any():
+    if has_faint_entries(np.concatenate([program.matrix.data, program.cost])):
         model.setParam("numerics/epsilon", TINY_COEFFICIENT)
 
 
@@ -154,6 +172,11 @@ def _optimise(model: Model, watch: Watch) -> None:
     watch.nodes += model.getNTotalNodes()
 
 
+def _best(model: Model, columns: list[Variable]) -> Floats:
+    best = model.getBestSol()
+    return np.array([model.getSolVal(best, column) for column in columns])
+
+
 def _outcome(model: Model, columns: list[Variable]) -> Outcome:
     status = model.getStatus()
     if status == "infeasible":
@@ -164,6 +187,8 @@ def _outcome(model: Model, columns: list[Variable]) -> Outcome:
         raise SolverError(f'SCIP ended with "{status}". Check the model\'s scaling, or try another solver.')
     x = None
     if model.getNSols():
-        best = model.getBestSol()
-        x = np.array([model.getSolVal(best, column) for column in columns])
+        x = _best(model, columns)
+        # With products, SCIP follows an endless descent to just short of its infinity, and calls that optimal.
+        if max(np.abs(x).max(), -model.getPrimalbound()) >= _NEARLY_INFINITE:
+            return UNBOUNDED
     return search_outcome(x, model.getDualbound(), proven=status in _PROVEN)

@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import TypeAlias
@@ -21,6 +21,9 @@ class Watch:
 
     def __init__(self, settings: Settings) -> None:
         self.interrupted, self.nodes = False, 0
+        # The last that was reported.
+        self.bound = -math.inf
+        self._told_to_stop = False
         self.failure: BaseException | None = None
         self._on_progress, self._should_stop = settings.on_progress, settings.should_stop
         self._deadline = time.monotonic() + float(settings.seconds)
@@ -32,14 +35,17 @@ class Watch:
 
     @property
     def must_stop(self) -> bool:
-        return self.interrupted or self.failure is not None or self._should_stop()
+        # What the caller's thread is told, the solver's thread must learn too.
+        self._told_to_stop = self._told_to_stop or self._should_stop()
+        return self.interrupted or self.failure is not None or self._told_to_stop
 
-    def report(self, objective_and_bound: Callable[[], tuple[float, float]]) -> None:
+    def report(self, objective_and_bound: Callable[[], Iterable[float]]) -> None:
         """Pass on the progress if a report is due. Only then is the solver asked for it."""
         if self._on_progress is None or self.must_stop or time.monotonic() < self._next_report:
             return
         try:
-            self._on_progress(*map(with_true_infinity, objective_and_bound()))
+            objective, self.bound = map(with_true_infinity, objective_and_bound())
+            self._on_progress(objective, self.bound)
         except BaseException as error:  # It must not unwind through the solver's native frames.
             self.failure = error
         self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS

@@ -71,9 +71,10 @@ def assert_optima(model, label, is_predicted):
     m = pyo.ConcreteModel()
     m.p = emlopt.Predictor(model, POINTS)
     m.p.require_class(label)
-    assert misclassified_rows(m.clone().p, POINTS) == np.flatnonzero(~is_predicted).tolist()
+    rows, trained = list(range(len(POINTS))), m.p.declaration.trained
+    assert misclassified_rows(m.clone().p, rows, POINTS, trained) == np.flatnonzero(~is_predicted).tolist()
     m.p.leads.deactivate()
-    assert misclassified_rows(m.p, POINTS) == []
+    assert misclassified_rows(m.p, rows, POINTS, trained) == []
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -25,6 +25,8 @@ CLEARANCE = 2e-5
 RANGE_IN_SPREADS = 8
 # Another solver's tolerance of 1e-6, times the big-Ms of some ten neurons or leaves, as a share of an output's range.
 BIG_M_SLIP = 1e-5
+# emlopt estimates a model's rounding with room to spare.
+ROUNDING_MARGIN = 4
 SAMPLES = 600
 
 
@@ -107,6 +109,8 @@ def _solution_faults(problem: Problem, claim: Claim, point: Floats) -> Iterator[
     if claim.cost is None or not abs(claim.cost - cost) <= resolution:
         yield f"false objective: it claims {claim.cost}, and the loaded values give {cost:.12g}"
     ranges = [RANGE_IN_SPREADS * variable.scale.spread for variable in problem.variables if variable.role == "output"]
+    # The bound allows for a float32 model's own rounding, which no gap can close.
+    resolution += ROUNDING_MARGIN * problem.cost.shift(true, evaluate.output_errors(problem, true))[0]
     if claim.status == "optimal" and cost - claim.bound > GAP * abs(cost) + resolution + RESOLUTION * max(ranges):
         yield f"false optimal: {cost:.12g} is not within the gap of its own bound, {claim.bound:.12g}"
 

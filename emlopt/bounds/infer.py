@@ -80,8 +80,7 @@ def _bound_outputs(batch: Batch, changed: Bools, lower: Floats, upper: Floats) -
     bounds = output_bounds(
         batch.take(rows), Interval(*(np.where(batch.read, end[inputs], 0.0) for end in (lower, upper)))
     )
-    rounding = 1e-12 * np.maximum(np.abs(bounds.lower), np.abs(bounds.upper))
-    intersect(lower, upper, outputs, bounds.lower - rounding, bounds.upper + rounding)
+    intersect(lower, upper, outputs, bounds.lower, bounds.upper)
     return len(rows) > 0
 
 

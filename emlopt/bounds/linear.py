@@ -11,6 +11,7 @@ from emlopt.graph.forest import extremes
 from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
 from emlopt.graph.tensor import dense
 from emlopt.solvers.arrays import Floats, Ints, chunks
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.propagate import product_range
 
 
@@ -27,6 +28,10 @@ class Interval:
     def radius(self) -> Floats:
         return (self.upper - self.lower) / 2
 
+    @property
+    def size(self) -> Floats:
+        return np.maximum(np.abs(self.lower), np.abs(self.upper))
+
     def __getitem__(self, lines: Ints | slice) -> "Interval":
         return Interval(self.lower[lines], self.upper[lines])
 
@@ -40,11 +45,29 @@ def node_bounds(batch: Batch, box: Interval) -> list[Interval]:
 
 
 def output_bounds(batch: Batch, box: Interval) -> Interval:
+    """They hold however the model's float64 arithmetic rounds."""
     lower, upper = np.empty(batch.outputs.shape), np.empty(batch.outputs.shape)
     for part in chunks(len(batch), CHUNK // batch.widest_node):
-        output = node_bounds(batch.take(part), box[part])[-1]
-        lower[part], upper[part] = output.lower, output.upper
+        checkpoint()
+        bounds = node_bounds(rows := batch.take(part), box[part])
+        rounding = 1e-12 * bounds[-1].size + 1e-15 * _size_of_terms(rows, box[part], bounds)
+        lower[part], upper[part] = bounds[-1].lower - rounding, bounds[-1].upper + rounding
     return Interval(lower, upper)
+
+
+def _size_of_terms(batch: Batch, box: Interval, bounds: list[Interval]) -> Floats:
+    """What the outputs would be if no terms cancelled, as they do where an input is far from zero."""
+    sizes = [np.abs(batch.offset) + batch.placed(np.abs(batch.coefficients) * box.size[:, batch.term_decision])]
+    for node, own in zip(batch.graph.nodes[1:], bounds[1:], strict=True):
+        if isinstance(node, Affine):
+            pairs = zip(node.parents, node.weights, strict=True)
+            sizes.append(own.size + sum(sizes[parent] @ abs(weight).T for parent, weight in pairs))
+        elif isinstance(node, Trees):
+            sizes.append(own.size)
+        else:
+            # In a deep model this sum would outgrow any real error.
+            sizes.append(np.minimum(sum(sizes[parent] for parent in node.parents), 1e9 * own.size) + own.size)
+    return sizes[-1]
 
 
 def output_planes(batch: Batch, box: Interval) -> tuple[Floats, Floats]:
@@ -99,6 +122,7 @@ def _affine_bounds(batch: Batch, box: Interval, bounds: list[Interval], node: Af
             for parent, weight in zip(node.parents, node.weights, strict=True)
         }
         for rows in chunks(len(batch), CHUNK // (count * widest)):
+            checkpoint()
             part = [bound[rows] for bound in bounds]
             slopes, constants = linear_floor(batch.take(rows), part, lines)
             least = constants + _least(slopes, box[rows])

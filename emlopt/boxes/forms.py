@@ -171,7 +171,7 @@ def fill_forms(circuit: Circuit, region: Region, forms: Forms) -> int:
         for s in range(symbols):
             terms[unit, s] = 0.0
         low = high = offset = bias[unit]
-        used = 0
+        used, magnitude = 0, abs(offset)
         for k in range(first[unit], first[unit + 1]):
             other, factor = source[k], weight[k]
             if kind[unit] == PRODUCT:
@@ -179,6 +179,7 @@ def fill_forms(circuit: Circuit, region: Region, forms: Forms) -> int:
                 factor = (value[partner, 0] + value[partner, 1]) / 2
             low += min(factor * value[other, 0], factor * value[other, 1])
             high += max(factor * value[other, 0], factor * value[other, 1])
+            magnitude += abs(factor) * (abs(value[other, 0]) + abs(value[other, 1]) + abs(constant[other]))
             if symbol[other] >= 0:
                 terms[unit, symbol[other]] += factor
                 used = max(used, symbol[other] + 1)
@@ -203,7 +204,7 @@ def fill_forms(circuit: Circuit, region: Region, forms: Forms) -> int:
             least = -most
             lower[unit], upper[unit] = min(a0 * b0, a0 * b1, a1 * b0, a1 * b1), max(a0 * b0, a0 * b1, a1 * b0, a1 * b1)
         elif kind[unit] != RELU or imposed[unit] or lower[unit] < 0:
-            rounding = slack[unit] + 1e-13 * (abs(offset) + abs(low) + abs(high))
+            rounding = slack[unit] + 1e-13 * (abs(offset) + magnitude)
             for side in (1.0, -1.0):
                 if fuel[1]:
                     break

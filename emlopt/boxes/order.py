@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emlopt.solvers.arrays import Ints
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.links import Link
 from emlopt.solvers.program import Program
 
@@ -43,6 +44,7 @@ def causal_order(program: Program, links: Sequence[Link]) -> Order | None:
     mark_known(sorted(set(range(program.size)) - computed - definable), 0)
     definitions, clock = [], 0
     while (step < 0).any():
+        checkpoint()
         before = clock
         for inputs, outputs in rows:
             if not inputs and step[outputs[0]] < 0:

@@ -90,7 +90,9 @@ def build(circuit: Circuit, region: Region, forms: Forms, symbols: int) -> Regio
         for k in range(circuit.first[u], circuit.first[u + 1]):
             ends = forms.value[circuit.source[k]]
             magnitude += abs(circuit.weight[k]) * max(abs(ends[0]), abs(ends[1]))
-        low, high = low - 1e-13 * magnitude, high + 1e-13 * magnitude
+        # So does the rounding of a constraint's own side, as in `0.3 - (0.1 + 0.2)`.
+        noise = 1e-13 * magnitude + 1e-3 * circuit.slack[u]
+        low, high = low - noise, high + noise
         scale, least, most = max(largest, 1e-6 * magnitude, 1e-100), 0.0, 0.0
         for c in range(forms.length[u]):
             body[line, c] /= scale

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.boxes.circuit import RELU, true_cost
+from emlopt.boxes.circuit import RELU, Circuit, true_cost
 from emlopt.boxes.expand import Variants
 from emlopt.boxes.forms import Region, narrow_region
 from emlopt.boxes.pool import Pool
@@ -20,6 +20,8 @@ from emlopt.solvers.fences import Fences, enter
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.proof import GAP_SHARE, Proof
 
+# A constraint may be missed by this much, or by this share of a smaller range.
+SLACK = 1e-7
 # Repairing LP solutions may take this share of the time.
 REPAIR_SHARE = 0.15
 # In entries. A larger LP is left to a sparse solver.
@@ -33,7 +35,7 @@ class BoxSearch:
         self.proof, self.units, circuit = proof, wired.units, wired.circuit
         self.variants = Variants._make(getattr(circuit, name)[None] for name in Variants._fields)
         self.pool, self.closed, root = Pool(len(circuit.kind)), np.full(1, np.inf), roots(self.variants)
-        self.circuit = circuit = circuit._replace(slack=np.where(root.imposed[0], 1e-7, 0.0))
+        self.circuit = circuit = circuit._replace(slack=np.where(root.imposed[0], SLACK, 0.0))
         self.crew, region = Crew(circuit, proof), Region(root.lower[0], root.upper[0], root.imposed[0])
         possible = self.crew.run([partial(narrow_region, circuit, region, self.crew.workers[0].forms)])[0]
         unstable = int(
@@ -46,7 +48,7 @@ class BoxSearch:
         elif possible:
             self.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
         circuit.width[:] = np.nan_to_num(region.upper - region.lower)
-        circuit.slack[:] *= np.minimum(circuit.width, 1.0)
+        circuit.slack[:] *= _reach(circuit)
         sides = int((circuit.nonlinear & (circuit.width[: circuit.decisions] > circuit.integer)).sum())
         self.plan = plan_for(circuit, sides)
         self.deep = self.plan.by_box and sides > MOST_BOX_SIDES and unstable > 4 * self.plan.most_choices
@@ -133,3 +135,10 @@ class BoxSearch:
         matrix = parts.widened(count)
         linear = np.diff(matrix[:, self.units].indptr) == np.diff(matrix.indptr)
         return np.append(features[own], features[~own])[linear], Linear(matrix[:, self.units], parts.constant)[linear]
+
+
+def _reach(circuit: Circuit) -> Floats:
+    """How far its terms can move each unit, up to 1. Its own width will not do, since an equation leaves it none."""
+    count = len(circuit.kind)
+    reach = csr_array((np.abs(circuit.weight), circuit.source, circuit.first), (count, count)) @ circuit.width
+    return np.where(reach > 0, np.minimum(np.maximum(reach, circuit.width), 1.0), 1.0)

@@ -29,6 +29,7 @@ from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
 from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.builder import Builder, Names
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.links import tangents
 
@@ -46,6 +47,7 @@ class GraphWriter:
     def write_nodes(self, bounds: list[Interval], stop: int) -> Linear:
         """Write the nodes before `stop` that are not written yet, and return the last."""
         for node in self.batch.graph.nodes[len(self.values) : stop]:
+            checkpoint()
             match node:
                 case Input():
                     value = input_expressions(self.batch)
@@ -64,9 +66,11 @@ class GraphWriter:
             self.values.append(value)
         return self.values[-1]
 
-    def write_all(self, bounds: list[Interval]) -> None:
+    def write_all(self, bounds: list[Interval], slack: Floats | float = 0.0) -> None:
         output = self.write_nodes(bounds, len(self.batch.graph.nodes))
-        self.builder.equate(Linear.of(self.batch.outputs), output, self._names("prediction", len(output)))
+        self.builder.add_rows(
+            Linear.of(self.batch.outputs) - output, -slack, slack, self._names("prediction", len(output))
+        )
 
     def _stem(self, word: str) -> str:
         """The word, with the number of the current node among those of its kind."""

@@ -13,12 +13,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from emlopt.encode.margins import Levels, Splits, with_margins
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
 from emlopt.solvers.builder import Builder, Names
 from emlopt.solvers.fences import RETREAT, Fences
 from emlopt.solvers.linear import Linear
-
-Levels = dict[int, list[float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,31 +79,24 @@ class SplitBook:
             z[inner] - z[inner + 1], np.where(same, 0.0, -np.inf), 0.0, Names("splits_in_order", rows[inner])
         )
 
-        below, above = self._with_margins(builder, first)
+        complements = None
+        if self.margin:
+            splits = Splits(column, below, above, low, high)
+            (_, below, above, low, high), complements = with_margins(builder, splits, z, self.margin, self.levels, rows)
+        else:
+            below, above = self._after_retreats(low, high)
         ends = np.where(last, high, np.roll(below, -1))
         starts = np.where(first, low, np.roll(above, 1))
         x, count = Linear.of(column[first]), int(first.sum())
         falls, drops = (z * (ends - below)).summed(owner, count), (z * (above - starts)).summed(owner, count)
         builder.add_rows(x + falls, -np.inf, high[first], Names("left_of_splits", rows[first]))
         builder.add_rows(x + drops, above[last], np.inf, Names("right_of_splits", rows[first]))
+        if complements:
+            builder.substitute(*complements)
 
-    def _with_margins(self, builder: Builder, first: Bools) -> tuple[Floats, Floats]:
+    def _after_retreats(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         column, below, above = self._sorted.column, self._sorted.below.copy(), self._sorted.above.copy()
-        low, high = builder.lower[column], builder.upper[column]
         size = np.maximum(np.minimum(high - low, np.maximum(np.abs(below), 1.0)), np.abs(below))
-        if self.margin:
-            wanted = np.where(above - below < 0.5, self.margin * np.maximum(high - low, 1.0), 0.0)
-            distinct = np.flatnonzero(first | (below != np.roll(below, 1)))
-            own = np.searchsorted(distinct, np.arange(len(below)), side="right") - 1
-            before = np.where(first[distinct], low[distinct], np.roll(above[distinct], 1))[own]
-            after = np.where(np.roll(first[distinct], -1), high[distinct], np.roll(below[distinct], -1))[own]
-            left, right = np.minimum(wanted, (below - before) / 2), np.minimum(wanted, (after - above) / 2)
-            for listed, levels in self.levels.items():
-                at, padded = column == listed, np.array([-np.inf, *levels, np.inf])
-                past = np.searchsorted(padded, below[at], side="right")
-                left[at] = np.minimum(left[at], below[at] - padded[past - 1])
-                right[at] = np.minimum(right[at], padded[past] - above[at])
-            return below - left, above + right
         for own_column, threshold, is_right in self.retreated:
             at = (column == own_column) & (self._sorted.below == threshold)
             (above if is_right else below)[at] += (RETREAT if is_right else -RETREAT) * size[at]

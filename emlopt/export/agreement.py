@@ -73,8 +73,8 @@ def check_export(model: onnx.ModelProto, graph: Graph, native: Native) -> tuple[
         lone = points[[points.sum(axis=1).argmin()]]
         if not misfit(native(lone), lone, rounding).max() <= 1:
             batched = None
-        elif misfit(batched, points, rounding).max() <= _COMFORTABLE:
-            return native, rounding
+        elif (worst := float(misfit(batched, points, rounding).max())) <= _COMFORTABLE:
+            return native, rounding.after_seeing(worst)
 
     by_row = replace(native, takes_batches=False)
     predicted = by_row(points)

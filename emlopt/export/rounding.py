@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 import numpy as np
@@ -47,6 +47,12 @@ class Rounding:
     unit: float
     # The graph read again with its constants disturbed. They reveal terms that cancelled when it was folded.
     disturbed: tuple[Graph, ...] = ()
+    # Whether the model was seen to round more than float64 does. Many trees only compare in float32.
+    is_coarse: bool = True
+
+    def after_seeing(self, misfit: float) -> "Rounding":
+        """`misfit` is the largest error that was seen, as a share of what this rounding explains."""
+        return replace(self, is_coarse=misfit * self.unit > _UNITS[TensorProto.DOUBLE])
 
     def __call__(self, points: Floats) -> Floats:
         rows = _CHUNK_ENTRIES // max(node.size for node in self.graph.nodes)

@@ -103,3 +103,14 @@ def plain_features(graph: Graph, node: Trees) -> tuple[Ints, Floats]:
         if parent == 0:
             source[entries.row], sign[entries.row] = entries.col, entries.data
     return source, np.where((terms == 1) & (np.abs(sign) == 1) & (features.bias == 0), sign, 0.0)
+
+
+def input_thresholds(graph: Graph) -> list[Floats]:
+    """For each input, the sorted thresholds of the splits that are on it alone."""
+    found: list[list[Floats]] = [[np.empty(0)] for _ in range(graph.input_size)]
+    for node in graph.nodes:
+        if isinstance(node, Trees):
+            source, sign = plain_features(graph, node)
+            for feature in np.flatnonzero(sign).tolist():
+                found[source[feature]].append(sign[feature] * node.forest.threshold[node.forest.feature == feature])
+    return [np.unique(np.concatenate(parts)) for parts in found]

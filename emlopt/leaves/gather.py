@@ -19,6 +19,8 @@ from emlopt.solvers.links import output_columns
 from emlopt.solvers.program import Program
 
 MOST_COLUMNS, MOST_ROWS, MOST_SPANS = 64, 32, 3_000_000
+# Before the bounds prune them. More would take seconds to lay out, only to exceed the spans.
+MOST_NODES = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,7 @@ def gather(stated: Program, narrowed: Program, batches: list[Batch]) -> Gathered
         or len(stated.row_lower) > MOST_ROWS
         or np.isinf(narrowed.upper - narrowed.lower)[columns].any()
         or not all(map(_is_sum_of_trees, batches))
+        or sum(len(batch) * batch.tree_nodes for batch in batches) > MOST_NODES
     ):
         return None
     parts: list[_Nodes] = []

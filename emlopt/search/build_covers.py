@@ -16,6 +16,7 @@ from emlopt.search.collapse import RowFunction, collapse
 from emlopt.search.combinations import combinations_of
 from emlopt.search.cover import Cover, with_products
 from emlopt.solvers.arrays import Bools, Ints
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.links import output_columns
 from emlopt.solvers.program import Program
 from emlopt.solvers.scaling import column_widths
@@ -100,6 +101,7 @@ def build_covers(program: Program, batches: list[Batch], taken: Bools) -> list[C
         merged[key].append((rows, cells))
     covers, width = [], column_widths(program)
     for (function, jumps, dimension, _, _), parts in merged.items():
+        checkpoint()
         columns, factors = np.vstack([rows.columns for rows, _ in parts]), parts[0][0].factors
         firsts = np.cumsum([0, *(len(rows.columns) for rows, _ in parts[:-1])])
         cells = Cells.joined([replace(c, row=c.row + first) for (_, c), first in zip(parts, firsts, strict=True)])

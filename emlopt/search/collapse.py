@@ -15,6 +15,7 @@ from emlopt.graph.forest import LEAF, reachable
 from emlopt.graph.nodes import Relu, Trees
 from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Bools, Floats, Ints, chunks
+from emlopt.solvers.clock import checkpoint
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class RowFunction:
         box, (count, dimension), outputs = Interval(lower, upper), lower.shape, self.batch.graph.output_size
         slopes, constants = np.empty((count, 2 * outputs, dimension)), np.empty((count, 2 * outputs))
         for part in chunks(count, CHUNK // self.batch.widest_node):
+            checkpoint()
             slopes[part], constants[part] = output_planes(self.batch.take(rows[part]), box[part])
         floor, negated_ceiling = np.split(constants + np.einsum("ckd,cd->ck", slopes, box.middle), 2, axis=1)
         below, negated_above = np.split(slopes * box.radius[:, None], 2, axis=1)
@@ -62,13 +64,13 @@ class _Pieces(NamedTuple):
 def collapse(batch: Batch, box: Interval, integer: Bools) -> Cells:
     """The cells of each row, exact if it is piecewise linear. Those of an `integer` decision end on integers."""
     parts, straight = [], is_piecewise_linear(batch)
-    tree_nodes = sum(len(node.forest.end) for node in batch.graph.nodes if isinstance(node, Trees))
-    for rows in chunks(len(batch), 4 * CHUNK // (batch.widest_node * batch.neurons + tree_nodes // 8)):
+    for rows in chunks(len(batch), 4 * CHUNK // (batch.widest_node * batch.neurons + batch.tree_nodes // 8)):
+        checkpoint()
         own = batch.take(rows)
         row, lower, upper = _pieces(own, box[rows])
         whole, point = integer[rows, 0][row], (box.lower == box.upper)[rows, 0][row]
         lower, upper = np.where(whole, np.ceil(lower), lower), np.where(whole, np.floor(upper), upper)
-        filled = (lower < upper) | ((lower == upper) & (whole | point | (tree_nodes > 0)))
+        filled = (lower < upper) | ((lower == upper) & (whole | point | (batch.tree_nodes > 0)))
         row, lower, upper = row[filled], lower[filled, None], upper[filled, None]
         if straight:
             cells = Cells.between(row, *(np.hstack([end, own.take(row).values(end)]) for end in (lower, upper)))

@@ -8,6 +8,7 @@ import numpy as np
 from emlopt.encode.cells import Cells, write_cells
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_argmin
 from emlopt.solvers.builder import Builder
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.fences import RETREAT, Fences
 from emlopt.solvers.linear import Linear
 
@@ -15,6 +16,8 @@ from emlopt.solvers.linear import Linear
 PARTS = 4
 # A cell this narrow, or an error this small, as a share of the column's range, is final.
 PRECISION = 1e-10
+# As a share of a value, what rounding can do to it where the terms of a model cancel.
+DOUBT = 1e-8
 
 
 class Function(Protocol):
@@ -128,19 +131,23 @@ class Cover:
         """
         cells = self.cells
         lower, upper = cells.lower.copy(), cells.upper.copy()
-        middle, half = (lower + upper) / 2, (upper - lower) / 2
+        middle, half, whole = (lower + upper) / 2, (upper - lower) / 2, self.integer[cells.row]
         for line in range(limits.shape[1]):
+            checkpoint()
             weight, limit = weights[cells.row, line], limits[cells.row, line]
             slope = np.einsum("ck,ckd->cd", weight, cells.slope)
             swing = np.abs(slope).sum(axis=1)
             blur = np.einsum("ck,ck->c", np.abs(weight), cells.radius + 1e-12 * np.abs(cells.centre)) + 1e-12 * swing
             room = limit - np.einsum("ck,ck->c", weight, cells.centre) + swing + blur
+            # Rounding must not cost a whole cell or a whole number, which no repair could bring back.
+            doubt = np.einsum("ck,ck->c", np.abs(weight), DOUBT * (np.abs(cells.centre) + 1)) + DOUBT * swing
+            own_room = np.maximum(room, 0.0)[:, None] + doubt[:, None] * whole
             with np.errstate(divide="ignore", invalid="ignore"):
-                reach = half * (room[:, None] / np.abs(slope) - 1)
-            binding = room[:, None] < 2 * np.abs(slope)
-            upper = np.where(binding & (slope > 0), np.minimum(upper, middle + reach), upper)
-            lower = np.where(binding & (slope < 0), np.maximum(lower, middle - reach), lower)
-            upper[room < 0] = -np.inf
+                reach = half * (own_room / np.abs(slope) - 1)
+            binding = own_room < 2 * np.abs(slope)
+            upper = np.where(binding & (slope > 0), np.minimum(upper, np.maximum(middle + reach, cells.lower)), upper)
+            lower = np.where(binding & (slope < 0), np.maximum(lower, np.minimum(middle - reach, cells.upper)), lower)
+            upper[room + doubt < 0] = -np.inf
         changed = np.flatnonzero(((lower > cells.lower) | (upper < cells.upper)).any(axis=1))
         if len(changed):
             self.replace(changed, changed, lower[changed], upper[changed])

@@ -17,6 +17,7 @@ from emlopt.search.cover import Cover
 from emlopt.search.master import Master, Mix
 from emlopt.search.priced import Priced, PricedCover, Restriction
 from emlopt.solvers.arrays import Floats
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.fences import enter
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import GAP_SHARE, Proof
@@ -108,6 +109,7 @@ class BranchAndPrice:
             master.confine(columns, *np.reshape([(r.lower, r.upper) for r in node.restrictions], (-1, 2)).T)
             master.limit(node.limits)
         for _ in range(MOST_PRICINGS):
+            checkpoint()
             costs, lagrangian = master.priced(prices)
             x, unsettled, complete = np.zeros(len(costs)), False, True
             for index, (group, columns) in enumerate(zip(self.groups, self.coupling.columns, strict=True)):

@@ -31,6 +31,11 @@ class _Derivation(Order):
 
 def _derivation(program: Program, links: Sequence[Link], moved: Ints) -> _Derivation:
     step = np.where(program.lower == program.upper, CONSTANT, UNKNOWN)
+    # A residual stands for the rounding of a sum. It is too small to be worth a move, and is left at zero.
+    row, column = program.matrix[program.sums[:, 0]].nonzero()
+    width = program.upper - program.lower
+    is_small = (program.lower == -program.upper)[column] & (width[column] < 1e-3 * width[program.sums[row, 1]])
+    step[column[is_small & ~program.integer[column]]] = CONSTANT
     computed, read = np.zeros((2, program.size), dtype=bool)
     for link in links:
         computed[link.outputs] = read[link.inputs] = True

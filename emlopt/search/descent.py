@@ -1,10 +1,13 @@
 """Good solutions early: projected gradient descent on the true models, from many starts at once."""
 
+import time
+
 import numpy as np
 
 from emlopt.batch import Batch
 from emlopt.graph.evaluate import gradient, node_values
 from emlopt.solvers.arrays import Floats
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.scaling import ranges, row_maxima
@@ -12,10 +15,15 @@ from emlopt.solvers.scaling import ranges, row_maxima
 STEPS = 60
 MOST_STARTS = 192
 OFFERS = 3
+MANY_COLUMNS = 10_000
 
 
 def descend(program: Program, batches: list[Batch], proof: Proof) -> None:
     """Offer `proof` the best points of an augmented Lagrangian of the host's rows."""
+    # On a large host a repair can take all the time that there is, so a solution that needs none comes first.
+    origin = proof.repairer.snapped(np.zeros(program.size))
+    if proof.best is None and program.size >= MANY_COLUMNS and proof.repairer.violation(origin) <= 0.01:
+        proof.offer(origin)
     landscape = _Landscape(program, batches, proof.repairer.objective_range)
     work = program.size + sum(len(batch) * (batch.neurons + batch.graph.input_size) for batch in batches)
     count = int(np.clip(40_000 // work, 4, MOST_STARTS))
@@ -25,8 +33,10 @@ def descend(program: Program, batches: list[Batch], proof: Proof) -> None:
     best, best_merit = x.copy(), np.full(count, np.inf)
     multipliers = np.zeros((count, len(landscape.low)))
     momentum, size = np.zeros_like(x), np.full_like(x, 1e-30)
+    started = time.perf_counter()
     for step in range(STEPS):
-        if proof.limits.seconds_left <= 0:
+        # The next step and the repairs take about as long as two steps.
+        if proof.limits.seconds_left <= 2 * (time.perf_counter() - started) / max(step, 1):
             break
         merit, slope = landscape.evaluate(x, multipliers)
         better = merit < best_merit
@@ -37,6 +47,7 @@ def descend(program: Program, batches: list[Batch], proof: Proof) -> None:
         x = np.clip(x - stride * (upper - lower) * momentum / np.sqrt(size + 1e-300), program.lower, program.upper)
     for index in np.argsort(best_merit)[:OFFERS]:
         proof.offer(best[index])
+        checkpoint()
 
 
 class _Landscape:

@@ -29,8 +29,8 @@ TIGHTENING_SHARE, TIGHTENING_SECONDS = 0.2, 20.0
 MANY_CELLS, NEAR_SECONDS = 2000, 2.0
 
 
-def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: ReluEncoding, proof: Proof) -> None:
-    """Work on `proof`, with cells for the `covered` batches, and the others node by node."""
+def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: ReluEncoding, proof: Proof) -> bool:
+    """Work on `proof`, with cells for the `covered` batches, and the others node by node. See `refine_until_proven`."""
     narrowed = proof.repairer.narrowed
     with proof.timing("encoding"):
         taken = np.zeros(len(narrowed.products), dtype=bool)
@@ -52,9 +52,10 @@ def enclose(batches: list[Batch], covered: list[Batch], backend: Backend, relu: 
             priced = decompose(relax(program, enclosures).build(), covers, proof)
             if priced and sum(len(cover.cells) for cover in covers) >= MANY_CELLS and len(enclosures) == 1 and not wide:
                 _search_near_best(priced, program, enclosures, covers, backend, proof)
-    if not proof.finished:
-        with proof.running("MILP"):
-            refine_until_proven(program, [*enclosures, *covers], backend, proof, trust_start=bool(wide))
+    if proof.finished:
+        return False
+    with proof.running("MILP"):
+        return refine_until_proven(program, [*enclosures, *covers], backend, proof, trust_start=bool(wide))
 
 
 def _search_near_best(

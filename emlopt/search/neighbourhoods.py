@@ -34,6 +34,7 @@ class Neighbourhoods:
         tied = program.matrix[short & (program.row_lower == program.row_upper)].indices
         free = np.isin(inputs, np.append(computed, tied), invert=True) | program.integer[inputs]
         self.decisions = np.append(inputs[free], np.setdiff1d(np.flatnonzero(program.integer), inputs))
+        self.decisions = self.decisions[np.isin(self.decisions, program.sums[:, 1], invert=True)]
         # How many decisions are free, or else what share of its range each may move.
         self.sizes = [float(min(6, len(self.decisions))), 0.1]
 

@@ -1,5 +1,6 @@
 """The enclosure of batches by their nodes."""
 
+import time
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,9 +12,13 @@ from emlopt.encode.neurons import GraphWriter, ReluEncoding
 from emlopt.encode.splits import SplitBook
 from emlopt.graph.nodes import Product, Smooth
 from emlopt.search.cover import Cover
-from emlopt.solvers.arrays import Floats
+from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.builder import Builder
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.fences import Fences
+
+# In neurons and nodes of trees: about a tenth of a second.
+ENTRIES_AT_ONCE = 1_000_000
 
 
 @dataclass(eq=False)
@@ -32,10 +37,14 @@ class NodeEnclosure:
     def write(self, builder: Builder) -> None:
         self._host_size, curves = builder.base.size, []
         self._book.clear()
+        started = time.perf_counter()
         for batch, bounds in self.batches:
-            writer = GraphWriter(builder, batch, self._book, self.relu)
-            writer.write_all(bounds)
-            curves += writer.curves
+            for rows in chunks(len(batch), ENTRIES_AT_ONCE // (batch.neurons + batch.tree_nodes)):
+                writer = GraphWriter(builder, batch.take(rows), self._book, self.relu)
+                writer.write_all([bound[rows] for bound in bounds])
+                curves += writer.curves
+                # Joining and scaling the rows will take about as long again.
+                checkpoint(time.perf_counter() - started)
         self._book.write(builder)
         self._covers = self._covers or [_cover(builder, curve) for curve in curves]
         for cover in self._covers:

@@ -14,14 +14,17 @@ from emlopt.boxes.pool import Pool
 from emlopt.boxes.wiring import wire
 from emlopt.boxes.worker import Crew, plan_for, roots
 from emlopt.search.priced import Pick, Restriction
-from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.arrays import Floats, Ints, chunks
 from emlopt.solvers.branching import Goal
 from emlopt.solvers.builder import box_program
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.fences import Fences
 from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
 
 SAMPLES, MOST_FOUND = 128, 128
+ROWS_AT_ONCE = 200
+_ALL = slice(None)
 # A pricing that takes more rounds than this, and two for each row, is given up.
 MOST_ROUNDS = 200
 
@@ -50,18 +53,22 @@ class PricedBoxes:
         self._wire()
         corners = np.arange(2 ** min(self.dimension, 6))[:, None] >> np.arange(self.dimension) % 6 & 1
         shares = np.vstack([corners, qmc.Sobol(self.dimension, rng=0).random(SAMPLES)])
-        points = self.lower[:, None] + shares * (self.upper - self.lower)[:, None]
-        self._store = np.full((len(points), len(shares) + MOST_FOUND, self.columns.shape[1]), np.nan)
-        self._store[:, : len(shares)], self._searches = self._true_columns(points), 0
-        excess = np.einsum("rpk,rlk->rpl", self._store, weights) - limits[:, None]
-        self._store[(excess > 0).any(axis=2)] = np.nan
+        self._store, self._searches = np.empty((len(weights), len(shares) + MOST_FOUND, self.columns.shape[1])), 0
+        for rows in chunks(len(weights), ROWS_AT_ONCE):
+            checkpoint()
+            points = self.lower[rows, None] + shares * (self.upper - self.lower)[rows, None]
+            values = self._true_columns(points, rows)
+            values[(np.einsum("rpk,rlk->rpl", values, weights[rows]) > limits[rows, None]).any(axis=2)] = np.nan
+            self._store[rows, : len(shares)], self._store[rows, len(shares) :] = values, np.nan
         return True
 
-    def _true_columns(self, points: Floats) -> Floats:
+    def _true_columns(self, points: Floats, rows: slice = _ALL) -> Floats:
         """At (rows, points, decisions)."""
-        points = np.where(self.integer[:, None], np.round(points), points)
+        points = np.where(self.integer[rows, None], np.round(points), points)
         flat = points.reshape(-1, self.dimension)
-        values = np.hstack([flat, self.batch.take(np.arange(len(points)).repeat(points.shape[1])).values(flat)])
+        values = np.hstack(
+            [flat, self.batch.take(np.arange(len(self.batch))[rows].repeat(points.shape[1])).values(flat)]
+        )
         return np.hstack([values, values[:, self.factors[:, 0]] * values[:, self.factors[:, 1]]]).reshape(
             *points.shape[:2], -1
         )

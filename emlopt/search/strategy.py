@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, Protocol, TypeAlias
@@ -27,7 +28,9 @@ from emlopt.search.row_search import Decomposition
 from emlopt.search.swaps import anneal_assignment
 from emlopt.solvers.arrays import Ints
 from emlopt.solvers.backend import Backend
+from emlopt.solvers.clock import OutOfTimeError
 from emlopt.solvers.links import output_columns
+from emlopt.solvers.program import Program
 from emlopt.solvers.proof import Proof
 from emlopt.solvers.registry import get_backend
 from emlopt.solvers.repair import Repairer
@@ -64,11 +67,11 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
     narrowed = proof.repairer.narrowed
     proof.raise_bound(narrowed.least_on_bounds())
     if route.method == "milp":
-        return enclose(batches, [], route.backend, route.relu, proof)
+        return _milp(batches, [], route, proof)
     batches = join_rows(batches, narrowed.size)
     nonlinear = nonlinear_batches(batches)
     covered = [batch for batch in nonlinear if is_collapsible(batch, narrowed)]
-    milp = partial(enclose, batches, covered, route.backend, route.relu, proof)
+    milp = partial(_milp, batches, covered, route, proof)
     if len(covered) == len(nonlinear):
         return milp()
     if route.thorough:
@@ -93,8 +96,25 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
         return None
     if not route.thorough:
         return milp()
-    with proof.beside(partial(_support, batches, route, proof, search, start, choices)):
-        return milp()
+    with proof.beside(partial(_support, batches, route, proof, search, start, choices)) as support:
+        try:
+            milp()
+        except OutOfTimeError:
+            # The encoding cannot be finished in time, but the other methods can use what is left.
+            wait(support)
+    return None
+
+
+def _milp(batches: list[Batch], covered: list[Batch], route: Route, proof: Proof) -> None:
+    """HiGHS finishes what another back-end cannot, as SCIP cannot where its relative tolerance is too wide."""
+    is_doubtful = enclose(batches, covered, route.backend, route.relu, proof)
+    if is_doubtful and route.backend.name != "highs" and _suits_highs(proof.repairer.narrowed, route):
+        enclose(batches, covered, get_backend("highs"), route.relu, proof)
+
+
+def _suits_highs(program: Program, route: Route) -> bool:
+    bounded = np.isfinite(program.upper - program.lower)[program.products[:, 1:]].all()
+    return bool(route.relu == "bigm" and bounded and not program.ordered_sets)
 
 
 def _optimise_under_curve(batches: list[Batch], route: Route, proof: Proof) -> None:
@@ -159,8 +179,7 @@ def _support(
     program, started = proof.repairer.narrowed, time.perf_counter()
     # Of the back-ends, only HiGHS can run on two threads at once.
     inner = Route(get_backend("highs"), "bigm", "auto", thorough=False)
-    bounded = np.isfinite(program.upper - program.lower)[program.products[:, 1:]].all()
-    possible = route.relu == "bigm" and bounded and not program.ordered_sets
+    possible = _suits_highs(program, route)
     near = Neighbourhoods(batches, proof, partial(optimise, batches, inner), choices)
     while not proof.finished:
         now = time.perf_counter()

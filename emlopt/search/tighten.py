@@ -17,6 +17,7 @@ from emlopt.graph.nodes import Relu, Trees
 from emlopt.search.collapse import collapse
 from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.builder import Builder, box_program
+from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.lp import WarmLp
 from emlopt.solvers.scaling import scale
 
@@ -60,6 +61,7 @@ def _by_pieces(batch: Batch, box: Interval, bounds: list[Interval]) -> list[Inte
     rows, points = np.append(cells.row, np.arange(len(batch))), np.vstack([cells.lower, box.upper])
     least, most = ([np.full(known.lower.shape, end) for known in bounds] for end in (np.inf, -np.inf))
     for part in chunks(len(rows), CHUNK // batch.widest_node):
+        checkpoint()
         values = node_values(batch.graph, batch.take(rows[part]).graph_inputs(points[part]))
         for low, high, own in zip(least, most, values, strict=True):
             np.minimum.at(low, rows[part], own)

@@ -1,0 +1,81 @@
+"""Rescaling an encoding for a solver that takes it as it is, and drops or overlooks what is small.
+
+Rows of ordinary size stay as they were written, so that people can read them.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from emlopt.solvers.arrays import Floats, Ints, times
+from emlopt.solvers.builder import Builder, Names
+from emlopt.solvers.linear import Linear
+from emlopt.solvers.scaling import NEGLIGIBLE, row_maxima, units
+
+# A range between these is ordinary, unless it lies so many times its own width from zero.
+NARROWEST, WIDEST, FARTHEST = 1e-2, 1e4, 1e3
+# HiGHS drops a coefficient from 1e-9 down.
+SMALLEST_COEFFICIENT, LARGEST_FACTOR = 1e-7, 2.0**30
+# Presolve would solve an equation for the stand-in, and so undo it. Two sides this share apart keep it from that.
+PLAY = 1e-11
+# These rows hold a column at a threshold. They are exact only in the column's own unit.
+_OWN_UNIT = ("from_exact",)
+
+
+def condition(builder: Builder, inputs: Ints) -> None:
+    """`inputs` (rows, decisions) are columns of the user's. One of an unusual range gets a stand-in from 0 to 1."""
+    size, reach = len(builder.lower), np.maximum(np.abs(builder.lower), np.abs(builder.upper))
+    width = builder.upper - builder.lower
+    # A range that is mere rounding stands for a point, which is unusual only if it is large.
+    is_point = width <= NEGLIGIBLE * np.maximum(reach, 1e-3)
+    width = np.where(is_point, reach * (reach > WIDEST), width)
+    used, is_faint = np.zeros((2, size), dtype=bool)
+    for names, rows, _, _ in builder.row_groups:
+        sizes = np.abs(rows.matrix.data)
+        used[rows.matrix.indices] = is_faint[rows.matrix.indices[(sizes > 0) & (sizes < 1 / WIDEST)]] = True
+        is_faint[rows.matrix.indices] |= bool(names and names.stem == "left_of_splits")
+    # A wide range may be a loose bound, and says nothing of the values unless its weights or its splits match it.
+    is_wide = (width > WIDEST) & is_faint
+    unusual = np.isfinite(width) & (width > 0) & ((width < NARROWEST) | is_wide | (reach > FARTHEST * width))
+    added = ~builder.integer & (np.arange(size) >= builder.base.size)
+    unit = np.where(unusual & added, units(np.maximum(width, reach / FARTHEST), 2.0), 1.0)
+    builder.lower, builder.upper = builder.lower / unit, builder.upper / unit
+    in_own_unit = Linear.of(np.arange(size)) * unit
+
+    row, decision = np.nonzero((unusual & used)[inputs])
+    columns, names = inputs[row, decision], Names("input_share", np.column_stack([row, decision]))
+    shares = builder.add_columns(np.zeros(len(columns)), np.where(is_point[columns], 0.0, 1.0), names)
+    stand_ins = Linear.of(shares) * width[columns] + Linear.fixed(builder.lower[columns])
+    substitution = in_own_unit * ~np.isin(np.arange(size), columns) + stand_ins.summed(columns, size)
+
+    groups, builder.row_groups = builder.row_groups, []
+    for own_names, rows, lower, upper in groups:
+        columns_as = in_own_unit if own_names and own_names.stem in _OWN_UNIT else substitution
+        _add_scaled(builder, columns_as.mapped(rows.widened(size)), lower, upper, own_names)
+    play = PLAY * width[columns] + 4 * np.spacing(reach[columns])
+    _add_scaled(builder, Linear.of(columns) - stand_ins, -play, play, names.called("of_range"))
+    # The inputs' own bounds are pinned where the encoding needs them, and only there.
+    builder.lower[shares], builder.upper[shares] = -np.inf, np.inf
+
+
+def _add_scaled(builder: Builder, rows: Linear, lower: Floats, upper: Floats, names: Names | None) -> None:
+    matrix = csr_array(rows.widened(len(builder.lower)).copy())
+    width, reach = builder.upper - builder.lower, np.maximum(np.abs(builder.lower), np.abs(builder.upper))
+    effects = row_maxima(matrix, np.where(np.isfinite(width), width, 0.0))
+    # HiGHS's presolve loses solutions over entries that are mere rounding noise.
+    noise = 1e-12 * np.repeat(effects, np.diff(matrix.indptr))
+    matrix.data[times(np.abs(matrix.data), reach[matrix.indices]) <= noise] = 0.0
+    matrix.eliminate_zeros()
+    factors = row_factors(matrix, effects)
+    scaled = Linear(csr_array(diags_array(factors) @ matrix), rows.constant * factors)
+    builder.add_rows(scaled, lower * factors, upper * factors, names)
+
+
+def row_factors(matrix: csr_array, effects: Floats) -> Floats:
+    """Powers of two that bring each row's largest effect to an ordinary size, and keep its coefficients in sight."""
+    inverse = csr_array((1 / matrix.data, matrix.indices, matrix.indptr), matrix.shape)
+    smallest = 1 / np.maximum(row_maxima(inverse, np.ones(matrix.shape[1])), 1e-300)
+    is_unusual = ((effects > NEGLIGIBLE) & (effects < NARROWEST)) | (effects > WIDEST)
+    # A row shrinks no further than to a coefficient of 1, so that its tolerance lets no column move more than before.
+    factors = np.where(is_unusual, np.maximum(1 / units(effects), 1 / units(np.maximum(smallest, 1.0), 1.0)), 1.0)
+    least = np.exp2(np.ceil(np.log2(SMALLEST_COEFFICIENT / smallest)))
+    return np.asarray(np.maximum(factors, np.minimum(least, LARGEST_FACTOR)))

@@ -1,0 +1,88 @@
+"""Keeping a column clear of its thresholds, for a solver whose solution nobody moves into its cell afterwards."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from emlopt.solvers.arrays import Floats, Ints, run_starts
+from emlopt.solvers.builder import Builder, Names
+from emlopt.solvers.linear import Linear
+
+# The sorted values of columns that take only these. A margin stops at them.
+Levels = dict[int, list[float]]
+# Twice the solvers' feasibility tolerance.
+LEAST_MARGIN = 2e-6
+# No solver can place a column within a cell that is this thin, as a share of the column's size.
+SLIVER = 1e-12
+
+
+class Splits(NamedTuple):
+    """Sorted by column and threshold: where the left side ends and the right side starts, and the column's bounds."""
+
+    column: Ints
+    below: Floats
+    above: Floats
+    low: Floats
+    high: Floats
+
+
+def with_margins(
+    builder: Builder, splits: Splits, is_left: Linear, share: float, levels: Levels, names: Ints
+) -> tuple[Splits, tuple[Ints, Linear] | None]:
+    """The sides for the rows of `splits`, each a `share` of the column's range away from its threshold.
+
+    Also returns what the caller must substitute once it has written those rows.
+    """
+    column, below, above, low, high = splits
+    first, is_real = run_starts(column), above - below < 0.5
+    wanted = np.where(is_real, np.maximum(share * (high - low), LEAST_MARGIN), 0.0)
+    distinct = np.flatnonzero(first | (below != np.roll(below, 1)))
+    own = np.searchsorted(distinct, np.arange(len(below)), side="right") - 1
+    before = np.where(first[distinct], low[distinct], np.roll(above[distinct], 1))[own]
+    after = np.where(np.roll(first[distinct], -1), high[distinct], np.roll(below[distinct], -1))[own]
+    left, right = np.minimum(wanted, (below - before) / 2), np.minimum(wanted, (after - above) / 2)
+    for listed, values in levels.items():
+        at, padded = column == listed, np.array([-np.inf, *values, np.inf])
+        past = np.searchsorted(padded, below[at], side="right")
+        left[at] = np.minimum(wanted[at], below[at] - padded[past - 1])
+        right[at] = np.minimum(wanted[at], padded[past] - above[at])
+    is_real &= ~np.isin(column, list(levels))
+
+    # Zero and the bounds are values that a solver returns exactly, so they need no margin. LightGBM splits at 1e-35.
+    sliver = SLIVER * np.maximum(np.abs(low), np.abs(high))
+    exact = np.where(below - low <= sliver, low, np.where(high - below <= sliver, high, 0.0))
+    anchored = is_real & (np.abs(exact - below) <= sliver) & (low <= exact) & (exact <= high)
+    on_left, on_right = anchored & (exact <= below), anchored & (exact > below)
+    complements = None
+    if anchored.any():
+        own_splits = Splits._make(side[anchored] for side in splits)
+        complements = _hold_at(builder, exact[anchored], own_splits, is_left[anchored], names[anchored])
+    # Those short rows hold the column there. The sums over all splits would round, so they get slack.
+    left, right = np.where(on_left, -wanted / 2, left), np.where(on_right, -wanted / 2, right)
+    at_low, at_high = (np.isin(column, column[anchored & (exact == end)]) for end in (low, high))
+    low, high = low - at_low * share * (high - low), high + at_high * share * (high - low)
+
+    following = np.minimum(np.arange(len(column)) + 1, len(column) - 1)
+    is_inner = ~np.roll(first, -1) & (below[following] > below)
+    lost = is_inner & is_real & (after - above <= sliver) & ~(on_right | on_left[following])
+    if lost.any():
+        builder.at_most(is_left[following[lost]], is_left[lost], Names("between_close_splits", names[lost]))
+    return Splits(column, below - left, above + right, low, high), complements
+
+
+def _hold_at(builder: Builder, exact: Floats, splits: Splits, is_left: Linear, names: Ints) -> tuple[Ints, Linear]:
+    """On the side of each split that holds its exact value, keep the column from passing that value at all.
+
+    The column is that value plus a rise less a fall, and each of those is zero with its own binary. Rows with a
+    constant, such as `x <= 1 - z`, come out of HiGHS's presolve with a rounding error, which would cross the split.
+    So this returns the binaries that must give way to their complements everywhere, and what stands for them.
+    """
+    _, first, owner = np.unique(splits.column + 1j * exact, return_index=True, return_inverse=True)
+    up, down, own = (splits.high - exact)[first], (exact - splits.low)[first], Names("from_exact", names[first])
+    rise, fall = (builder.add_fractions(len(first), own.called(word)) for word in ("rise", "fall"))
+    builder.equate(Linear.of(splits.column[first]), Linear.fixed(exact[first]) + rise * up - fall * down, own)
+    on_left = exact <= splits.below
+    builder.at_most(fall[owner[~on_left]], is_left[~on_left], Names("falls_if_left", names[~on_left]))
+    is_right = builder.add_binaries(np.full(on_left.sum(), np.nan), Names("is_right", names[on_left]))
+    builder.at_most(rise[owner[on_left]], is_right, Names("rises_if_right", names[on_left]))
+    return is_left[on_left].matrix.indices.astype(np.int64), Linear.fixed(np.ones(len(is_right))) - is_right

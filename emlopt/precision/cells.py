@@ -1,0 +1,49 @@
+"""The cell of a point: the box of a graph's inputs in which all its trees end at the same leaves."""
+
+import numpy as np
+
+from emlopt.graph.evaluate import node_values
+from emlopt.graph.forest import LEAF, Forest
+from emlopt.graph.nodes import Graph, Trees
+from emlopt.graph.splits import plain_features
+from emlopt.solvers.arrays import Floats, chunks
+
+_CHUNK_ENTRIES = 2**18
+
+
+def leaf_sums(graph: Graph, points: Floats) -> Floats:
+    """The values of all nodes of trees, side by side."""
+    values = node_values(graph, points)
+    sums = [value for node, value in zip(graph.nodes, values, strict=True) if isinstance(node, Trees)]
+    return np.hstack([points[:, :0], *sums])
+
+
+def cell_of(graph: Graph, points: Floats) -> tuple[Floats, Floats]:
+    """For each point and input, the first and the last value of the cell. Only splits on one input alone count."""
+    lower, upper = np.full(points.shape, -np.inf), np.full(points.shape, np.inf)
+    values = node_values(graph, points)
+    for node in graph.nodes:
+        if not isinstance(node, Trees):
+            continue
+        features, (source, sign) = values[node.parents[0]], plain_features(graph, node)
+        for rows in chunks(len(points), _CHUNK_ENTRIES // node.tree_count):
+            first, last = _feature_cell(node.forest, features[rows])
+            np.maximum.at(lower[rows].T, source[sign != 0], np.where(sign > 0, first, -last).T[sign != 0])
+            np.minimum.at(upper[rows].T, source[sign != 0], np.where(sign > 0, last, -first).T[sign != 0])
+    return lower, upper
+
+
+def _feature_cell(forest: Forest, features: Floats) -> tuple[Floats, Floats]:
+    roots = [0]
+    while forest.end[roots[-1]] < len(forest.end):
+        roots.append(int(forest.end[roots[-1]]))
+    first, last = np.full(features.shape, -np.inf), np.full(features.shape, np.inf)
+    point, node = np.repeat(np.arange(len(features)), len(roots)), np.tile(roots, len(features))
+    while (inner := forest.feature[node] != LEAF).any():
+        point, node = point[inner], node[inner]
+        feature, threshold = forest.feature[node], forest.threshold[node]
+        left = features[point, feature] <= threshold
+        np.minimum.at(last, (point[left], feature[left]), threshold[left])
+        np.maximum.at(first, (point[~left], feature[~left]), np.nextafter(threshold[~left], np.inf))
+        node = np.where(left, node + 1, forest.end[node + 1])
+    return first, last
