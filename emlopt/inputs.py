@@ -14,7 +14,7 @@ from emlopt.graph.splits import input_thresholds
 from emlopt.host import Host
 from emlopt.predictor import Predictor
 from emlopt.solvers.arrays import Floats
-from emlopt.ties import Terms, is_near, rounds_alike, splits_on_integers, tied_thresholds
+from emlopt.ties import Terms, is_near, rounds_alike, step_beside_thresholds, tied_thresholds
 from emlopt.trained import TrainedModel
 
 
@@ -30,8 +30,16 @@ class Sum:
     ties: Floats
     # Trees split on it, and it holds the output of a model.
     is_chained: bool
-    # It is an integer, and trees split right beside its values. A solver that knows this cannot take the wrong side.
-    is_whole: bool
+    # If not 0, the column is an integer that counts the sum's steps from its constant. Trees split right beside the
+    # sum's values, and a solver that knows of the steps cannot take the wrong side.
+    step: float
+
+    def as_input(self) -> tuple[float, dict[int, float]]:
+        return (self.terms.constant, {self.column: self.step}) if self.step else (0.0, {self.column: 1.0})
+
+    def column_value(self, value: float) -> float:
+        """Where the expression has this value."""
+        return round((value - self.terms.constant) / self.step) if self.step else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +57,7 @@ class InputReader:
     def __init__(self, host: Host, predictors: list[Predictor]) -> None:
         self.host, self.sums = host, list[Sum]()
         self._outputs = {id(variable) for own in predictors for row in own.declaration.outputs for variable in row}
-        self._shared: dict[tuple[int, bool, bytes], int] = {}
+        self._shared: dict[tuple[int, float, bytes], Sum] = {}
         self._thresholds = cache(lambda trained: input_thresholds(trained.scored))
         self._has_trees = cache(lambda trained: trained.scored.has(Trees))
 
@@ -68,9 +76,9 @@ class InputReader:
         for i, terms in row.terms.items() if crowded or has_trees else ():
             entry = declared.entries[i]
             if i < trained.width:
-                column = self._own_column(entry, row.offset[i], terms, crowded, trained, i, declared.choices)
-                if column is not None:
-                    row.offset[i], row.terms[i] = 0.0, {column: 1.0}
+                own = self._own_column(entry, row.offset[i], terms, crowded, trained, i, declared.choices)
+                if own is not None:
+                    row.offset[i], row.terms[i] = own.as_input()
                 elif has_trees and not rounds_alike(entry):
                     row.expressions[i] = entry
         return row
@@ -84,8 +92,8 @@ class InputReader:
         trained: TrainedModel,
         place: int,
         choices: list[list[VarData]],
-    ) -> int | None:
-        """A new column for the entry, if it needs one."""
+    ) -> Sum | None:
+        """A column for the entry, if it needs one."""
         host, has_trees = self.host, self._has_trees(trained)
         variables: list[Any] = [host.variables[column] for column in linear]
         chained = has_trees and any(id(variable) in self._outputs for variable in variables)
@@ -93,25 +101,32 @@ class InputReader:
         if not (chained or inexact or (crowded and len(linear) > 1)):
             return None
         lower, upper, integer = (list(part) for part in zip(*map(_domain, variables), strict=True))
-        terms, ends, ties = Terms(constant, list(linear.values()), lower, upper, integer), None, np.empty(0)
-        whole = has_trees and len(linear) > 1 and splits_on_integers(terms, self._thresholds(trained)[place])
-        if inexact and not chained:
+        terms = Terms(constant, list(linear.values()), lower, upper, integer)
+        ends, ties, step = None, np.empty(0), 0.0
+        if has_trees and not chained:
             thresholds = self._thresholds(trained)[place]
-            ties = tied_thresholds(terms, thresholds) if terms.is_discrete else ties
-            ends = None if terms.is_discrete else _disputed_ends(entry, variables, terms, thresholds)
-        delicate = chained or whole or len(ties) > 0 or ends is not None
+            if terms.is_discrete:
+                landings = tied_thresholds(terms, thresholds)
+                ties = landings if inexact else ties
+                step = step_beside_thresholds(terms, thresholds) if len(linear) > 1 and not len(landings) else 0.0
+            elif inexact:
+                ends = _disputed_ends(entry, variables, terms, thresholds)
+        delicate = chained or step > 0 or len(ties) > 0 or ends is not None
         if not (delicate or (crowded and len(linear) > 1)):
             return None
-        if delicate and (key := (id(entry), whole, ties.tobytes())) in self._shared:
+        if delicate and (key := (id(entry), step, ties.tobytes())) in self._shared:
             return self._shared[key]
         first = host.label(next(iter(linear)))
         column = host.add_column(f"the sum {first} + ..." if len(linear) > 1 else first, *(ends or ()))
-        host.add_row(linear | {column: -1.0}, -constant, -constant)
-        host.levels[column] = host.sum_levels(constant, linear, choices)
-        self.sums.append(Sum(entry, column, list(linear), terms, ties, chained, whole))
+        if step:
+            host.add_row({own: round(factor / step) for own, factor in linear.items()} | {column: -1.0}, 0.0, 0.0)
+        else:
+            host.add_row(linear | {column: -1.0}, -constant, -constant)
+            host.levels[column] = host.sum_levels(constant, linear, choices)
+        self.sums.append(Sum(entry, column, list(linear), terms, ties, chained, step))
         if delicate:
-            self._shared[key] = column
-        return column
+            self._shared[key] = self.sums[-1]
+        return self.sums[-1]
 
 
 def _domain(variable: VarData) -> tuple[float, float, bool]:

@@ -104,7 +104,7 @@ def _with_sums(program: Program, sums: list[Sum]) -> Program:
     if not sums:
         return program
     columns, by_column, integer = np.array([own.column for own in sums]), program.matrix.tocsc(), program.integer.copy()
-    integer[columns] = [own.is_whole for own in sums]
+    integer[columns] = [own.step > 0 for own in sums]
     # The column of a sum is in no row but its own.
     rows = by_column.indices[by_column.indptr[columns]]
     return replace(program, integer=integer, sums=np.column_stack([rows, columns]).astype(np.int64))

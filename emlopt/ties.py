@@ -21,6 +21,8 @@ from emlopt.solvers.arrays import Floats
 LAST_BITS = 1e-14
 # Solvers are unsure of integers that are larger.
 _LARGEST_INTEGER = 1e4
+# As a share of a sum's size, ten times the solvers' tolerance.
+_TOO_CLOSE = 1e-5
 _LARGEST_DENOMINATOR, _MOST_POINTS = 10**6, 20_000
 
 
@@ -87,14 +89,14 @@ def tied_thresholds(terms: Terms, thresholds: Floats) -> Floats:
     return thresholds[np.abs(distances - step * np.rint(distances / step)) <= blur + LAST_BITS * np.abs(distances)]
 
 
-def splits_on_integers(terms: Terms, thresholds: Floats) -> bool:
-    """Whether the sum is an integer, and a threshold is closer to one than a solver can tell apart."""
-    if not (all(terms.integer) and all(number.is_integer() for number in [terms.constant, *terms.coefficients])):
-        return False
-    inside = thresholds[np.abs(thresholds) <= min(terms.size, _LARGEST_INTEGER)]
-    return terms.size <= _LARGEST_INTEGER and bool(
-        (np.abs(inside - np.rint(inside)) <= 1e-5 * np.abs(inside).clip(1.0)).any()
-    )
+def step_beside_thresholds(terms: Terms, thresholds: Floats) -> float:
+    """The step of a sum of integers, if a threshold is closer to one of its values than a solver can tell. Else 0."""
+    step = lattice_step(frozenset(terms.coefficients)) if all(terms.integer) else 0.0
+    if not step or terms.size - abs(terms.constant) > _LARGEST_INTEGER * step:
+        return 0.0
+    inside = thresholds[np.abs(thresholds) <= terms.size + step]
+    distances = np.abs(inside - terms.constant - step * np.rint((inside - terms.constant) / step))
+    return step if (distances <= _TOO_CLOSE * terms.size).any() else 0.0
 
 
 def sides_taken(terms: Terms, threshold: float, true_value: Callable[[list[float]], float]) -> set[bool]:

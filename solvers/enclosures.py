@@ -69,7 +69,7 @@ def refine_until_proven(
     # The rest of the gap is room for the distance from the relaxed solution to a true one.
     exact = all(enclosure.exact for enclosure in enclosures)
     final_gap = proof.limits.gap * (GAP_SHARE if exact else 0.5)
-    strict = False
+    strict, presolve = False, True
     if not exact and not len(program.products):
         _refine_fractionally(program, enclosures, proof)
         trust_start = trust_start or proof.gap < NEARLY_OPTIMAL
@@ -78,7 +78,7 @@ def refine_until_proven(
         builder = relax(program, enclosures, proof.best)
         relaxation = builder.build()
         checkpoint((time.perf_counter() - started) / 2)
-        outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, trust_start, exact)
+        outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, presolve, trust_start, exact)
         proof.nodes += outcome.nodes
         fences = []
         if outcome.x is not None:
@@ -97,7 +97,8 @@ def refine_until_proven(
         if refinable and [enclosure for enclosure in enclosures if enclosure.refine(outcome.x)]:
             continue
         if [own for own in fences if own.retreat_from(entered)]:
-            strict = True
+            # Among walls that are this close to the values beside them, presolve cuts off solutions.
+            strict, presolve = True, False
             continue
         if outcome.status is Status.unbounded:
             raise SolverError(
@@ -148,6 +149,7 @@ def _solve(
     proof: Proof,
     gap: float,
     strict: bool,
+    presolve: bool,
     trust_start: bool,
     exact: bool,
 ) -> Outcome:
@@ -159,6 +161,7 @@ def _solve(
         start=None if proof.best is None else start,
         trust_start=trust_start and proof.best is not None,
         strict=strict,
+        presolve=presolve,
         threads=limits.threads,
         log=limits.log,
         should_stop=lambda: proof.finished,
@@ -170,7 +173,7 @@ def _solve(
         time.perf_counter(),
     )
     outcome = solve(settings)
-    if outcome.status is not Status.infeasible:
+    if outcome.status is not Status.infeasible or not presolve:
         return outcome
     seconds = min(limits.seconds_left, SECOND_OPINION_SECONDS + time.perf_counter() - started)
     second = solve(replace(settings, seconds=seconds, presolve=False, on_progress=None))

@@ -256,3 +256,20 @@ def test_an_expression_has_pyomos_value_to_the_last_bit(numbers, whole):
     assert evaluate(expression) == expected
     m.x.value = m.k.value = None
     assert evaluate(expression, {id(m.x): numbers[0], id(m.k): float(whole)}) == expected
+
+
+def test_many_sums_beside_xgboosts_thresholds_match_a_dynamic_programme():
+    """XGBoost splits at values of its data, so each sum that equals one is a float32 step from the threshold."""
+    random, rows, m = np.random.default_rng(4), 30, pyo.ConcreteModel()
+    points = random.integers(0, 12, (200, 1)) / 10
+    model = xgboost.XGBRegressor(n_estimators=6, max_depth=3, n_jobs=1).fit(points, np.sin(9 * points[:, 0]))
+    m.x = pyo.Var(range(rows), range(2), domain=pyo.Integers, bounds=(0, 2))
+    m.p = emlopt.Predictor(model, [[0.1 * m.x[i, 0] + 0.3 * m.x[i, 1] + i % 4 / 10] for i in range(rows)])
+    m.budget = pyo.Constraint(expr=sum(m.x.values()) <= rows)
+    m.goal = pyo.Objective(expr=sum(m.p.output.values()), sense=pyo.maximize)
+    best, choices = np.zeros(rows + 1), np.array(list(product(range(3), repeat=2)))
+    for i in range(rows):
+        gains = zip(choices.sum(axis=1), model.predict((choices @ [0.1, 0.3] + i % 4 / 10)[:, None]), strict=True)
+        best = np.max([np.append(np.full(used, -np.inf), best[: rows + 1 - used]) + gain for used, gain in gains], 0)
+    result = emlopt.solve(m, gap=1e-6)
+    assert (result.status, result.objective) == ("optimal", pytest.approx(best[-1]))

@@ -34,9 +34,10 @@ def condition(builder: Builder, inputs: Ints) -> None:
         used[rows.matrix.indices] = is_faint[rows.matrix.indices[(sizes > 0) & (sizes < 1 / WIDEST)]] = True
         is_faint[rows.matrix.indices] |= bool(names and names.stem == "left_of_splits")
     # A wide range may be a loose bound, and says nothing of the values unless its weights or its splits match it.
-    is_wide = (width > WIDEST) & is_faint
-    unusual = np.isfinite(width) & (width > 0) & ((width < NARROWEST) | is_wide | (reach > FARTHEST * width))
     added = ~builder.integer & (np.arange(size) >= builder.base.size)
+    is_loose = ((width > WIDEST) & used & ~is_faint)[inputs].any()
+    is_wide = (width > WIDEST) & (is_faint | (added & ~is_loose))
+    unusual = np.isfinite(width) & (width > 0) & ((width < NARROWEST) | is_wide | (reach > FARTHEST * width))
     unit = np.where(unusual & added, units(np.maximum(width, reach / FARTHEST), 2.0), 1.0)
     builder.lower, builder.upper = builder.lower / unit, builder.upper / unit
     in_own_unit = Linear.of(np.arange(size)) * unit
@@ -62,7 +63,7 @@ def _add_scaled(builder: Builder, rows: Linear, lower: Floats, upper: Floats, na
     width, reach = builder.upper - builder.lower, np.maximum(np.abs(builder.lower), np.abs(builder.upper))
     effects = row_maxima(matrix, np.where(np.isfinite(width), width, 0.0))
     # HiGHS's presolve loses solutions over entries that are mere rounding noise.
-    noise = 1e-12 * np.repeat(effects, np.diff(matrix.indptr))
+    noise = 1e-12 * np.repeat(np.minimum(effects, WIDEST), np.diff(matrix.indptr))
     matrix.data[times(np.abs(matrix.data), reach[matrix.indices]) <= noise] = 0.0
     matrix.eliminate_zeros()
     factors = row_factors(matrix, effects)

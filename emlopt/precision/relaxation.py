@@ -117,7 +117,7 @@ class Relaxation:
             for column in (
                 _crossing(batch.take(np.flatnonzero(flipped)), claimed, true).tolist() if flipped.any() else ()
             ):
-                if column in self._sums and not self._sums[column].is_whole:
+                if column in self._sums and not self._sums[column].step:
                     self._pin_sum(self._sums[column], claimed, true)
         if len(self.pins) == count:
             self._pin_outputs(claimed, true)

@@ -39,7 +39,7 @@ class Truth:
         """What each batch's graph is given. The columns of the sums are set in place."""
         known = dict(zip(self._ids, x[self._written].tolist(), strict=True))
         for own in self.problem.sums:
-            x[own.column] = expressions.evaluate(own.entry, known)
+            x[own.column] = own.column_value(expressions.evaluate(own.entry, known))
         given = [batch.graph_inputs(x[batch.inputs]) for batch in self.problem.batches]
         for points, origin in zip(given, self.problem.origins, strict=True):
             for row, place, entry in origin.expressions:
