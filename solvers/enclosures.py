@@ -13,6 +13,7 @@ from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.backend import Backend, Outcome, Settings, Status
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.clock import checkpoint
+from emlopt.solvers.cover_cuts import CoverCuts
 from emlopt.solvers.errors import SolverError
 from emlopt.solvers.fences import Fences, enter
 from emlopt.solvers.lp import WarmLp
@@ -69,13 +70,14 @@ def refine_until_proven(
     # The rest of the gap is room for the distance from the relaxed solution to a true one.
     exact = all(enclosure.exact for enclosure in enclosures)
     final_gap = proof.limits.gap * (GAP_SHARE if exact else 0.5)
-    strict, presolve = False, True
+    strict, presolve, cuts = False, True, CoverCuts(proof.repairer)
     if not exact and not len(program.products):
         _refine_fractionally(program, enclosures, proof)
         trust_start = trust_start or proof.gap < NEARLY_OPTIMAL
     while not proof.finished:
         started = time.perf_counter()
         builder = relax(program, enclosures, proof.best)
+        cuts.write(builder)
         relaxation = builder.build()
         checkpoint((time.perf_counter() - started) / 2)
         outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, presolve, trust_start, exact)
@@ -93,6 +95,8 @@ def refine_until_proven(
         if outcome.status is Status.unbounded and (exact or _has_ray(relaxation, proof)):
             _settle_unbounded(program, enclosures, backend, proof)
             break
+        if outcome.x is not None and cuts.separate(outcome.x):
+            continue
         refinable = outcome.x is not None or outcome.status is Status.unbounded
         if refinable and [enclosure for enclosure in enclosures if enclosure.refine(outcome.x)]:
             continue

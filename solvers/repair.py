@@ -95,18 +95,22 @@ class Repairer:
     def program_violation(self, x: Floats, output_rounding: float = 0.0) -> float:
         """As `violation`, but for the links."""
         stated = self.stated
-        activity = stated.matrix @ x
-        rounding = (ROUNDING + output_rounding * self._is_output) * np.abs(x)
-        row_slack = self._row_slack + abs(stated.matrix) @ rounding
-        column_slack = self._column_slack + rounding
-        excesses = [
-            np.maximum(stated.row_lower - activity, activity - stated.row_upper) / row_slack,
-            np.maximum(stated.lower - x, x - stated.upper) / column_slack,
-        ]
+        column_slack = self._column_slack + self._rounding(x, output_rounding)
+        excesses = [self.row_violations(x, output_rounding), np.maximum(stated.lower - x, x - stated.upper) / column_slack]
         for ordered in stated.ordered_sets:
             idle = self._idle_members(x, ordered.columns, ordered.level)
             excesses.append(np.abs(x[idle]) / column_slack[idle])
         return float(np.max([excess.max(initial=0.0) for excess in excesses]))
+
+    def row_violations(self, x: Floats, output_rounding: float = 0.0) -> Floats:
+        stated, activity = self.stated, self.stated.matrix @ x
+        slack = self._row_slack + abs(stated.matrix) @ self._rounding(x, output_rounding)
+        excess: Floats = np.maximum(stated.row_lower - activity, activity - stated.row_upper) / slack
+        return excess
+
+    def _rounding(self, x: Floats, of_outputs: float) -> Floats:
+        rounding: Floats = (ROUNDING + of_outputs * self._is_output) * np.abs(x)
+        return rounding
 
     @staticmethod
     def _idle_members(x: Floats, columns: Ints, level: int) -> Ints:

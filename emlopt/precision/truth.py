@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from emlopt import expressions
 from emlopt.bounds.pieces import has_exact_jumps, sloped_entries
+from emlopt.expressions import evaluate as value_of
 from emlopt.graph.evaluate import evaluate
 from emlopt.graph.nodes import Trees
 from emlopt.precision.cells import leaf_sums
@@ -39,11 +39,11 @@ class Truth:
         """What each batch's graph is given. The columns of the sums are set in place."""
         known = dict(zip(self._ids, x[self._written].tolist(), strict=True))
         for own in self.problem.sums:
-            x[own.column] = own.column_value(expressions.evaluate(own.entry, known))
+            x[own.column] = own.column_value(value_of(own.entry, known))
         given = [batch.graph_inputs(x[batch.inputs]) for batch in self.problem.batches]
         for points, origin in zip(given, self.problem.origins, strict=True):
             for row, place, entry in origin.expressions:
-                points[row, place] = expressions.evaluate(entry, known)
+                points[row, place] = value_of(entry, known)
         return given
 
     def completed(self, x: Floats, sloped_too: bool = True) -> Floats:
