@@ -96,7 +96,10 @@ class Repairer:
         """As `violation`, but for the links."""
         stated = self.stated
         column_slack = self._column_slack + self._rounding(x, output_rounding)
-        excesses = [self.row_violations(x, output_rounding), np.maximum(stated.lower - x, x - stated.upper) / column_slack]
+        excesses = [
+            self.row_violations(x, output_rounding),
+            np.maximum(stated.lower - x, x - stated.upper) / column_slack,
+        ]
         for ordered in stated.ordered_sets:
             idle = self._idle_members(x, ordered.columns, ordered.level)
             excesses.append(np.abs(x[idle]) / column_slack[idle])

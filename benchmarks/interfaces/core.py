@@ -84,6 +84,12 @@ def _formulate(size: int, seed: int) -> Any:
     return partial(emlopt.formulate, catalogue(demand(seed), size, seed))
 
 
+@case("check", 300, "rows, 2x16 network")
+def _check(size: int, seed: int) -> Any:
+    emlopt.solve(m := catalogue(demand(seed), size, seed))
+    return partial(emlopt.check, m)
+
+
 @case("inspect, plots.plot_graph", 30, "neurons in each of 3 layers")
 def _inspect(size: int, seed: int) -> Any:
     model = inputs.network([8, size, size, size, 1], seed)

@@ -26,12 +26,21 @@ class Splits(NamedTuple):
     high: Floats
 
 
+class Anchors(NamedTuple):
+    """The splits that are right beside an `exact` value, with their binaries and their indices."""
+
+    exact: Floats
+    splits: Splits
+    is_left: Linear
+    names: Ints
+
+
 def with_margins(
     builder: Builder, splits: Splits, is_left: Linear, share: float, levels: Levels, names: Ints
-) -> tuple[Splits, tuple[Ints, Linear] | None]:
+) -> tuple[Splits, Anchors]:
     """The sides for the rows of `splits`, each a `share` of the column's range away from its threshold.
 
-    Also returns what the caller must substitute once it has written those rows.
+    The caller writes those rows, and then hands the anchors to `hold_at`.
     """
     column, below, above, low, high = splits
     first, is_real = run_starts(column), above - below < 0.5
@@ -53,11 +62,10 @@ def with_margins(
     exact = np.where(below - low <= sliver, low, np.where(high - below <= sliver, high, 0.0))
     anchored = is_real & (np.abs(exact - below) <= sliver) & (low <= exact) & (exact <= high)
     on_left, on_right = anchored & (exact <= below), anchored & (exact > below)
-    complements = None
-    if anchored.any():
-        own_splits = Splits._make(side[anchored] for side in splits)
-        complements = _hold_at(builder, exact[anchored], own_splits, is_left[anchored], names[anchored])
-    # Those short rows hold the column there. The sums over all splits would round, so they get slack.
+    anchors = Anchors(
+        exact[anchored], Splits._make(side[anchored] for side in splits), is_left[anchored], names[anchored]
+    )
+    # `hold_at` holds the column there. The sums over all splits would round, so they get slack.
     left, right = np.where(on_left, -wanted / 2, left), np.where(on_right, -wanted / 2, right)
     at_low, at_high = (np.isin(column, column[anchored & (exact == end)]) for end in (low, high))
     low, high = low - at_low * share * (high - low), high + at_high * share * (high - low)
@@ -67,22 +75,25 @@ def with_margins(
     lost = is_inner & is_real & (after - above <= sliver) & ~(on_right | on_left[following])
     if lost.any():
         builder.at_most(is_left[following[lost]], is_left[lost], Names("between_close_splits", names[lost]))
-    return Splits(column, below - left, above + right, low, high), complements
+    return Splits(column, below - left, above + right, low, high), anchors
 
 
-def _hold_at(builder: Builder, exact: Floats, splits: Splits, is_left: Linear, names: Ints) -> tuple[Ints, Linear]:
+def hold_at(builder: Builder, anchors: Anchors) -> None:
     """On the side of each split that holds its exact value, keep the column from passing that value at all.
 
-    The column is that value plus a rise less a fall, and each of those is zero with its own binary. Rows with a
-    constant, such as `x <= 1 - z`, come out of HiGHS's presolve with a rounding error, which would cross the split.
-    So this returns the binaries that must give way to their complements everywhere, and what stands for them.
+    In all rows so far, the column becomes that value plus a rise less a fall, each of which is zero with a binary of
+    its own. Rows with a constant, such as `x <= 1 - z`, come out of HiGHS's presolve with a rounding error, which
+    would cross the split.
     """
+    exact, splits, is_left, names = anchors
     _, first, owner = np.unique(splits.column + 1j * exact, return_index=True, return_inverse=True)
-    up, down, own = (splits.high - exact)[first], (exact - splits.low)[first], Names("from_exact", names[first])
+    own, on_left = Names("from_exact", names[first]), exact <= splits.below
     rise, fall = (builder.add_fractions(len(first), own.called(word)) for word in ("rise", "fall"))
-    builder.equate(Linear.of(splits.column[first]), Linear.fixed(exact[first]) + rise * up - fall * down, own)
-    on_left = exact <= splits.below
-    builder.at_most(fall[owner[~on_left]], is_left[~on_left], Names("falls_if_left", names[~on_left]))
+    value = Linear.fixed(exact[first]) + rise * (splits.high - exact)[first] - fall * (exact - splits.low)[first]
     is_right = builder.add_binaries(np.full(on_left.sum(), np.nan), Names("is_right", names[on_left]))
+    columns, once = np.unique(splits.column[first], return_index=True)
+    complements = Linear.fixed(np.ones(len(is_right))) - is_right
+    builder.substitute(np.append(columns, is_left[on_left].matrix.indices), Linear.stacked([value[once], complements]))
+    builder.equate(Linear.of(splits.column[first]), value, own)
+    builder.at_most(fall[owner[~on_left]], is_left[~on_left], Names("falls_if_left", names[~on_left]))
     builder.at_most(rise[owner[on_left]], is_right, Names("rises_if_right", names[on_left]))
-    return is_left[on_left].matrix.indices.astype(np.int64), Linear.fixed(np.ones(len(is_right))) - is_right

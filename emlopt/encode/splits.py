@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from emlopt.encode.margins import Levels, Splits, with_margins
+from emlopt.encode.margins import Levels, Splits, hold_at, with_margins
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
 from emlopt.solvers.builder import Builder, Names
 from emlopt.solvers.fences import RETREAT, Fences
@@ -79,10 +79,10 @@ class SplitBook:
             z[inner] - z[inner + 1], np.where(same, 0.0, -np.inf), 0.0, Names("splits_in_order", rows[inner])
         )
 
-        complements = None
+        anchors = None
         if self.margin:
             splits = Splits(column, below, above, low, high)
-            (_, below, above, low, high), complements = with_margins(builder, splits, z, self.margin, self.levels, rows)
+            (_, below, above, low, high), anchors = with_margins(builder, splits, z, self.margin, self.levels, rows)
         else:
             below, above = self._after_retreats(low, high)
         ends = np.where(last, high, np.roll(below, -1))
@@ -91,8 +91,8 @@ class SplitBook:
         falls, drops = (z * (ends - below)).summed(owner, count), (z * (above - starts)).summed(owner, count)
         builder.add_rows(x + falls, -np.inf, high[first], Names("left_of_splits", rows[first]))
         builder.add_rows(x + drops, above[last], np.inf, Names("right_of_splits", rows[first]))
-        if complements:
-            builder.substitute(*complements)
+        if anchors and len(anchors.exact):
+            hold_at(builder, anchors)
 
     def _after_retreats(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         column, below, above = self._sorted.column, self._sorted.below.copy(), self._sorted.above.copy()
