@@ -26,7 +26,8 @@ class Sum:
     column: int
     columns: list[int]
     terms: Terms
-    # The thresholds of trees on which it may land, if it is discrete. Rounding then chooses the side.
+    # The thresholds of trees on it, and those on which it may land if it is discrete. Rounding then chooses the side.
+    thresholds: Floats
     ties: Floats
     # Trees split on it, and it holds the output of a model.
     is_chained: bool
@@ -57,7 +58,7 @@ class InputReader:
     def __init__(self, host: Host, predictors: list[Predictor]) -> None:
         self.host, self.sums = host, list[Sum]()
         self._outputs = {id(variable) for own in predictors for row in own.declaration.outputs for variable in row}
-        self._shared: dict[tuple[int, float, bytes], Sum] = {}
+        self._shared: dict[tuple[int, int], Sum] = {}
         self._thresholds = cache(lambda trained: input_thresholds(trained.scored))
         self._has_trees = cache(lambda trained: trained.scored.has(Trees))
 
@@ -102,7 +103,7 @@ class InputReader:
             return None
         lower, upper, integer = (list(part) for part in zip(*map(_domain, variables), strict=True))
         terms = Terms(constant, list(linear.values()), lower, upper, integer)
-        ends, ties, step = None, np.empty(0), 0.0
+        ends, thresholds, ties, step = None, np.empty(0), np.empty(0), 0.0
         if has_trees and not chained:
             thresholds = self._thresholds(trained)[place]
             if terms.is_discrete:
@@ -114,7 +115,7 @@ class InputReader:
         delicate = chained or step > 0 or len(ties) > 0 or ends is not None
         if not (delicate or (crowded and len(linear) > 1)):
             return None
-        if delicate and (key := (id(entry), step, ties.tobytes())) in self._shared:
+        if delicate and (key := (id(entry), id(thresholds) if len(thresholds) else 0)) in self._shared:
             return self._shared[key]
         first = host.label(next(iter(linear)))
         column = host.add_column(f"the sum {first} + ..." if len(linear) > 1 else first, *(ends or ()))
@@ -123,7 +124,7 @@ class InputReader:
         else:
             host.add_row(linear | {column: -1.0}, -constant, -constant)
             host.levels[column] = host.sum_levels(constant, linear, choices)
-        self.sums.append(Sum(entry, column, list(linear), terms, ties, chained, step))
+        self.sums.append(Sum(entry, column, list(linear), terms, thresholds, ties, chained, step))
         if delicate:
             self._shared[key] = self.sums[-1]
         return self.sums[-1]

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,16 @@ class Terms:
         reach = (max(abs(low), abs(high)) for low, high in zip(self.lower, self.upper, strict=True))
         pairs = zip(self.coefficients, reach, strict=True)
         return abs(self.constant) + sum(abs(factor) * (far if far < math.inf else 1.0) for factor, far in pairs)
+
+    @property
+    def point_count(self) -> float:
+        """Of a discrete sum."""
+        return math.prod(high - low + 1 for low, high in zip(self.lower, self.upper, strict=True))
+
+    def points(self) -> Floats:
+        """All that the variables of a discrete sum can be, one a line."""
+        axes = [low + np.arange(high - low + 1) for low, high in zip(self.lower, self.upper, strict=True)]
+        return np.array(list(product(*axes)), dtype=float).reshape(-1, len(axes))
 
     def corner(self, highest: bool) -> list[float]:
         """Where the sum is highest, or lowest."""
@@ -101,11 +112,9 @@ def step_beside_thresholds(terms: Terms, thresholds: Floats) -> float:
 
 def sides_taken(terms: Terms, threshold: float, true_value: Callable[[list[float]], float]) -> set[bool]:
     """Whether the points of a discrete sum that land on the threshold go left. Both, if they are too many to try."""
-    counts = [high - low + 1 for low, high in zip(terms.lower, terms.upper, strict=True)]
-    if math.prod(counts) > _MOST_POINTS:
+    if terms.point_count > _MOST_POINTS:
         return {True, False}
-    axes = [low + np.arange(count) for low, count in zip(terms.lower, counts, strict=True)]
-    points = np.stack([axis.ravel() for axis in np.meshgrid(*axes, copy=False)], axis=1)
+    points = terms.points()
     landing = np.abs(points @ terms.coefficients + terms.constant - threshold) <= LAST_BITS * terms.size
     return {bool(true_value(point) <= threshold) for point in points[landing].tolist()}
 

@@ -1,6 +1,9 @@
 """The deadline, Ctrl-C and the process. How closely the deadline holds at full size is `benchmarks.deadlines`."""
 
 import multiprocessing
+import os
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -102,3 +105,28 @@ def test_a_forked_child_can_solve(solver):
     finally:
         child.kill()
         child.join()
+
+
+FORK_AFTER_OPENMP = """
+import multiprocessing, numpy as np, pyomo.environ as pyo, emlopt
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+points = np.linspace(0, 4, 400)[:, None]
+model = HistGradientBoostingRegressor(max_iter=3).fit(points, np.sin(points[:, 0]))
+
+def solve():
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var(bounds=(0, 4))
+    m.p = emlopt.Predictor(model, m.x)
+    m.goal = pyo.Objective(expr=m.p.output)
+    return emlopt.solve(m).objective
+
+assert abs(solve() - model.predict(points).min()) < 1e-9
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.apply_async(solve).get(60) == solve()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_child_can_ask_a_model_that_predicts_on_several_threads():
+    subprocess.run([sys.executable, "-c", FORK_AFTER_OPENMP], env=os.environ | {"OMP_NUM_THREADS": "2"}, check=True)

@@ -16,6 +16,7 @@ from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegr
 
 import emlopt
 from emlopt.expressions import evaluate
+from emlopt.precision import tables
 
 METHODS = ["auto", "milp"]
 SUMS = {
@@ -50,8 +51,11 @@ def lattice_model(kind, seed):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", SUMS)
-def test_a_sum_of_integers_on_a_threshold_goes_where_pyomo_puts_it(kind, method):
-    for seed in range(4):
+@pytest.mark.parametrize("listed", [True, False])
+def test_a_sum_of_integers_on_a_threshold_goes_where_pyomo_puts_it(listed, kind, method, monkeypatch):
+    if not listed:
+        monkeypatch.setattr(tables, "MOST_POINTS", 0)
+    for seed in range(3):
         m, best, predicted = lattice_model(kind, seed)
         result = emlopt.solve(m, gap=1e-9, method=method)
         assert (result.status, result.objective) == ("optimal", pytest.approx(best, abs=1e-9))

@@ -1,14 +1,29 @@
 """A model's own code as a function from flat float64 points to flat float64 outputs."""
 
 import math
+import os
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from emlopt.export.source import Category, Runner, Tensors, brief
 from emlopt.graph.reader import InputTensor
 from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.errors import InputError
+
+_OPENMP_SOFT_PAUSE = 1
+
+
+def _end_openmp_threads() -> None:
+    """A prediction starts OpenMP's pool. A forked child has none of its threads, and would wait for them for ever."""
+    for library in ThreadpoolController().select(user_api="openmp").lib_controllers:
+        if hasattr(library.dynlib, "omp_pause_resource_all"):
+            library.dynlib.omp_pause_resource_all(_OPENMP_SOFT_PAUSE)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_end_openmp_threads)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from emlopt.graph.tensor import Symbolic
 from emlopt.inputs import Sum
 from emlopt.precision.cells import cell_of
 from emlopt.precision.noise import passed_on, widened
+from emlopt.precision.tables import tables_of
 from emlopt.precision.truth import Truth
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.builder import Builder
@@ -60,6 +61,9 @@ class Relaxation:
     def __post_init__(self) -> None:
         self.problem = self.truth.problem
         self._sums = {own.column: own for own in self.problem.sums}
+        tied = [own for own in self.problem.sums if len(own.ties)]
+        sloped = [batch.inputs for batch in self.problem.batches if tied and sloped_entries(batch)[-1].any()]
+        self._tables = tables_of(self.problem, [own for own in tied if not any(own.column in each for each in sloped)])
 
     def build(self) -> tuple[Program, list[Batch]]:
         problem, noise = self.problem, self.noise.copy()
@@ -94,6 +98,8 @@ class Relaxation:
         builder.equate(Linear.of(outputs), Linear.of(moved[outputs]) + Linear.of(residuals[len(blurred) :]))
         batches = [replace(batch, outputs=moved[batch.outputs]) for batch in problem.batches]
         residual_of = dict(zip([*(own.column for own in blurred), *outputs.tolist()], residuals.tolist(), strict=True))
+        for column, table in self._tables.items():
+            table.write(builder, residual_of[column])
         for pin in self.pins.values():
             batches += _write_pin(builder, pin, residual_of[pin.column])
         program = builder.build()
@@ -108,6 +114,8 @@ class Relaxation:
         return min(VISIBLE * max(size, own.terms.size), step / 4 or np.inf)
 
     def _radius(self, own: Sum) -> float:
+        if own.column in self._tables:
+            return float(np.abs(self._tables[own.column].residuals).max())
         return self._visible(own) + float(np.abs(own.terms.coefficients) @ self.noise[own.columns])
 
     def pin(self, claimed: Floats) -> bool:
@@ -117,7 +125,7 @@ class Relaxation:
             for column in (
                 _crossing(batch.take(np.flatnonzero(flipped)), claimed, true).tolist() if flipped.any() else ()
             ):
-                if column in self._sums and not self._sums[column].step:
+                if column in self._sums and not self._sums[column].step and column not in self._tables:
                     self._pin_sum(self._sums[column], claimed, true)
         if len(self.pins) == count:
             self._pin_outputs(claimed, true)

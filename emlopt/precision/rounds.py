@@ -64,6 +64,7 @@ class _Rounds:
 
     def run(self) -> None:
         relaxation = Relaxation(self.truth, *limited_noise(self.problem, self.limits.seconds_left))
+        exact: tuple[Proof, Ruling | None] | None = None
         for _ in range(MOST_ROUNDS):
             proof, ruling = self._solve(*relaxation.build())
             self.bound = max(self.bound, min(proof.bound, proof.objective))
@@ -77,12 +78,16 @@ class _Rounds:
             nearby = 2 * output_noise(self.problem, ruling.claimed[None])
             if (2 * nearby < relaxation.noise).any():
                 relaxation.noise, relaxation.points = np.minimum(relaxation.noise, nearby), ruling.claimed[None]
-            elif not relaxation.pin(ruling.claimed):
+                continue
+            if exact is None:
+                # The graphs as they are give a good solution soon, though their bound is not the models'.
+                exact = self._solve(self.problem.program, self.problem.batches)
+            if exact[0].interrupted or self.limits.seconds_left <= 0 or self._is_closed(proof):
+                return
+            if not relaxation.pin(ruling.claimed):
                 break
-        # The graphs as they are may still give a good solution, though their bound is not the models'.
-        exact, ruling = self._solve(self.problem.program, self.problem.batches)
-        if ruling and ruling.upheld and not relaxation.pins and relaxation.noise.any():
-            self.loss = max(ruling.loss, 0.0) + max(exact.bound - self.bound, 0.0)
+        if exact and exact[1] and exact[1].upheld and not relaxation.pins and relaxation.noise.any():
+            self.loss = max(exact[1].loss, 0.0) + max(exact[0].bound - self.bound, 0.0)
 
     def _is_closed(self, proof: Proof) -> bool:
         objective = math.inf if self.referee is None else self.referee.objective
