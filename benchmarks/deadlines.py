@@ -19,6 +19,8 @@ import emlopt
 ROWS, HOST_VARIABLES = 20_000, 200_000
 # A method, and the seconds after which the limit or else Ctrl-C ends the solve.
 RUNS = (("auto", 2.0, "limit"), ("auto", 8.0, "limit"), ("milp", 5.0, "limit"), ("auto", 4.0, "Ctrl-C"))
+# Python takes a while to free a large model even if nothing was solved, so that exit is timed as well.
+UNSOLVED = ("none", 0.0, "-")
 
 
 def network(*sizes: int) -> MLPRegressor:
@@ -75,6 +77,9 @@ def run(name: str, method: str, seconds: float, ending: str) -> None:
     emlopt.compile_now()
     m = pyo.ConcreteModel()
     m.goal = pyo.Objective(expr=MODELS[name](m), sense=pyo.maximize)
+    if method == "none":
+        print(0.0, "-", time.time())
+        return
     interrupt = threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT))
     if ending == "Ctrl-C":
         interrupt.start()
@@ -87,7 +92,7 @@ def run(name: str, method: str, seconds: float, ending: str) -> None:
 def main() -> None:
     print("| Model | Method | Ended by | At (s) | Returned at (s) | Status | Exit (s) |\n" + "| --- " * 7 + "|")
     for name in MODELS:
-        for method, seconds, ending in RUNS:
+        for method, seconds, ending in (*RUNS, UNSOLVED):
             command = [sys.executable, "-m", "benchmarks.deadlines", name, method, str(seconds), ending]
             took, status, returned = subprocess.check_output(command, text=True).split()[-3:]
             exit_seconds = time.time() - float(returned)

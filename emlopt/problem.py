@@ -97,6 +97,7 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
         )
         expressions = [(i, place, entry) for i, row in enumerate(rows) for place, entry in row.expressions.items()]
         origins.append(Origin(trained, [row.place for row in rows], expressions))
+    checkpoint()
     return Problem(host, _with_sums(host.program(), reader.sums), batches, origins, reader.sums)
 
 

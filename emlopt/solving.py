@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Objective
 
 from emlopt.batch import Batch
@@ -42,6 +44,8 @@ from emlopt.solvers.repair import Repairer
 REPAIR_GRACE = 0.2
 # A small model is read and bounded whatever the limit, so that its errors are still found.
 READING_GRACE = 0.15
+# Collecting the garbage of a large model takes 0.3 s at a stretch, which a limit of so few seconds cannot spare.
+SHORT_LIMIT = 5.0
 # Loading and checking a solution takes about this share of the time that reading took. The searches leave that.
 CHECKING_SHARE = 0.6
 
@@ -78,17 +82,18 @@ def solve(
     predictors, host = active_predictors(model), Host()
     end = started + (math.inf if time_limit is None else float(time_limit))
     try:
-        with clock.until(end + READING_GRACE):
-            host.read(model)
-            problem = compile_problem(host, predictors)
-        require_capabilities(problem.program, backend, relu)
+        with PauseGC() if end - started <= SHORT_LIMIT else nullcontext():
+            with clock.until(end + READING_GRACE):
+                host.read(model)
+                problem = compile_problem(host, predictors)
+            require_capabilities(problem.program, backend, relu)
 
-        sign = -1.0 if host.maximise else 1.0
-        progress, read = Progress(sign, started), time.perf_counter()
-        deadline = end - CHECKING_SHARE * (read - started)
-        limits = Limits(gap, deadline, threads, log, progress.update)
-        with progress.shown(not log), clock.until(deadline + READING_GRACE):
-            proof = _prove(problem, Route(backend, relu, method), limits)
+            sign = -1.0 if host.maximise else 1.0
+            progress, read = Progress(sign, started), time.perf_counter()
+            deadline = end - CHECKING_SHARE * (read - started)
+            limits = Limits(gap, deadline, threads, log, progress.update)
+            with progress.shown(not log), clock.until(deadline + READING_GRACE):
+                proof = _prove(problem, Route(backend, relu, method), limits)
     except (clock.OutOfTimeError, KeyboardInterrupt) as cause:
         return _unread(model, backend.name, started, isinstance(cause, KeyboardInterrupt))
 
