@@ -23,13 +23,12 @@ from emlopt.solvers.proof import GAP_SHARE, Proof
 from emlopt.solvers.rays import directions, has_ray
 from emlopt.solvers.repair import Repairer
 from emlopt.solvers.scaling import scale
+from emlopt.solvers.second_opinion import with_second_opinion
 
 # Refinement by LP ends when this many rounds have gained little.
 PATIENCE = 3
 # Within this gap, the solver's heuristics are not worth their time.
 NEARLY_OPTIMAL = 0.02
-# Before a program counts as infeasible, it is solved without presolve, for as long again and these seconds more.
-SECOND_OPINION_SECONDS = 0.2
 
 
 class Enclosure(Protocol):
@@ -172,19 +171,9 @@ def _solve(
         # The best point of a relaxation is no solution.
         on_progress=lambda best, bound: proof.report(best if exact else math.inf, bound),
     )
-    solve, started = (
-        partial(solve_despite_penalties, backend, relaxation, _tight_columns(relaxation, proof)),
-        time.perf_counter(),
-    )
-    outcome = solve(settings)
-    if outcome.status is not Status.infeasible or not presolve:
-        return outcome
-    seconds = min(limits.seconds_left, SECOND_OPINION_SECONDS + time.perf_counter() - started)
-    second = solve(replace(settings, seconds=seconds, presolve=False, on_progress=None))
-    if second.x is None:
-        return replace(outcome, interrupted=second.interrupted)
-    rest = replace(settings, seconds=limits.seconds_left, start=second.x, presolve=False)
-    return second if second.status is Status.optimal or rest.seconds <= 0 else solve(rest)
+    solve = partial(solve_despite_penalties, backend, relaxation, _tight_columns(relaxation, proof))
+    doubts_optimum = backend.name == "highs" and bool(relaxation.integer.any())
+    return with_second_opinion(solve, settings, relaxation.objective, doubts_optimum)
 
 
 def _has_ray(relaxation: Program, proof: Proof) -> bool:

@@ -34,6 +34,8 @@ from emlopt.solvers.linear import Linear
 from emlopt.solvers.links import tangents
 
 ReluEncoding: TypeAlias = Literal["bigm", "sos1"]
+# Each big M is at least this share of the neuron's range. HiGHS's presolve loses solutions to a tiny one.
+LEAST_BIG_M = 1e-4
 
 
 class GraphWriter:
@@ -98,6 +100,8 @@ class GraphWriter:
             return stable
         names = self._names(self._stem("relu"), len(argument))[unstable]
         argument, low, high = argument[unstable], low[unstable], high[unstable]
+        least = LEAST_BIG_M * np.nan_to_num(high - low, posinf=0.0)
+        low, high = np.minimum(low, -least), np.maximum(high, least)
         known = argument.value(builder.start)
         zeros = np.zeros(len(unstable))
         positive = builder.add_columns(zeros, high, names, start=np.maximum(known, 0.0))
