@@ -23,7 +23,7 @@ from emlopt.problem import compile_problem
 from emlopt.requirements import require_bounded_inputs, require_known_encoding
 from emlopt.search.peel import own_limits
 from emlopt.sheet import Sheet, finite
-from emlopt.snapshot import Style, encode_alone
+from emlopt.snapshot import Style, book_with_margins, close_thresholds, encode_alone, input_box
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.errors import InputError
@@ -66,16 +66,15 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
         for key, places in rows.items():
             own, positions = np.array(places).T
             parts[key].append((batch.take(own), positions, origin.trained.unread_numbers))
+    neighbours = close_thresholds(problem.batches, program)
     sheets = [Sheet(predictor.declaration.many) for predictor in predictors]
     with PauseGC():
         for predictor, sheet in zip(predictors, sheets, strict=True):
             for batch, positions, unread in parts[id(predictor)]:
-                # Crossed bounds keep the model infeasible by themselves, so any box will do.
-                lower = program.lower[batch.inputs]
-                box = Interval(lower, np.maximum(lower, program.upper[batch.inputs]))
+                box = input_box(batch, program)
                 variables = _pin_inputs(sheet, predictor, host, batch, positions, box, unread)
                 variables += [variable for row in positions for variable in predictor.declaration.results(row)]
-                builder, errors = _encode(batch, box, limits[batch.outputs], style, allowed)
+                builder, errors = _encode(batch, box, limits[batch.outputs], style, allowed, neighbours)
                 sheet.write(builder, positions, variables)
                 for row, output in np.argwhere(errors).tolist():
                     sheet.state("error_bound", sheet.key(int(positions[row]), output), float(errors[row, output]))
@@ -89,9 +88,12 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     return worst
 
 
-def _encode(batch: Batch, box: Interval, limits: Interval, style: Style, allowed: Allowances) -> tuple[Builder, Floats]:
+def _encode(
+    batch: Batch, box: Interval, limits: Interval, style: Style, allowed: Allowances, neighbours: dict[int, Floats]
+) -> tuple[Builder, Floats]:
     integer, slack = allowed.program.integer[batch.inputs], allowed.slack[batch.outputs]
-    builder, errors = encode_alone(batch, box, integer, limits, style, allowed.levels, slack=slack)
+    book = book_with_margins(batch, allowed.levels, neighbours)
+    builder, errors = encode_alone(batch, box, integer, limits, style, book, slack=slack)
     condition(builder, np.arange(batch.inputs.size).reshape(batch.inputs.shape))
     if len(rows := np.flatnonzero(allowed.is_ambiguous[batch.inputs].any(axis=1))):
         errors[rows] = 2 * output_bounds(batch.take(rows), box[rows]).radius

@@ -20,7 +20,7 @@ from emlopt.graph.reader import input_tensors, unsupported_operators
 from emlopt.pickling import outcome
 from emlopt.requirements import LARGEST_BOUND
 from emlopt.search.tighten import tight_bounds
-from emlopt.snapshot import Style, encode_alone
+from emlopt.snapshot import Style, book_with_margins, encode_alone
 from emlopt.solvers.arrays import Bools
 from emlopt.solvers.errors import EmloptError, InputError
 from emlopt.text import Printed, printable
@@ -205,7 +205,8 @@ def _with_encoding(found: Inspection, trained: TrainedModel, bounds: Bounds) -> 
     batch = Batch(graph, np.zeros((1, len(each))), each, each, np.ones((1, len(each))), each[None], outputs)
     free = np.full(outputs.shape, np.inf)
     ranges = tight_bounds(batch, box.lower, box.upper)
-    builder, errors = encode_alone(batch, box, integer, Interval(-free, free), Style(), bounds=ranges)
+    book = book_with_margins(batch, {}, {})
+    builder, errors = encode_alone(batch, box, integer, Interval(-free, free), Style(), book, ranges)
     program = builder.build()
 
     nodes = list(found.nodes)

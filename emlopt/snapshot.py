@@ -10,7 +10,7 @@ from emlopt.bounds.linear import Interval
 from emlopt.bounds.pieces import is_piecewise_linear
 from emlopt.encode.cells import write_cells
 from emlopt.encode.curves import CurveColumns
-from emlopt.encode.margins import Levels
+from emlopt.encode.margins import LEAST_MARGIN, SLIVER, Levels, Margins
 from emlopt.encode.neurons import GraphWriter, ReluEncoding
 from emlopt.encode.splits import SplitBook
 from emlopt.graph.curves import INCREASING, Curve, values_and_slopes
@@ -20,6 +20,7 @@ from emlopt.search.peel import argument_limits, outer_curve
 from emlopt.search.tighten import tight_bounds
 from emlopt.solvers.arrays import Bools, Floats, ranks
 from emlopt.solvers.builder import Builder, Names, box_program
+from emlopt.solvers.program import Program
 
 # Wider than the solvers' integrality tolerance, as a share of a feature's range.
 SPLIT_MARGIN = 2e-5
@@ -34,19 +35,59 @@ class Style:
     tolerance: float = 1e-3
 
 
+def book_with_margins(batch: Batch, levels: Levels, neighbours: dict[int, Floats]) -> SplitBook:
+    """From what is known of the host's columns, for the fresh ones of `encode_alone`."""
+    columns = list(enumerate(batch.inputs.ravel().tolist()))
+    own_levels = {own: levels[column] for own, column in columns if levels.get(column)}
+    own_neighbours = {own: neighbours[column] for own, column in columns if column in neighbours}
+    return SplitBook(Margins(SPLIT_MARGIN, own_levels, own_neighbours))
+
+
+def close_thresholds(batches: list[Batch], program: Program) -> dict[int, Floats]:
+    """For each column that several rows of trees read, the thresholds whose margins would cover the cell between."""
+    batches = [batch for batch in batches if batch.graph.has(Trees)]
+    readers = np.zeros(program.size, dtype=np.int64)
+    for batch in batches:
+        np.add.at(readers, batch.inputs, ~program.integer[batch.inputs])
+    found = [np.zeros((0, 2))]
+    for batch in batches:
+        if len(rows := np.flatnonzero((readers[batch.inputs] > 1).any(axis=1))):
+            shared, book = batch.take(rows), SplitBook()
+            free = np.full(shared.outputs.shape, np.inf)
+            encode_alone(
+                shared, input_box(shared, program), program.integer[shared.inputs], Interval(-free, free), Style(), book
+            )
+            own, thresholds = book.thresholds()
+            is_input = own < shared.inputs.size
+            found.append(np.column_stack([shared.inputs.ravel()[own[is_input]], thresholds[is_input]]))
+    splits = np.unique(np.concatenate(found), axis=0)
+    column, distance = splits[:-1, 0].astype(np.int64), np.diff(splits[:, 1])
+    low, high = program.lower[column], program.upper[column]
+    is_close = (splits[1:, 0] == column) & (distance > SLIVER * np.maximum(np.abs(low), np.abs(high)))
+    is_close &= distance < 2 * np.maximum(SPLIT_MARGIN * (high - low), LEAST_MARGIN)
+    pairs = np.column_stack([splits[:-1, 1], splits[1:, 1]])[is_close]
+    return {own: np.unique(pairs[column[is_close] == own]) for own in np.unique(column[is_close]).tolist()}
+
+
+def input_box(batch: Batch, program: Program) -> Interval:
+    # Crossed bounds keep the model infeasible by themselves, so any box will do.
+    lower = program.lower[batch.inputs]
+    return Interval(lower, np.maximum(lower, program.upper[batch.inputs]))
+
+
 def encode_alone(
     batch: Batch,
     box: Interval,
     integer: Bools,
     limits: Interval,
     style: Style,
-    levels: Levels | None = None,
+    book: SplitBook,
     bounds: list[Interval] | None = None,
     slack: Floats | None = None,
 ) -> tuple[Builder, Floats]:
     """Encode on fresh columns, the decisions and then the outputs, so that nothing but the box is assumed.
 
-    `levels` lists the values of the discrete sums among the batch's columns, and `bounds` are the `tight_bounds`.
+    `book` comes from `book_with_margins`, and `bounds` are the `tight_bounds`.
     Pieces end where an output meets its `limits`. An output may be its `slack` from the graph's.
     Also returns how far each output can be from the true one.
     """
@@ -62,9 +103,7 @@ def encode_alone(
         names = Names("piece", np.column_stack([cells.row, ranks(cells.row)]))
         write_cells(builder, cells, np.hstack([inputs, outputs]), names)
         return builder, np.zeros(outputs.shape)
-    bounds, book = bounds or tight_bounds(batch, box.lower, box.upper), SplitBook(SPLIT_MARGIN)
-    columns = batch.inputs.ravel().tolist()
-    book.levels = {own: listed for own, column in enumerate(columns) if (listed := (levels or {}).get(column))}
+    bounds = bounds or tight_bounds(batch, box.lower, box.upper)
     writer = GraphWriter(builder, replace(batch, inputs=inputs, outputs=outputs), book, style.relu)
     writer.write_all(bounds, slack.ravel())
     book.write(builder)

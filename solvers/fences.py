@@ -17,6 +17,8 @@ from emlopt.solvers.scaling import ranges
 
 # How far inside its fences an expression is put, as a share of its size, unless a plain move will do.
 COLUMN_MARGIN, ROW_MARGIN = 1e-8, 1e-6
+# A sum rounds as its terms do, so it counts as this share of their size even where they cancel.
+TERMS_SHARE = 1e-5
 # The share of a column's size by which a wall retreats from a point that cannot pass it.
 RETREAT = 2e-7
 
@@ -52,15 +54,21 @@ def enter(repairer: Repairer, x: Floats, all_fences: Sequence[Fences]) -> Floats
     np.minimum.at(x, columns, upper[plain])
     x = np.clip(x, program.lower, program.upper)
     size = np.maximum(np.minimum(ranges(program), 1.0), np.abs(x))
+    rows, sums = program.sums.T
+    size[sums] = np.maximum(size[sums], TERMS_SHARE * (abs(program.matrix[rows]) @ np.abs(x)))
     margin = np.where(plain, COLUMN_MARGIN, ROW_MARGIN) * (abs(matrix) @ (size * ~program.integer))
     value = expressions.value(x)
     pushes = np.where(value < lower + margin, margin, 0.0), np.where(value > upper - margin, -margin, 0.0)
+    nearest = x
     if not any(push[~plain].any() or _blocked(program, x, columns, push[plain]) for push in pushes):
-        return _clear_of_walls(repairer, x, columns, lower[plain], upper[plain], margin[plain])
+        nearest = _clear_of_walls(repairer, x, columns, lower[plain], upper[plain], margin[plain])
+        # A repair knows of no fences, and may step back through one to restore another model's output.
+        if repairer.repair(nearest) is not None:
+            return nearest
 
     moved = _furthest_inside(repairer, x, expressions, lower, upper, np.clip((upper - lower) / 2, 0.0, margin))
     if moved is None:
-        return x
+        return nearest
     # The constraints hold such a column at a wall. They mean a round number or the threshold, not the LP's rounding.
     walls = upper[plain], np.where(lower == upper, lower, np.nextafter(lower, -np.inf))[plain]
     for wall in walls:
@@ -108,4 +116,7 @@ def _furthest_inside(
         builder.add_rows(gaps + Linear.of(short) + Linear.of(crossed), 0.0, np.inf)
         costs = np.concatenate([costs, np.full(count, 1e3), np.full(count, 1e5)])
     program = builder.build()
-    return repairer.solve_step(replace(program, cost=costs + 0.01 * program.cost / repairer.fine_range), strict=True)
+    # The objective must not pull a fenced column back to its wall.
+    pull = np.abs(repairer.narrowed.cost * ranges(repairer.narrowed))[expressions.matrix.indices].max(initial=0.0)
+    weight = 0.01 / max(repairer.fine_range, pull)
+    return repairer.solve_step(replace(program, cost=costs + weight * program.cost), strict=True)

@@ -13,6 +13,7 @@ from hosts import SOLVERS, random_mlp, solve_plainly, values
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
 
 import emlopt
 from emlopt.expressions import evaluate
@@ -277,3 +278,50 @@ def test_many_sums_beside_xgboosts_thresholds_match_a_dynamic_programme():
         best = np.max([np.append(np.full(used, -np.inf), best[: rows + 1 - used]) + gain for used, gain in gains], 0)
     result = emlopt.solve(m, gap=1e-6)
     assert (result.status, result.objective) == ("optimal", pytest.approx(best[-1]))
+
+
+def test_formulate_keeps_the_thin_cell_between_the_thresholds_of_two_models():
+    rising, falling = (
+        HistGradientBoostingRegressor(max_iter=1, learning_rate=1, min_samples_leaf=1).fit([[1.0], [end]], heights)
+        for end, heights in ((2.0, [0, 1]), (2.0 + 4e-7, [1, 0]))
+    )
+    m = pyo.ConcreteModel()
+    m.x = pyo.Var(bounds=(1, 2))
+    m.p, m.q = emlopt.Predictor(rising, [m.x]), emlopt.Predictor(falling, [m.x])
+    m.goal = pyo.Objective(expr=m.p.output + m.q.output, sense=pyo.maximize)
+    assert emlopt.formulate(m) == 0
+    pyo.SolverFactory("highs").solve(m)
+    assert [pyo.value(m.goal), rising.predict([[m.x.value]])[0], falling.predict([[m.x.value]])[0]] == pytest.approx(
+        [2, 1, 1]
+    )
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_time_stamp_leaves_a_threshold_without_breaking_another_models_equation(method):
+    start, day = 1.7e9, 86400.0
+    step = HistGradientBoostingRegressor(max_iter=1, learning_rate=1, min_samples_leaf=1)
+    step.fit([[0.0], [1.0]], [0, 1])
+    line = LinearRegression().fit([[start, 0], [start + day, 0], [start, 1]], [0, 3, 0.1])
+    m = pyo.ConcreteModel()
+    m.time, m.other = pyo.Var(bounds=(start, start + day)), pyo.Var(bounds=(0, 10))
+    m.p, m.q = emlopt.Predictor(step, [(m.time - start) / day]), emlopt.Predictor(line, [m.time, m.other])
+    m.late, m.level = pyo.Constraint(expr=m.p.output == 1), pyo.Constraint(expr=m.q.output == 2)
+    m.goal = pyo.Objective(expr=m.time)
+    result = emlopt.solve(m, method=method)
+    assert (result.status, (m.time.value - start) / day) == ("optimal", pytest.approx(0.5, abs=1e-2))
+    assert step.predict([[(m.time.value - start) / day]]) == pytest.approx([1])
+    assert line.predict([[m.time.value, m.other.value]]) == pytest.approx([2])
+
+
+@pytest.mark.parametrize("shift", range(6))
+def test_a_sum_whose_large_terms_cancel_clears_a_threshold_at_zero(shift):
+    step = HistGradientBoostingRegressor(max_iter=1, learning_rate=1, min_samples_leaf=1).fit([[-1.0], [1.0]], [1, 0])
+    m = pyo.ConcreteModel()
+    m.a, m.b = pyo.Var(domain=pyo.Integers, bounds=(2e5, 4e5)), pyo.Var(bounds=(1900, 2100))
+    entry = 111.43 * m.a - 133448.5 * m.b + 233467812.3 + shift / 7
+    m.p = emlopt.Predictor(step, [entry])
+    m.low = pyo.Constraint(expr=m.p.output >= 0.5)
+    m.goal = pyo.Objective(expr=m.b - m.a)
+    result = emlopt.solve(m, gap=1e-8, method="milp")
+    assert (result.status, m.a.value) == ("optimal", 4e5)
+    assert -1e-2 < pyo.value(entry) <= 0

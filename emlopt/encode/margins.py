@@ -16,6 +16,14 @@ LEAST_MARGIN = 2e-6
 SLIVER = 1e-12
 
 
+class Margins(NamedTuple):
+    # Of the column's range.
+    share: float
+    levels: Levels
+    # The sorted thresholds that other encodings have on a column. A margin stops halfway to them.
+    neighbours: dict[int, Floats]
+
+
 class Splits(NamedTuple):
     """Sorted by column and threshold: where the left side ends and the right side starts, and the column's bounds."""
 
@@ -36,13 +44,13 @@ class Anchors(NamedTuple):
 
 
 def with_margins(
-    builder: Builder, splits: Splits, is_left: Linear, share: float, levels: Levels, names: Ints
+    builder: Builder, splits: Splits, is_left: Linear, margins: Margins, names: Ints
 ) -> tuple[Splits, Anchors]:
-    """The sides for the rows of `splits`, each a `share` of the column's range away from its threshold.
+    """The sides for the rows of `splits`, each its margin away from its threshold.
 
     The caller writes those rows, and then hands the anchors to `hold_at`.
     """
-    column, below, above, low, high = splits
+    (column, below, above, low, high), (share, levels, neighbours) = splits, margins
     first, is_real = run_starts(column), above - below < 0.5
     wanted = np.where(is_real, np.maximum(share * (high - low), LEAST_MARGIN), 0.0)
     distinct = np.flatnonzero(first | (below != np.roll(below, 1)))
@@ -50,6 +58,12 @@ def with_margins(
     before = np.where(first[distinct], low[distinct], np.roll(above[distinct], 1))[own]
     after = np.where(np.roll(first[distinct], -1), high[distinct], np.roll(below[distinct], -1))[own]
     left, right = np.minimum(wanted, (below - before) / 2), np.minimum(wanted, (after - above) / 2)
+    sliver = SLIVER * np.maximum(np.abs(low), np.abs(high))
+    for shared, thresholds in neighbours.items():
+        at, padded = column == shared, np.concatenate([[-np.inf], thresholds, [np.inf]])
+        earlier, later = (np.searchsorted(padded, below[at] + side * sliver[at]) for side in (-1, 1))
+        left[at] = np.minimum(left[at], (below[at] - padded[earlier - 1]) / 2)
+        right[at] = np.minimum(right[at], (padded[later] - below[at]) / 2)
     for listed, values in levels.items():
         at, padded = column == listed, np.array([-np.inf, *values, np.inf])
         past = np.searchsorted(padded, below[at], side="right")
@@ -58,7 +72,6 @@ def with_margins(
     is_real &= ~np.isin(column, list(levels))
 
     # Zero and the bounds are values that a solver returns exactly, so they need no margin. LightGBM splits at 1e-35.
-    sliver = SLIVER * np.maximum(np.abs(low), np.abs(high))
     exact = np.where(below - low <= sliver, low, np.where(high - below <= sliver, high, 0.0))
     anchored = is_real & (np.abs(exact - below) <= sliver) & (low <= exact) & (exact <= high)
     on_left, on_right = anchored & (exact <= below), anchored & (exact > below)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from emlopt.encode.margins import Levels, Splits, hold_at, with_margins
+from emlopt.encode.margins import Margins, Splits, hold_at, with_margins
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
 from emlopt.solvers.builder import Builder, Names
 from emlopt.solvers.fences import RETREAT, Fences
@@ -34,12 +34,10 @@ class Thresholds:
 class SplitBook:
     """Collects the splits of every graph in one program, and then ties them to their columns.
 
-    `margin` keeps a column that share of its range away from each threshold, for solvers whose result is not repaired.
+    `margins` keep a column away from each threshold, for solvers whose result is not repaired.
     """
 
-    margin: float = 0.0
-    # The sorted values of columns that take only these. A margin stops at them.
-    levels: Levels = field(default_factory=dict)
+    margins: Margins | None = None
     # The sides that a solution could not be moved onto, as (column, threshold, whether it is the right side).
     retreated: set[tuple[int, float, bool]] = field(default_factory=set)
     _parts: list[Thresholds] = field(default_factory=list)
@@ -55,6 +53,10 @@ class SplitBook:
         binaries = builder.add_binaries(np.where(np.isnan(known), np.nan, known <= below), names)
         self._parts.append(Thresholds(column, below, above, binaries.matrix.indices.astype(np.int64), names.indices))
         return binaries
+
+    def thresholds(self) -> tuple[Ints, Floats]:
+        """The column of each split that was written, and the last value on its left."""
+        return (self._sorted.column, self._sorted.below) if self._parts else (np.zeros(0, np.int64), np.zeros(0))
 
     def add_features(self, columns: Ints, tangents: Callable[[Floats], Linear]) -> None:
         self._features.append((columns, tangents))
@@ -80,9 +82,9 @@ class SplitBook:
         )
 
         anchors = None
-        if self.margin:
+        if self.margins:
             splits = Splits(column, below, above, low, high)
-            (_, below, above, low, high), anchors = with_margins(builder, splits, z, self.margin, self.levels, rows)
+            (_, below, above, low, high), anchors = with_margins(builder, splits, z, self.margins, rows)
         else:
             below, above = self._after_retreats(low, high)
         ends = np.where(last, high, np.roll(below, -1))
