@@ -29,6 +29,9 @@ from emlopt.solvers.builder import Builder
 from emlopt.solvers.errors import InputError
 from emlopt.solvers.scaling import COMFORTABLE
 
+# A row that is fewer times too large stays as it was written.
+_WORTH_SCALING = 100
+
 
 def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False, tolerance: float = 1e-3) -> float:
     """Write each active Predictor's rows into its block `encoding`, for any Pyomo solver, writer or `pprint`.
@@ -120,9 +123,8 @@ def _pin_inputs(
     It assumes nothing of the `unread` entries, the numbers of categories that the graph knows by label alone.
     """
     variables: list[VarData] = []
-    widths = batch.placed(
-        np.abs(batch.coefficients) * (box.upper - box.lower)[:, batch.term_decision].clip(0.0, WIDEST)
-    )
+    ranges = np.nan_to_num(box.upper - box.lower, posinf=WIDEST)
+    widths = batch.placed(np.abs(batch.coefficients) * ranges[:, batch.term_decision])
     for row, position in enumerate(positions.tolist()):
         own = []
         for decision, column in enumerate(batch.inputs[row].tolist()):
@@ -142,7 +144,7 @@ def _pin_inputs(
                 # Solvers may drop a constraint with no variable, so a pin on Params gets one that must be zero.
                 assumed = float(batch.offset[row, at]) + sum(terms[at])
                 factor = _factor(list(host.linear(entry, predictor)[1].values()), widths[row, at])
-                play = 0.0 if factor == 1 else PLAY * COMFORTABLE
+                play = 0.0 if factor <= 1 else PLAY * COMFORTABLE
                 drift = sheet.variable("drift", sheet.key(position, at), -play, play)
                 difference = entry - assumed if factor == 1 else factor * (entry - assumed)
                 sheet.constrain("assumed", sheet.key(position, at), drift == difference)
@@ -154,5 +156,7 @@ def _factor(coefficients: list[float], width: float) -> float:
     """What the constraint on an input of this range is multiplied by, so that a solver heeds all its terms."""
     sizes = [*map(abs, coefficients), 1.0]
     if not 0 < width < NARROWEST and min(sizes) >= SMALLEST_COEFFICIENT:
-        return 1.0
+        # HiGHS's presolve loses solutions over a row of huge terms, whose rounding is near its tolerance.
+        excess = min(max(sizes) / WIDEST, width / WIDEST, min(sizes) * WIDEST)
+        return 2.0 ** -math.floor(math.log2(excess)) if excess > _WORTH_SCALING else 1.0
     return float(row_factors(csr_array([sizes]), np.array([min(width, 1.0)]))[0])

@@ -13,7 +13,7 @@ from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.linear import Linear
 from emlopt.solvers.program import Program
 from emlopt.solvers.repair import Repairer
-from emlopt.solvers.scaling import ranges
+from emlopt.solvers.scaling import column_widths, ranges
 
 # How far inside its fences an expression is put, as a share of its size, unless a plain move will do.
 COLUMN_MARGIN, ROW_MARGIN = 1e-8, 1e-6
@@ -117,6 +117,6 @@ def _furthest_inside(
         costs = np.concatenate([costs, np.full(count, 1e3), np.full(count, 1e5)])
     program = builder.build()
     # The objective must not pull a fenced column back to its wall.
-    pull = np.abs(repairer.narrowed.cost * ranges(repairer.narrowed))[expressions.matrix.indices].max(initial=0.0)
+    pull = np.abs(repairer.narrowed.cost * column_widths(repairer.narrowed))[expressions.matrix.indices].max(initial=0)
     weight = 0.01 / max(repairer.fine_range, pull)
     return repairer.solve_step(replace(program, cost=costs + weight * program.cost), strict=True)
