@@ -68,7 +68,7 @@ class Repairer:
             if moved is None or np.array_equal(moved, x):
                 break
             x = moved
-        return nearest if nearest is not None and self.violation(nearest, OUTPUT_ROUNDING) <= 1 else None
+        return nearest if nearest is not None and self.violation(nearest, self.output_steps(nearest)) <= 1 else None
 
     def snapped(self, x: Floats) -> Floats:
         """`x` with whole integers, within its bounds, and with each link's outputs true of its inputs."""
@@ -82,7 +82,7 @@ class Repairer:
             x[link.outputs] = link.values(x[link.inputs])
         return x
 
-    def violation(self, x: Floats, output_rounding: float = 0.0) -> float:
+    def violation(self, x: Floats, output_rounding: Floats | float = 0.0) -> float:
         """The worst violation, in multiples of what is tolerated."""
         column_slack = self._column_slack + ROUNDING * np.abs(x)
         errors = (
@@ -92,7 +92,7 @@ class Repairer:
             np.max([self.program_violation(x, output_rounding), *(error.max(initial=0.0) for error in errors)])
         )
 
-    def program_violation(self, x: Floats, output_rounding: float = 0.0) -> float:
+    def program_violation(self, x: Floats, output_rounding: Floats | float = 0.0) -> float:
         """As `violation`, but for the links."""
         stated = self.stated
         column_slack = self._column_slack + self._rounding(x, output_rounding)
@@ -105,14 +105,23 @@ class Repairer:
             excesses.append(np.abs(x[idle]) / column_slack[idle])
         return float(np.max([excess.max(initial=0.0) for excess in excesses]))
 
-    def row_violations(self, x: Floats, output_rounding: float = 0.0) -> Floats:
+    def row_violations(self, x: Floats, output_rounding: Floats | float = 0.0) -> Floats:
         stated, activity = self.stated, self.stated.matrix @ x
         slack = self._row_slack + abs(stated.matrix) @ self._rounding(x, output_rounding)
         excess: Floats = np.maximum(stated.row_lower - activity, activity - stated.row_upper) / slack
         return excess
 
-    def _rounding(self, x: Floats, of_outputs: float) -> Floats:
-        rounding: Floats = (ROUNDING + of_outputs * self._is_output) * np.abs(x)
+    def output_steps(self, x: Floats) -> Floats:
+        """How coarsely each output moves near `x`. An input far from zero makes terms that cancel, and they round."""
+        steps: Floats = OUTPUT_ROUNDING * self._is_output * np.abs(x)
+        for link in self.links:
+            terms = abs(tangents(link, x[link.inputs]).widened(len(x))) @ np.abs(x)
+            steps[link.outputs.ravel()] += 16 * np.finfo(float).eps * terms
+        return steps
+
+    @staticmethod
+    def _rounding(x: Floats, of_outputs: Floats | float) -> Floats:
+        rounding: Floats = ROUNDING * np.abs(x) + of_outputs
         return rounding
 
     @staticmethod

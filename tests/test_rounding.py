@@ -325,3 +325,15 @@ def test_a_sum_whose_large_terms_cancel_clears_a_threshold_at_zero(shift):
     result = emlopt.solve(m, gap=1e-8, method="milp")
     assert (result.status, m.a.value) == ("optimal", 4e5)
     assert -1e-2 < pyo.value(entry) <= 0
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_equation_is_met_as_closely_as_an_input_far_from_zero_allows(method):
+    far, m = 3e7, pyo.ConcreteModel()
+    line = LinearRegression().fit([[far, 0], [far + 1, 0], [far, 1]], [0, 0.7, 0.003])
+    m.k, m.x = pyo.Var(domain=pyo.Integers, bounds=(far - 1, far + 1)), pyo.Var(bounds=(0, 100))
+    m.p = emlopt.Predictor(line, [m.k, m.x])
+    m.level = pyo.Constraint(expr=m.p.output == 0.1234567891)
+    m.goal = pyo.Objective(expr=m.x * m.p.output)
+    result = emlopt.solve(m, method=method)
+    assert (result.status, m.k.value, m.x.value) == ("optimal", far, pytest.approx(0.1234567891 / 0.003, rel=1e-5))

@@ -16,7 +16,7 @@ from emlopt.solvers.arrays import Floats
 from emlopt.solvers.fences import Fences, enter
 from emlopt.solvers.links import output_columns
 from emlopt.solvers.program import Program
-from emlopt.solvers.repair import OUTPUT_ROUNDING, Repairer
+from emlopt.solvers.repair import Repairer
 
 # A solution moves inside its constraints and cells by these shares of the noise in turn, until the models agree.
 INSETS = (0.0, 0.125, 1.0)
@@ -103,7 +103,7 @@ class Referee:
         x, tolerable = self.truth.completed(x, sloped_too), None
         for step in range(MOST_STEPS + 1):
             violation = self.repairer.program_violation(x)
-            if self.repairer.program_violation(x, OUTPUT_ROUNDING) <= 1:
+            if violation <= 1 or self.repairer.program_violation(x, self.repairer.output_steps(x)) <= 1:
                 tolerable = x
             if violation <= 0.5 or step == MOST_STEPS or (moved := self.repairer.newton_step(x)) is None:
                 break
