@@ -49,25 +49,25 @@ class Terms:
         self.variables: dict[int, Any] = {}
         self._present = present
         if type(expression) is LinearExpression:
-            self._add_linear(expression.args, 1.0)
+            self._add_linear(expression.args)
         else:
             self._add_graph(expression, 0)
 
     def _is_free(self, variable: Any) -> bool:
         return not variable.fixed and not (self._present and variable.value is not None)
 
-    def _add_linear(self, terms: Any, weight: float) -> None:
+    def _add_linear(self, terms: Any) -> None:
         """Nearly all of a large model passes through this loop."""
         linear, variables, present = self.linear, self.variables, self._present
         for term in terms:
             if type(term) is MonomialTermExpression:
                 factor, term = term.args
-                factor = weight * (factor if type(factor) is float else float(evaluate(factor)))
+                factor = factor if type(factor) is float else float(evaluate(factor))
             elif type(term) in native_types or not term.is_variable_type():
-                self.constant += weight * float(evaluate(term))
+                self.constant += float(evaluate(term))
                 continue
             else:
-                factor = weight
+                factor = 1.0
             if term.fixed or (present and term.value is not None):
                 self.constant += factor * float(_leaf_value(term)) if factor else 0.0
             elif (key := id(term)) in linear:

@@ -25,6 +25,7 @@ class Sum:
     entry: Any
     column: int
     columns: list[int]
+    variables: list[VarData]
     terms: Terms
     # The thresholds of trees on it, and those on which it may land if it is discrete. Rounding then chooses the side.
     thresholds: Floats
@@ -37,6 +38,9 @@ class Sum:
 
     def as_input(self) -> tuple[float, dict[int, float]]:
         return (self.terms.constant, {self.column: self.step}) if self.step else (0.0, {self.column: 1.0})
+
+    def true_value(self, point: list[float]) -> float:
+        return _true_value(self.entry, self.variables, point)
 
     def column_value(self, value: float) -> float:
         """Where the expression has this value."""
@@ -124,10 +128,15 @@ class InputReader:
         else:
             host.add_row(linear | {column: -1.0}, -constant, -constant)
             host.levels[column] = host.sum_levels(constant, linear, choices)
-        self.sums.append(Sum(entry, column, list(linear), terms, thresholds, ties, chained, step))
+        self.sums.append(Sum(entry, column, list(linear), variables, terms, thresholds, ties, chained, step))
         if delicate:
             self._shared[key] = self.sums[-1]
         return self.sums[-1]
+
+
+def _true_value(entry: Any, variables: list[VarData], point: list[float]) -> float:
+    """As Pyomo evaluates the entry where its variables have these values."""
+    return float(evaluate(entry, dict(zip(map(id, variables), point, strict=True))))
 
 
 def _domain(variable: VarData) -> tuple[float, float, bool]:
@@ -149,6 +158,6 @@ def _disputed_ends(entry: Any, variables: list[VarData], terms: Terms, threshold
     for corner in (terms.corner(highest=False), terms.corner(highest=True)):
         ends.append(end := terms.at(corner))
         if math.isfinite(end) and is_near(end, thresholds, terms.size):
-            ends[-1] = float(evaluate(entry, dict(zip(map(id, variables), corner, strict=True))))
+            ends[-1] = _true_value(entry, variables, corner)
             disputed |= ends[-1] != end
     return ends if disputed else None

@@ -87,7 +87,7 @@ def encode_alone(
 ) -> tuple[Builder, Floats]:
     """Encode on fresh columns, the decisions and then the outputs, so that nothing but the box is assumed.
 
-    `book` comes from `book_with_margins`, and `bounds` are the `tight_bounds`.
+    `book` takes the splits of trees, and `bounds` are the `tight_bounds`.
     Pieces end where an output meets its `limits`. An output may be its `slack` from the graph's.
     Also returns how far each output can be from the true one.
     """

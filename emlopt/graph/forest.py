@@ -26,6 +26,12 @@ class Forest(NamedTuple):
     target: Ints
     weight: Floats
 
+    def roots(self) -> list[int]:
+        roots = [0]
+        while self.end[roots[-1]] < len(self.end):
+            roots.append(int(self.end[roots[-1]]))
+        return roots
+
     def leaf_values(self, outputs: int) -> csr_array:
         return csr_array((self.weight, self.target, self.first), (len(self.feature), outputs))
 

@@ -32,11 +32,9 @@ def tree_terms(graph: Graph, weights: Floats) -> list[Floats] | None:
             return None
         values = node.forest.leaf_values(node.size) @ factors
         is_leaf = node.forest.feature == LEAF
-        root = 0
-        while root < len(values):
+        for root in node.forest.roots():
             tree = slice(root, node.forest.end[root])
             terms.append(np.unique(values[tree][is_leaf[tree]]))
-            root = tree.stop
     return terms
 
 

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emlopt.encode.margins import Levels
-from emlopt.expressions import evaluate
 from emlopt.graph.nodes import Trees
-from emlopt.inputs import Sum
 from emlopt.precision.noise import limited_noise, passed_on, widened
 from emlopt.precision.truth import Truth
 from emlopt.problem import Problem
@@ -39,7 +37,7 @@ def allowances(problem: Problem) -> Allowances:
     levels, is_ambiguous = problem.host.levels | _levels_of_defined(problem), np.zeros(program.size, dtype=bool)
     for own in problem.sums:
         for threshold in own.ties.tolist():
-            sides = _sides(problem, own, threshold)
+            sides = sides_taken(own.terms, threshold, own.true_value)
             kept = [level for level in levels[own.column] if abs(level - threshold) > LAST_BITS * own.terms.size]
             levels[own.column] = sorted(
                 [*kept, *(threshold if left else math.nextafter(threshold, math.inf) for left in sides)]
@@ -74,8 +72,3 @@ def _levels_of_defined(problem: Problem) -> Levels:
             terms = dict(zip(columns[whole].tolist(), coefficients.tolist(), strict=True))
             levels[column] = host.sum_levels(offset, terms, [])
     return levels
-
-
-def _sides(problem: Problem, own: Sum, threshold: float) -> set[bool]:
-    keys = [id(problem.host.variables[column]) for column in own.columns]
-    return sides_taken(own.terms, threshold, lambda x: evaluate(own.entry, dict(zip(keys, x, strict=True))))

@@ -34,9 +34,7 @@ def cell_of(graph: Graph, points: Floats) -> tuple[Floats, Floats]:
 
 
 def _feature_cell(forest: Forest, features: Floats) -> tuple[Floats, Floats]:
-    roots = [0]
-    while forest.end[roots[-1]] < len(forest.end):
-        roots.append(int(forest.end[roots[-1]]))
+    roots = forest.roots()
     first, last = np.full(features.shape, -np.inf), np.full(features.shape, np.inf)
     point, node = np.repeat(np.arange(len(features)), len(roots)), np.tile(roots, len(features))
     while (inner := forest.feature[node] != LEAF).any():

@@ -63,7 +63,7 @@ class Relaxation:
         self._sums = {own.column: own for own in self.problem.sums}
         tied = [own for own in self.problem.sums if len(own.ties)]
         sloped = [batch.inputs for batch in self.problem.batches if tied and sloped_entries(batch)[-1].any()]
-        self._tables = tables_of(self.problem, [own for own in tied if not any(own.column in each for each in sloped)])
+        self._tables = tables_of([own for own in tied if not any(own.column in each for each in sloped)])
 
     def build(self) -> tuple[Program, list[Batch]]:
         problem, noise = self.problem, self.noise.copy()

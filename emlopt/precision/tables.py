@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.expressions import evaluate
 from emlopt.inputs import Sum
-from emlopt.problem import Problem
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.builder import Builder
 from emlopt.solvers.linear import Linear
@@ -32,17 +30,17 @@ class Table:
         builder.equate(Linear.stacked([Linear.fixed(np.ones(1)), columns]), chosen.mapped(csr_array(weights)))
 
 
-def tables_of(problem: Problem, sums: list[Sum]) -> dict[int, Table]:
+def tables_of(sums: list[Sum]) -> dict[int, Table]:
     """By the column of each of these sums that is small enough. Nothing but trees may read them."""
     small = [own for own in sums if own.terms.point_count <= MOST_POINTS]
     if sum(own.terms.point_count for own in small) > MOST_POINTS_IN_ALL:
         return {}
-    return {own.column: _table(problem, own) for own in small}
+    return {own.column: _table(own) for own in small}
 
 
-def _table(problem: Problem, own: Sum) -> Table:
-    keys, points = [id(problem.host.variables[column]) for column in own.columns], own.terms.points()
-    true = np.array([evaluate(own.entry, dict(zip(keys, point, strict=True))) for point in points.tolist()])
+def _table(own: Sum) -> Table:
+    points = own.terms.points()
+    true = np.array([own.true_value(point) for point in points.tolist()])
     walls = np.concatenate([[-np.inf], own.thresholds, [np.inf]])
     above = np.searchsorted(walls, true)
     room = np.minimum(CLEARANCE * own.terms.size, (walls[above] - walls[above - 1]) / 2)
