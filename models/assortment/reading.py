@@ -9,7 +9,7 @@ import numpy as np
 import emlopt
 from emlopt.models.assortment.learning import History
 from emlopt.models.tables import Table
-from emlopt.models.tables.table import plain
+from emlopt.models.tables.dialect import plain
 from emlopt.solvers.arrays import Floats
 
 FEWEST_ITEMS = 30

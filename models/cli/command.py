@@ -46,6 +46,13 @@ def share(text: str) -> float:
     return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
 
 
+def column_pair(text: str) -> tuple[str, str]:
+    name, _, own = map(str.strip, text.partition("="))
+    if not (name and own):
+        raise ArgumentTypeError(f"{text!r} maps no column. Write it as NAME=COL, with the file's own name last")
+    return name, own
+
+
 def add_common_options(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=seed, default=0, metavar="N", help="fixes all randomness (default: 0)")
     parser.add_argument(
@@ -62,7 +69,20 @@ def add_solver_options(parser: ArgumentParser) -> None:
 
 
 def add_table_options(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("where a table leaves it open").add_argument
+    add = parser.add_argument_group("reading a table").add_argument
+    add(
+        "--where",
+        action="append",
+        metavar="COND",
+        help="read only such rows: 'type=organic', 'store!=1,2' or 'date>=2023-01-01'; repeatable",
+    )
+    add(
+        "--column",
+        action="append",
+        type=column_pair,
+        metavar="NAME=COL",
+        help="read the file's column COL as NAME; repeatable",
+    )
     add("--encoding", metavar="NAME", help="that of a CSV file (default: UTF-8)")
     add("--decimal", choices=("point", "comma"), help="the decimal mark")
     add("--dates", choices=("day-first", "month-first"), help="the order in a date such as 01/02/2024")
@@ -72,7 +92,10 @@ def dialect_of(arguments: Namespace) -> Dialect:
     from emlopt.models.tables import Dialect
 
     decimal: Any = {"point": ".", "comma": ","}.get(arguments.decimal)
-    return Dialect(arguments.encoding or Dialect.encoding, decimal, arguments.dates and arguments.dates == "day-first")
+    day_first = arguments.dates and arguments.dates == "day-first"
+    if len(columns := dict(arguments.column or ())) < len(set(arguments.column or ())):
+        raise emlopt.InputError("--column gives one name to two columns. Give each name once.")
+    return Dialect(arguments.encoding or Dialect.encoding, decimal, day_first, columns, arguments.where or ())
 
 
 def refuse_options(arguments: Namespace, names: Sequence[str], cause: str) -> None:

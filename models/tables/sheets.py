@@ -1,36 +1,19 @@
-"""A CSV or xlsx file -> the ways in which it can be read as rows of text."""
+"""A CSV or xlsx file, or a table in memory -> the ways in which it can be read as rows of text."""
 
 import csv
 import io
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 import emlopt
+from emlopt.models.tables.cells import Sheet, cell_text
+from emlopt.models.tables.workbooks import worksheets
 
 MOST_BYTES = 200 * 2**20
 SEPARATORS = ",;\t|"
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """Rows, each with its number in the file. `separator` is empty where numbers were stored as numbers."""
-
-    rows: Iterator[tuple[int, list[str]]]
-    separator: str
-
-
-def cell_text(value: Any) -> str:
-    if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
-        return ""
-    if isinstance(value, float):
-        return repr(float(value)).removesuffix(".0")
-    return value.isoformat() if isinstance(value, date) else str(value)
 
 
 def sheets_of(path: Path, name: str, encoding: str) -> Iterator[Sheet]:
@@ -48,7 +31,7 @@ def sheets_of(path: Path, name: str, encoding: str) -> Iterator[Sheet]:
     except (UnicodeError, LookupError):
         raise emlopt.InputError(
             f"{name} is not text in the encoding {encoding.removesuffix('-sig')!r}. Save it as UTF-8 CSV or as xlsx, "
-            "or give its encoding, such as --encoding cp1252."
+            "or give its encoding: --encoding cp1252 for Excel's CSV, or --encoding utf-16 for its UTF-16 Unicode Text."
         ) from None
     for separator in SEPARATORS:
         yield Sheet(_csv_rows(text, separator, name), separator)
@@ -76,15 +59,10 @@ def _csv_rows(text: str, separator: str, name: str) -> Iterator[tuple[int, list[
 
 
 def _worksheets(path: Path, name: str) -> Iterator[Sheet]:
-    from openpyxl import load_workbook
-
     try:
-        with ZipFile(path) as archive:
+        with ZipFile(path) as archive, path.open("rb") as file:
             _require_small(sum(member.file_size for member in archive.infolist()), name)
-        with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-            for worksheet in book.worksheets:
-                worksheet.reset_dimensions()
-                yield Sheet(iter(list(enumerate(map(_texts, worksheet.iter_rows()), 1))), "")
+            yield from worksheets(file, archive)
     except emlopt.EmloptError:
         raise
     except Exception as error:
@@ -92,11 +70,13 @@ def _worksheets(path: Path, name: str) -> Iterator[Sheet]:
         raise emlopt.InputError(f"{name} is not a readable xlsx workbook ({error}). Save it again.") from None
 
 
-def _texts(cells: Iterable[Any]) -> list[str]:
-    """An id that its format pads with zeros keeps them."""
-    return [
-        str(cell.value).zfill(len(cell.number_format))
-        if type(cell.value) is int and re.fullmatch("00+", cell.number_format)
-        else cell_text(cell.value)
-        for cell in cells
-    ]
+def sheet_in_memory(source: Any) -> Sheet:
+    if not (isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "items"))):
+        raise emlopt.InputError(
+            f"The table is a {type(source).__name__}. Give a path, a DataFrame or a dict of columns."
+        )
+    names, columns = zip(*source.items(), strict=True) if len(source.keys()) else ((), ())
+    if len({len(column) for column in columns}) > 1:
+        raise emlopt.InputError("The table's columns differ in length. Give each one cell for every row.")
+    lines: Iterator[Any] = chain([names], zip(*columns, strict=True))
+    return Sheet(((number, list(map(cell_text, line))) for number, line in enumerate(lines)))

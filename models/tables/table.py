@@ -1,114 +1,110 @@
 """A user's table, with its columns found by name and read as text, numbers or dates."""
 
 import difflib
-import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, islice
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Sequence
+from copy import copy
+from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 import emlopt
-from emlopt.models.tables import spelling
-from emlopt.models.tables.sheets import Sheet, cell_text, sheets_of
+from emlopt.models.tables import messages
+from emlopt.models.tables.cells import Uncomputed
+from emlopt.models.tables.column import NO_DATE, NO_NUMBER, OPEN_MARK, OPEN_ORDER, Column, Fault, Kind, Part, Reading
+from emlopt.models.tables.dialect import Dialect, plain
+from emlopt.models.tables.filters import Condition, date_in
+from emlopt.models.tables.total_words import mentions_total, says_total
+from emlopt.models.tables.totals import Totals, find_totals
 from emlopt.models.tables.writing import unguarded
+from emlopt.solvers.arrays import Bools, Floats
 
-ROWS_BEFORE_HEADER = 30
-# A column of which this share looks like numbers, or like dates, is one of those with some bad cells.
-MOSTLY = 0.8
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+__all__ = ["Table", "plain"]
 
-
-@dataclass(frozen=True)
-class Dialect:
-    """What a file cannot always say of itself. None is found from the file, or asked for where that is ambiguous."""
-
-    encoding: str = "utf-8-sig"
-    decimal: Literal[".", ","] | None = None
-    day_first: bool | None = None
-
-
-def plain(name: str) -> str:
-    """A name without its letter case and spacing."""
-    return " ".join(name.replace("_", " ").split()).casefold()
+A_TOTAL = "a total"
 
 
 class Table:
-    """Columns are named without regard to letter case and spacing. Every message names the row and the column."""
+    """Columns are named without regard to letter case and spacing. Every message names the row and the column.
 
-    def __init__(self, name: str, header: list[str], sheet: Sheet, dialect: Dialect) -> None:
-        self.name, self._header, self._separator, self.dialect = (
-            name,
-            [h.strip() for h in header],
-            sheet.separator,
-            dialect,
-        )
-        self.row_numbers, rows, width = [], [], len(header)
-        for number, row in sheet.rows:
-            if not "".join(row).strip() or row == header:
-                continue
-            if len(row) > width and "".join(row[width:]).strip():
-                raise emlopt.InputError(
-                    f"{name}, row {number}, has {len(row)} cells under a header of {width}. "
-                    f"Put quotation marks around any cell that holds a {self._separator!r}, or name the other columns."
-                )
-            self.row_numbers.append(number)
-            # The garbage collector soon stops visiting a tuple of text, but never a list.
-            rows.append(tuple(row if len(row) == width else row[:width] + [""] * (width - len(row))))
-        self._cells = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)] or [[] for _ in header]
+    Attributes:
+        name: What messages call it.
+        row_numbers: Each row's number in the file.
+        left_out: For each reason given to `without`, the numbers of those rows in the file.
+        dialect: The one that it was read with.
+    """
+
+    def __init__(
+        self, name: str, columns: list[Column], row_numbers: list[int], dialect: Dialect, uncomputed: bool = False
+    ) -> None:
+        self.name, self.row_numbers, self.dialect = name, row_numbers, dialect
+        self.left_out: dict[str, list[int]] = {}
+        self._columns, self._uncomputed = columns, uncomputed
+        # Which of the file's rows these are.
+        self._kept = np.ones(len(row_numbers), dtype=bool)
 
     def __len__(self) -> int:
         return len(self.row_numbers)
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in self._header if name]
+        return [column.name for column in self._columns if column.name]
 
     def has(self, column: str) -> bool:
-        return plain(column) in map(plain, self.columns)
+        return bool(self._called(column))
+
+    def has_title(self, title: str) -> bool:
+        """Whether the file itself has a column of that name, however it is mapped."""
+        return any(plain(column.title) == plain(title) for column in self._columns)
 
     def find(self, column: str) -> str:
-        """The column's name as the table spells it."""
-        found = [name for name in self.columns if plain(name) == plain(column)]
-        if len(found) > 1:
-            raise emlopt.InputError(f"{self.name} has {len(found)} columns called {column!r}. Rename all but one.")
+        """The column's name as the table spells it, or as the dialect maps it."""
+        return self._found(column).name
+
+    def no_column(self, column: str) -> Exception:
+        titles = {plain(own.title): own.title for own in self._columns if own.title}
+        nearest = difflib.get_close_matches(plain(column), titles, 1)
+        hint = f"Did you mean {titles[nearest[0]]!r}?" if nearest else f"Its columns are {[*titles.values()][:30]}."
+        return emlopt.InputError(f"{self.name} has no column {column!r}. {hint}")
+
+    def _called(self, name: str) -> list[Column]:
+        wanted, named = plain(name), [own for own in self._columns if own.name]
+        return [own for own in named if plain(own.name) == wanted] or [
+            own for own in named if plain(own.title) == wanted
+        ]
+
+    def _found(self, name: str) -> Column:
+        if len(found := self._called(name)) > 1:
+            raise emlopt.InputError(f"{self.name} has {len(found)} columns called {name!r}. Rename all but one.")
         if not found:
-            nearest = difflib.get_close_matches(plain(column), {plain(name) for name in self.columns}, 1)
-            hint = f"Did you mean {self.find(nearest[0])!r}?" if nearest else f"Its columns are {self.columns[:30]}."
-            raise emlopt.InputError(f"{self.name} has no column {column!r}. {hint}")
+            raise self.no_column(name)
         return found[0]
 
+    def _own(self, name: str) -> Column:
+        """A column whose cells are about to be used."""
+        column = self._found(name)
+        for row, cell in enumerate(column.cells if self._uncomputed else ()):
+            if type(cell) is Uncomputed:
+                raise emlopt.InputError(
+                    f"{self.name}, row {self.row_numbers[row]}, column {column.title!r}: the formula in {cell} was "
+                    "saved without its value. Open the workbook in a spreadsheet program, and save it again."
+                )
+        return column
+
     def error(self, row: int, column: str, cause: str, remedy: str) -> Exception:
-        cell = self._own(column)[row]
-        place = f"{self.name}, row {self.row_numbers[row]}, column {self.find(column)!r}"
-        return emlopt.InputError(f"{place}: {repr(cell[:60]) if cell else 'the empty cell'} {cause}. {remedy}")
+        return self._error(row, self._found(column), cause, remedy)
 
-    def require_no_totals(self) -> None:
-        """A last row of totals would pass for one more observation."""
-        for name, cells in zip(self._header, self._cells, strict=True):
-            if name and len(cells) > 1 and _TOTAL.fullmatch(cells[-1]) and cells.count(cells[-1]) == 1:
-                raise self.error(len(cells) - 1, name, "marks a row of totals", "Remove that row.")
-
-    def _own(self, column: str) -> list[str]:
-        return self._cells[self._header.index(self.find(column))]
-
-    def _distinct(self, column: str) -> list[str]:
-        return [cell for cell in dict.fromkeys(self._own(column)) if cell.casefold() not in spelling.MISSING]
+    def _error(self, row: int, column: Column, cause: str, remedy: str) -> Exception:
+        return emlopt.InputError(f"{self.name}, {messages.about_cell(self.row_numbers, row, column, cause)}. {remedy}")
 
     def text(self, column: str) -> list[str]:
         """Cells that differ only in letter case or spacing all take the first one's spelling."""
         first: dict[str, str] = {}
-        cells = self._own(column)
+        own = self._own(column)
         same = {
-            cell: first.setdefault(" ".join(cell.split()).casefold(), unguarded(cell)) for cell in dict.fromkeys(cells)
+            cell: first.setdefault(" ".join(cell.split()).casefold(), unguarded(str(cell))) for cell in own.distinct
         }
-        return [same[cell] for cell in cells]
+        return [same[cell] for cell in own.cells]
 
     def filled(self, column: str) -> list[str]:
         cells = self.text(column)
@@ -130,112 +126,144 @@ class Table:
                 )
         return ids
 
-    def kind(self, column: str) -> Literal["number", "date", "text"]:
-        cells = self._own(column)
-        sample = [cell for cell in cells[:: len(cells) // 200 + 1] if cell.casefold() not in spelling.MISSING]
-        numbers = sum(
-            spelling.number(cell, ".") is not None or spelling.number(cell, ",") is not None for cell in sample
-        )
-        if numbers > MOSTLY * len(sample) and not any(re.fullmatch(r"0\d\d+", cell) for cell in sample):
-            return "number"
-        dates = sum(bool(spelling.moment(cell, True) or spelling.moment(cell, False)) for cell in sample)
-        return "date" if dates > MOSTLY * len(sample) else "text"
+    def kind(self, column: str) -> Kind:
+        """What most of its cells are: "number", "date" or "text"."""
+        return self._own(column).kind
 
-    def numbers(self, column: str, optional: bool = False) -> NDArray[np.float64]:
+    def numbers(self, column: str, optional: bool = False) -> Floats:
         """If they are `optional`, a missing one is NaN."""
-        if (quick := self._plain_numbers(cells := self._own(column))) is not None:
-            return quick
-        distinct = self._distinct(column)
-        marks = [self.dialect.decimal] if self.dialect.decimal else [".", ","]
-        readings = {mark: {cell: spelling.number(cell, mark) for cell in distinct} for mark in marks}
-        failures = {mark: sum(value is None for value in reading.values()) for mark, reading in readings.items()}
-        mark = min(marks, key=failures.__getitem__)
-        differing = next((cell for cell in distinct if readings[marks[0]][cell] != readings[marks[-1]][cell]), None)
-        if differing and not any(failures.values()):
-            stored_as_number = self._separator in ("", ",") and "," not in differing
-            if not (mark := self._usual_mark or ("." if stored_as_number else "")):
-                remedy = "Say which is the decimal mark, with --decimal point or --decimal comma."
-                raise self.error(cells.index(differing), column, "may have decimals or thousands", remedy)
-        values = np.array([readings[mark].get(cell) for cell in cells], dtype=float)
-        for row in np.flatnonzero(np.isnan(values)).tolist():
-            if cells[row] in readings[mark] or not optional:
-                raise self.error(
-                    row, column, "is not a number", "Write a number as in the other rows, or remove the row."
-                )
-        return values
+        self.require_cells(numbers=[column], optional=optional)
+        return self._own(column).numbers.values.copy()
 
-    def _plain_numbers(self, cells: list[str]) -> NDArray[np.float64] | None:
-        """The usual case, at once: bare digits, with points that cannot be marks of thousands."""
-        if self.dialect.decimal == "," or re.search(r"[^0-9.eE+-]", joined := "".join(cells)):
-            return None
-        with suppress(ValueError):
-            if "." not in joined or any(spelling.number(cell, ",") is None for cell in cells):
-                return np.asarray_chkfinite(cells, dtype=float)
-        return None
+    def dates(self, column: str, optional: bool = False) -> NDArray[np.datetime64]:
+        """A week, month or quarter is its first day. If they are `optional`, a missing one is NaT."""
+        self.require_cells(dates=[column], optional=optional)
+        return self._own(column).dates.values.copy()
 
-    @cached_property
-    def _usual_mark(self) -> str:
-        """The decimal mark that the table's unambiguous numbers agree on, if any."""
-        cells = {cell for column in self._cells for cell in column[:2000]}
-        valid = {tuple(mark for mark in ".," if spelling.number(cell, mark) is not None) for cell in cells}
-        marks = [marks[0] for marks in valid if len(marks) == 1]
-        return marks[0] if len(marks) == 1 else ""
+    def date_like(self, column: str, text: str) -> np.datetime64 | None:
+        """A date from elsewhere, such as an option, read as the column's own are. None if it is no date."""
+        moment = date_in(self._own(column), text.strip())
+        return np.datetime64(moment, "s") if moment else None
 
-    def dates(self, column: str) -> NDArray[np.datetime64]:
-        cells, distinct, day_first = self._own(column), self._distinct(column), self.dialect.day_first
-        if day_first is None:
-            day_first = self._day_first(column, distinct)
-        moments = {cell: spelling.moment(cell, day_first) for cell in distinct}
-        for row, cell in enumerate(cells):
-            if moments.get(cell) is None:
-                raise self.error(
-                    row, column, "is not a date like the others", "Write it as 2024-01-31, or remove the row."
-                )
-        stamps = {cell: np.datetime64(moment, "s") for cell, moment in moments.items()}
-        return np.array([stamps[cell] for cell in cells])
+    def require_cells(self, numbers: Sequence[str] = (), dates: Sequence[str] = (), optional: bool = False) -> None:
+        """One error names all cells of these columns that are no numbers, or no dates. `optional` ones may be empty."""
+        readings = [(own, own.numbers, NO_NUMBER) for own in dict.fromkeys(map(self._own, numbers))]
+        readings += [(own, own.dates, NO_DATE) for own in dict.fromkeys(map(self._own, dates))]
+        faults = [
+            (column, fault, rows)
+            for column, reading, if_missing in readings
+            for fault, rows in _faults(reading, None if optional else if_missing).items()
+        ]
+        if faults:
+            raise emlopt.InputError(messages.about_cells(self.name, self.row_numbers, faults))
 
-    def _day_first(self, column: str, distinct: list[str]) -> bool:
-        # Another column of dates may settle it.
-        for cell in chain(distinct, *map(dict.fromkeys, self._cells)):
-            if len(readings := spelling.day_first_readings(cell)) == 1:
-                return readings.pop()
-        for cell in distinct:
-            # Nobody writes the month first with dots.
-            if not re.match(r"\d\d?\.", cell) and spelling.moment(cell, True) != spelling.moment(cell, False):
-                remedy = "Say which comes first, with --dates day-first or --dates month-first."
-                raise self.error(self._own(column).index(cell), column, "may be day/month or month/day", remedy)
-        return True
+    def without(self, rows: ArrayLike, reason: str) -> "Table":
+        """Without these rows, given as positions or as a mask. The `reason` is a noun phrase, such as "no price"."""
+        dropped, given = np.zeros(len(self), dtype=bool), np.asarray(rows)
+        dropped[given if given.size else []] = True
+        if not dropped.any():
+            return self
+        table, numbers = self._only(~dropped), compress(self.row_numbers, dropped.tolist())
+        table.left_out = self.left_out | {reason: sorted([*self.left_out.get(reason, ()), *numbers])}
+        return table
+
+    def left_out_lines(self) -> list[str]:
+        """A line for each reason, such as "3 rows with no price: 12, 40, 77"."""
+        return [messages.rows_with(reason, numbers) for reason, numbers in self.left_out.items()]
+
+    def _only(self, rows: Bools) -> "Table":
+        table = copy(self)
+        table._kept = self._kept.copy()
+        table._kept[self._kept] = rows
+        table._columns = [Part(column.whole, table._kept) for column in self._columns]
+        table.row_numbers = list(compress(self.row_numbers, rows.tolist()))
+        return table
+
+    def where(self, conditions: Sequence[str]) -> "Table":
+        """The rows that meet all these conditions. The others do not count as left out, and are not checked."""
+        if not conditions:
+            return self
+        parsed = [(condition, self._own(condition.column)) for condition in map(Condition.of, conditions)]
+        # A cell that cannot be compared is an error, unless another condition rules its row out.
+        possible = np.ones(len(self), dtype=bool)
+        for condition, column in parsed:
+            holds = condition.holds(column, self.name)
+            if (kind := condition.ordered_as(column)) in ("number", "date"):
+                for rows in (column.numbers if kind == "number" else column.dates).faults.values():
+                    unread = {column.cells[row] for row in np.flatnonzero(rows).tolist()}
+                    holds |= rows & ~column.among(list(filter(mentions_total, unread)))
+            possible &= holds
+        if not possible.any():
+            raise emlopt.InputError(
+                f"{self.name} has no row that meets {' and '.join(map(repr, conditions))}. Loosen the conditions."
+            )
+        table = self._only(possible)
+        kinds = [(condition.column, condition.ordered_as(column)) for condition, column in parsed]
+        numbers, dates = ([name for name, kind in kinds if kind == own] for own in ("number", "date"))
+        table.require_cells(numbers, dates, optional=True)
+        return table
+
+    def without_totals(self, amounts: Sequence[str], labels: Sequence[str] = (), period: str | None = None) -> "Table":
+        """Without the rows that are sums of others. One that may be such a row, or only says so, is an error.
+
+        Args:
+            amounts: The columns that add up.
+            labels: The columns that name what a row is about.
+            period: The column of dates. With it, a label that sums the others in each period is a total too.
+        """
+
+        def search(whole: bool, table: Table) -> Totals:
+            def columns(names: Sequence[str]) -> list[Column]:
+                return [column.whole if whole else column for column in map(table._found, names)]
+
+            every = [column.whole if whole else column for column in table._columns]
+            return find_totals(every, columns(amounts), columns(labels), columns([period])[0] if period else None)
+
+        table = self
+        if not self._kept.all() and len(self):
+            # A total also sums the rows that a filter took out. Whoever keeps nothing but totals means to.
+            if (sure := search(True, self).sure[self._kept]).all():
+                return self
+            table = self.without(sure, A_TOTAL)
+        if not len(table):
+            return table
+        totals = search(False, table)
+        table._require_explained(totals, amounts)
+        return table.without(totals.sure, A_TOTAL)
+
+    def _require_explained(self, totals: Totals, amounts: Sequence[str]) -> None:
+        if rows := sorted(totals.unmatched):
+            others = messages.listed([self.row_numbers[row] for row in rows[1:]])
+            remedy = f"Remove that row{f' and those like it ({others})' if others else ''}, or rename it."
+            cause = "marks a row of totals, but it is not the sum of other rows"
+            raise self._error(rows[0], totals.unmatched[rows[0]], cause, remedy)
+        if numbers := list(compress(self.row_numbers, totals.doubtful.tolist())):
+            raise emlopt.InputError(
+                f"{self.name} has {messages.rows_with('what may be a total', numbers)}. In {list(amounts)}, each is "
+                "the sum of the rows next to it. Remove a total, or move an ordinary row to another place."
+            )
+
+    def require_none_left_out(self) -> None:
+        """For a reader whose result has no place to name such rows."""
+        if self.left_out:
+            raise emlopt.InputError(f"{self.name} has {'; '.join(self.left_out_lines())}. Remove each such row.")
+
+    def require_no_totals(self) -> None:
+        """A last row of totals would pass for one more observation."""
+        for column in self._columns if len(self) > 1 else ():
+            if says_total(last := column.cells[-1], last_row=True) and column.cells.count(last) == 1:
+                raise self._error(len(self) - 1, column, "marks a row of totals", "Remove that row.")
 
 
-def read_table(source: Any, required: Sequence[str] = (), dialect: Dialect | None = None) -> Table:
-    """Read a CSV or xlsx file, a DataFrame, or a dict of columns. The header is the row with the `required` columns."""
-    dialect, wanted = dialect or Dialect(), set(map(plain, required))
-    is_file = isinstance(source, str | os.PathLike)
-    name = f"The file {os.fsdecode(source)!r}" if is_file else "The table"
-    best: tuple[tuple[int, int], list[str], Sheet] | None = None
-    for sheet in sheets_of(Path(source), name, dialect.encoding) if is_file else [_in_memory(source)]:
-        top = list(islice((line for line in sheet.rows if "".join(line[1]).strip()), ROWS_BEFORE_HEADER))
-        for position, (_, row) in enumerate(top):
-            score = len(wanted & set(map(plain, row))), sum(bool(cell.strip()) for cell in row)
-            if best is None or score > best[0]:
-                best = score, row, Sheet(chain(top[position + 1 :], sheet.rows), sheet.separator)
-        if best and wanted and best[0][0] == len(wanted):
-            break
-    if best is None:
-        raise emlopt.InputError(f"{name} is empty. Give a table with a row of column names.")
-    # A missing column is the likelier cause of any trouble with the rows.
-    for column in required:
-        Table(name, best[1], Sheet(iter(()), ""), dialect).find(column)
-    return Table(name, best[1], best[2], dialect)
-
-
-def _in_memory(source: Any) -> Sheet:
-    if not (isinstance(source, Mapping) or (hasattr(source, "columns") and hasattr(source, "items"))):
-        raise emlopt.InputError(
-            f"The table is a {type(source).__name__}. Give a path, a DataFrame or a dict of columns."
-        )
-    names, columns = zip(*source.items(), strict=True) if len(source.keys()) else ((), ())
-    if len({len(column) for column in columns}) > 1:
-        raise emlopt.InputError("The table's columns differ in length. Give each one cell for every row.")
-    lines: Iterator[Any] = chain([names], zip(*columns, strict=True))
-    return Sheet(((number, list(map(cell_text, line))) for number, line in enumerate(lines)), "")
+def _faults(reading: Reading, if_missing: Fault | None) -> dict[Fault, Bools]:
+    faults = dict(reading.faults)
+    # One option settles all the cells that are ambiguous, so the first stands for them.
+    for fault in faults.keys() & {OPEN_MARK, OPEN_ORDER}:
+        faults[fault] = np.arange(len(reading.values)) == faults[fault].argmax()
+    if if_missing:
+        missing = np.isnan(reading.values)
+        for rows in reading.faults.values():
+            missing &= ~rows
+        if missing.any():
+            faults[if_missing] = missing | faults.get(if_missing, False)
+    return faults

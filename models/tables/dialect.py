@@ -1,0 +1,39 @@
+"""What the user says about how a table is to be read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import emlopt
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What a file cannot always say of itself. None is found from the file, or asked for where that is ambiguous.
+
+    Attributes:
+        encoding: That of a CSV file.
+        decimal: The decimal mark of numbers that are written as text.
+        day_first: Whether 01/02/2024 is in February.
+        columns: The file's own name for each column that emlopt expects, such as `{"item": "SKU"}`.
+        where: Conditions that a row must all meet to be read, such as `["type=organic", "date>=2023-01-01"]`.
+    """
+
+    encoding: str = "utf-8-sig"
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+    where: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "where", (self.where,) if isinstance(self.where, str) else tuple(self.where))
+        for side in (list(self.columns), list(self.columns.values())):
+            if not all(isinstance(name, str) and name.strip() for name in side):
+                raise emlopt.InputError(f"The columns are mapped as {dict(self.columns)}. Give a name on each side.")
+            if len(set(map(plain, side))) < len(side):
+                raise emlopt.InputError(f"The mapping {dict(self.columns)} names a column twice. Name each once.")
+
+
+def plain(name: str) -> str:
+    """A name without its letter case and spacing."""
+    return " ".join(name.replace("_", " ").split()).casefold()
