@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,18 @@ from emlopt.models.assortment.knapsack import Knapsack, Offer
 from emlopt.models.assortment.learning import Training
 from emlopt.models.assortment.methods import Score, learn, score
 from emlopt.models.assortment.priced import priced_model
-from emlopt.models.assortment.reading import OWN_COLUMNS, read_features, read_satisfaction
+from emlopt.models.assortment.reading import (
+    OWN_COLUMNS,
+    read_features,
+    read_items,
+    read_items_and_history,
+    read_satisfaction,
+)
 from emlopt.models.assortment.retailer import Retailer
 from emlopt.models.assortment.shelf import Shelf, shelf_of
 from emlopt.models.clock import countdown
 from emlopt.models.report import Report
-from emlopt.models.tables import Dialect, Table, read_table, write_csv
+from emlopt.models.tables import Dialect, Table, write_csv
 from emlopt.solvers.arrays import Floats
 
 if TYPE_CHECKING:
@@ -40,6 +46,7 @@ class AssortmentPlan(Report):
         features: The columns that those were learned from.
         prices: Each item's, if they were decisions.
         truth: What the offer truly earns, for a generated retailer.
+        left_out: For "items" and "history", and for each reason such as "a total", the rows that were not used.
     """
 
     ids: list[str]
@@ -49,6 +56,7 @@ class AssortmentPlan(Report):
     features: tuple[str, ...] = ()
     prices: Floats | None = None
     truth: Score | None = None
+    left_out: Mapping[str, Mapping[str, list[int]]] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return report.plan_text(self)
@@ -112,33 +120,39 @@ def plan_assortment(
         confidence: With which the true satisfaction meets the threshold.
         price: A feature that is a decision too.
         max_change: The share by which a price may move, within the prices of the history.
-        dialect: The encoding, decimal mark and date order, where a file leaves them open.
+        dialect: The encoding, decimal mark, date order, column names and row filters.
         solver: As for `emlopt.solve`.
         time_limit: Seconds for solving, after any learning.
     """
     if not (isinstance(min_satisfaction, Real) and np.isfinite(min_satisfaction)):
         raise emlopt.InputError(f"The threshold is {min_satisfaction!r}. Give a number, such as 0.9.")
-    table = read_table(items, ["item", *(["revenue", "satisfaction"] if history is None else [])], dialect)
+    table, past = (
+        (read_items(items, dialect), None)
+        if history is None
+        else read_items_and_history(items, history, price, dialect)
+    )
+    left_out = {name: own.left_out for name, own in (("items", table), ("history", past)) if own and own.left_out}
+    spaces = ["space"] if capacity is not None and table.has("space") else []
+    table.require_cells(numbers=[*(["revenue", "satisfaction"] if past is None else []), *spaces])
     ids, shelf = table.ids("item"), _shelf(table, capacity, category_limit)
-    if history is None:
+    if past is None:
         if price or features or method != "separate":
             raise emlopt.InputError("Features, a method of learning or a price to decide need a history. Give one.")
         knapsack = Knapsack(
             table.numbers("revenue"), read_satisfaction(table, min_satisfaction), min_satisfaction, shelf
         )
-        return AssortmentPlan(ids, knapsack.solve(solver, time_limit), knapsack)
+        return AssortmentPlan(ids, knapsack.solve(solver, time_limit), knapsack, left_out=left_out)
     if method == "joint" and (price or shelf.names):
         raise emlopt.UnsupportedError(
             "Joint training fits the networks to the threshold alone, not to prices or shelf limits. "
             "With those, use the method 'separate'."
         )
-    past = read_table(history, ["revenue", "satisfaction", *([price] if price else [])], dialect)
     described = read_features(table, past, min_satisfaction, features and [*features, *([price] if price else [])])
     bounds = _price_bounds(table, past, price, max_change) if price else None
     learned = learn(described.history, described.features, min_satisfaction, [method], training, confidence)[method]
     left = countdown(time_limit)
     plan = _learned_plan(ids, learned, learned.offer(min_satisfaction, shelf, solver, left()), shelf)
-    plan = replace(plan, features=(*described.columns,))
+    plan = replace(plan, features=(*described.columns,), left_out=left_out)
     if price and bounds:
         column = described.columns[table.find(price)]
         return _with_prices(plan, learned, min_satisfaction, described.features, column, bounds, solver, left)
@@ -215,6 +229,8 @@ def _with_prices(
         found = _learned_plan(
             plan.ids, items, Offer(chosen, result.objective, mean, result.bound, result.status, level), shelf
         )
-        return replace(found, features=plan.features, prices=moved[:, column]), items.assurance(chosen)
+        return replace(found, features=plan.features, left_out=plan.left_out, prices=moved[:, column]), items.assurance(
+            chosen
+        )
 
     return learned.raised_until_assured(attempt, min_satisfaction, plan.offer.threshold)

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 import emlopt
 from emlopt.models.assortment.learning import History
-from emlopt.models.tables import Table
+from emlopt.models.tables import Dialect, Table, read_table, require_mapping_used
 from emlopt.models.tables.dialect import plain
+from emlopt.models.tables.filters import Condition
 from emlopt.solvers.arrays import Floats
 
 FEWEST_ITEMS = 30
@@ -17,6 +19,29 @@ FEWEST_ITEMS = 30
 FEWEST_LINES, MOST_LABELS = 3, 100
 OWN_COLUMNS = ("item", "revenue", "satisfaction")
 SCALES = (1.0, 10.0, 100.0, np.inf)
+
+
+def read_items(source: Any, dialect: Dialect | None) -> Table:
+    """Items that have their own revenue and satisfaction."""
+    items = read_table(source, OWN_COLUMNS, dialect)
+    require_mapping_used([items], [*OWN_COLUMNS, "space", "category"])
+    return items.without_totals(["revenue"], ["item"])
+
+
+def read_items_and_history(
+    source: Any, history: Any, price: str | None, dialect: Dialect | None
+) -> tuple[Table, Table]:
+    """A condition chooses among the items if they have its column, and otherwise among the lines of the history."""
+    conditions, dialect = dialect.where if dialect else (), replace(dialect or Dialect(), where=())
+    items = read_table(source, ["item"], dialect)
+    past = read_table(history, ["revenue", "satisfaction", *([price] if price else [])], dialect)
+    require_mapping_used([items, past])
+    on_past = [own for own in conditions if past.has(column := Condition.of(own).column) and not items.has(column)]
+    items, past = items.where([own for own in conditions if own not in on_past]), past.where(on_past)
+    return (
+        items.without_totals([column for column in ("revenue", "space") if items.has(column)], ["item"]),
+        past.without_totals(["revenue"], ["item"] if past.has("item") else []),
+    )
 
 
 def read_satisfaction(table: Table, min_satisfaction: float) -> Floats:
@@ -55,17 +80,18 @@ class Described:
 
 def read_features(items: Table, past: Table, min_satisfaction: float, columns: Sequence[str] | None) -> Described:
     """By default the features are all columns that the two tables share."""
-    past.require_no_totals()
     item = np.unique(past.filled("item"), return_inverse=True)[1] if past.has("item") else np.arange(len(past))
     if (count := len(np.unique(item))) < FEWEST_ITEMS:
         raise emlopt.InputError(f"{past.name} has {count} items, too few to learn from. Give at least {FEWEST_ITEMS}.")
-    satisfaction = read_satisfaction(past, min_satisfaction)
     columns = [column for column in items.columns if past.has(column)] if columns is None else columns
-    blocks = {
-        items.find(column): _encoded(past, items, column, satisfaction)
-        for column in columns
-        if plain(column) not in OWN_COLUMNS
-    }
+    columns = [column for column in map(items.find, columns) if plain(column) not in OWN_COLUMNS]
+    numbers, dates = (
+        [column for column in columns if _kind(past, items, column) == kind] for kind in ("number", "date")
+    )
+    past.require_cells(["revenue", "satisfaction", *numbers], dates)
+    items.require_cells(numbers, dates)
+    satisfaction = read_satisfaction(past, min_satisfaction)
+    blocks = {column: _encoded(past, items, column, satisfaction) for column in columns}
     blocks = {column: block for column, block in blocks.items() if block.size}
     if not blocks:
         raise emlopt.InputError(
@@ -77,9 +103,14 @@ def read_features(items: Table, past: Table, min_satisfaction: float, columns: S
     return Described(history, features, dict(zip(blocks, starts, strict=False)))
 
 
+def _kind(past: Table, items: Table, column: str) -> str:
+    """Numbers in the history are a spreadsheet's serial dates if the items have dates."""
+    return "date" if (past.kind(column), items.kind(column)) == ("number", "date") else past.kind(column)
+
+
 def _encoded(past: Table, items: Table, column: str, satisfaction: Floats) -> Floats:
     """The lines of the history, and then those of the items. Rare labels count as one."""
-    if (kind := past.kind(column)) == "number":
+    if (kind := _kind(past, items, column)) == "number":
         return np.append(past.numbers(column), items.numbers(column))[:, None]
     if kind == "date":
         return np.asarray(np.append(past.dates(column), items.dates(column)).astype(float)[:, None] / 86400)

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from emlopt.models.tables.messages import rows_with
 from emlopt.text import aligned
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ def plan_text(plan: "AssortmentPlan") -> str:
         )
     if plan.features:
         lines["learned from"] = ", ".join(plan.features)
+    for table, reasons in plan.left_out.items():
+        lines[f"left out of the {table}"] = "; ".join(rows_with(*reason) for reason in reasons.items())
     if truth := plan.truth:
         lines["data"] = f"generated, with {len(plan.ids)} new items"
         lines["in truth"] = (
@@ -53,6 +56,8 @@ def plan_data(plan: "AssortmentPlan") -> dict[str, Any]:
         data["prices"] = _prices(plan)
     if plan.truth:
         data["truth"] = asdict(plan.truth)
+    if plan.left_out:
+        data["left_out"] = plan.left_out
     return data | {"offer": plan.offered}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import emlopt
 from emlopt.models.cargo.instance import Instance
-from emlopt.models.tables import Dialect, read_table
+from emlopt.models.tables import Dialect, read_table, require_mapping_used
 from emlopt.solvers.arrays import Ints
 
 MOST_BYTES, MOST_LOCATIONS, MOST_PERIODS, LARGEST = 2**20, 200, 1000, 1e9
@@ -109,6 +109,9 @@ def read_episodes(source: Any, instance: Instance, dialect: Dialect | None = Non
         raise emlopt.InputError(
             f"{table.name} has no episodes of {instance.periods} periods. Give those of this instance."
         )
+    require_mapping_used([table], columns)
+    table.without_totals(columns[:1]).require_none_left_out()
+    table.require_cells(numbers=columns)
     requests = np.transpose([table.numbers(column) for column in columns])
     for row, period in np.argwhere(~np.isin(requests, np.arange(instance.locations + 1))).tolist():
         remedy = f"Give one from 1 to {instance.locations}, or 0 for no request."

@@ -13,6 +13,7 @@ from emlopt.models.cli.command import (
     add_table_options,
     dialect_of,
     refuse_options,
+    refuse_table_options,
     require_outputs,
     share,
 )
@@ -68,6 +69,7 @@ def run(arguments: Namespace) -> Report:
             ["history", "features", "capacity", "category_limit", "price", "max_change"],
             "needs a file of items",
         )
+        refuse_table_options(arguments)
         return _compared(arguments) if arguments.compare else _saved(_generated(arguments), arguments)
     refuse_options(arguments, ["compare"], "needs the truth of the generated retailer, and so takes no file")
     if arguments.history is None:

@@ -11,6 +11,7 @@ from emlopt.models.cli.command import (
     add_solver_options,
     add_table_options,
     dialect_of,
+    refuse_table_options,
     require_outputs,
 )
 from emlopt.solvers.options import require_count
@@ -63,6 +64,8 @@ def run(arguments: Namespace) -> Report:
     episodes: Any = count or EPISODES
     if arguments.episodes:
         episodes = cargo.read_episodes(arguments.episodes, instance, dialect_of(arguments))[:count]
+    else:
+        refuse_table_options(arguments)
     return cargo.compare_policies(
         instance,
         [arguments.policy, *(cargo.POLICIES if arguments.compare else ())],

@@ -98,6 +98,11 @@ def dialect_of(arguments: Namespace) -> Dialect:
     return Dialect(arguments.encoding or Dialect.encoding, decimal, day_first, columns, arguments.where or ())
 
 
+def refuse_table_options(arguments: Namespace) -> None:
+    """For a run on generated data, which a filter would leave as it is."""
+    refuse_options(arguments, ["where", "column"], "needs a table to read")
+
+
 def refuse_options(arguments: Namespace, names: Sequence[str], cause: str) -> None:
     """An option that would do nothing is an error, not ignored."""
     for name in (name for name in names if getattr(arguments, name) is not None):

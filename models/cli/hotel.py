@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import emlopt
-from emlopt.models.cli.command import Report, add_table_options, dialect_of, require_outputs
+from emlopt.models.cli.command import Report, add_table_options, dialect_of, refuse_table_options, require_outputs
 
 if TYPE_CHECKING:
     from emlopt.models.hotel import Market
@@ -60,6 +60,7 @@ def _market(arguments: Namespace) -> Market:
     from emlopt.models.hotel import Market, fit_market, read_bookings
 
     if arguments.bookings is None:
+        refuse_table_options(arguments)
         return Market(mu=arguments.response[0], eta=arguments.response[1]) if arguments.response else Market()
     if arguments.rooms is None:
         raise emlopt.InputError(f"'{arguments.bookings}' cannot tell how many rooms the hotel has. Give --rooms N.")

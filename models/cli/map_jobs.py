@@ -14,6 +14,7 @@ from emlopt.models.cli.command import (
     add_table_options,
     dialect_of,
     refuse_options,
+    refuse_table_options,
     require_outputs,
 )
 
@@ -81,6 +82,7 @@ def run(arguments: Namespace) -> Report:
     if arguments.workload:
         workload = scc.read_workload(arguments.workload, dialect_of(arguments))
     else:
+        refuse_table_options(arguments)
         workload = scc.generate_workload(min(max(chip.cores - len(off), 1) * chip.slots, 10**6), arguments.seed)
     workload = replace(workload, pinned=dict(arguments.pin or ()), off=off)
     workload.require_fit(chip)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from emlopt.models.cli.command import Report, add_table_options, dialect_of, require_outputs
+from emlopt.models.cli.command import Report, add_table_options, dialect_of, refuse_table_options, require_outputs
 
 SUMMARY = "price a fixed stock over a season while learning the demand"
 DESCRIPTION = "Solve a season of selling as a POMDP, and compare its policy with baselines by simulation."
@@ -33,6 +33,8 @@ def run(arguments: Namespace) -> Report:
     from emlopt.models.seasonal.season import default_grid
 
     require_outputs(arguments, arguments.sales)
+    if arguments.sales is None:
+        refuse_table_options(arguments)
     demand = arguments.sales and seasonal.fit_demand(
         arguments.sales, default_grid(arguments.competitors), dialect_of(arguments)
     )

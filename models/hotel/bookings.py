@@ -10,7 +10,7 @@ import emlopt
 from emlopt.models.hotel.market import require_rooms
 from emlopt.models.hotel.policies import Policy
 from emlopt.models.hotel.seasons import draw_seasons
-from emlopt.models.tables import Dialect, Table, read_table
+from emlopt.models.tables import Dialect, Table, read_table, require_mapping_used
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
 SPELLINGS = (
@@ -49,8 +49,13 @@ def read_bookings(source: Any, rooms: int, dialect: Dialect | None = None) -> Bo
     """From a CSV or xlsx file, a DataFrame or a dict: booking date, arrival, nights, rooms, price and cancelled."""
     require_rooms(rooms)
     table = read_table(source, [names[0] for names in SPELLINGS if len(names) == 1], dialect)
-    columns = [table.find(next(filter(table.has, names), names[0])) for names in SPELLINGS]
-    table.require_no_totals()
+    require_mapping_used([table], [name for names in SPELLINGS for name in names])
+    # A column that the user mapped goes before one that only has a usual name.
+    mapped = {table.find(name) for name in table.dialect.columns}
+    found = [[table.find(name) for name in names if table.has(name)] or [table.find(names[0])] for names in SPELLINGS]
+    columns = [max(names, key=mapped.__contains__) for names in found]
+    table.without_totals(columns[2:5], period=columns[0]).require_none_left_out()
+    table.require_cells(numbers=columns[2:5], dates=columns[:2])
     booked, arrival = (table.dates(column).astype("datetime64[D]").astype(np.int64) + EPOCH for column in columns[:2])
     nights, wanted, price = map(table.numbers, columns[2:5])
     checks = [

@@ -8,7 +8,7 @@ import numpy as np
 
 import emlopt
 from emlopt.models.scc.chip import CPI_RANGE, MOST_BINARIES, Chip
-from emlopt.models.tables import Dialect, read_table
+from emlopt.models.tables import Dialect, read_table, require_mapping_used
 from emlopt.solvers.arrays import Floats
 
 
@@ -53,6 +53,8 @@ class Workload:
 def read_workload(source: Any, dialect: Dialect | None = None) -> Workload:
     """From a CSV or xlsx file, a DataFrame or a dict, with the columns `job` and `cpi`."""
     table = read_table(source, ["job", "cpi"], dialect)
+    require_mapping_used([table], ["job", "cpi"])
+    table.without_totals(["cpi"], ["job"]).require_none_left_out()
     jobs, cpi = table.ids("job"), table.numbers("cpi")
     for row in np.flatnonzero((cpi <= 0) | (cpi > 1e4)).tolist():
         raise table.error(

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, softmax
 
 import emlopt
-from emlopt.models.tables import Dialect, read_table
+from emlopt.models.tables import Dialect, read_table, require_mapping_used
 from emlopt.solvers.arrays import Floats
 
 PRICES, GRID, COARSE_GRID = 8, (8, 5), (3, 3)
@@ -65,7 +65,10 @@ def fit_demand(sales: Any, grid: tuple[int, int] = GRID, dialect: Dialect | None
     The prices span those seen. The guesses span the posterior of a logistic regression, and are weighed by it.
     """
     table = read_table(sales, ["price", "sold"], dialect)
-    table.require_no_totals()
+    require_mapping_used([table], ["price", "sold", "customers"])
+    counts = ["customers", "sold"] if table.has("customers") else ["sold"]
+    table.without_totals(counts).require_none_left_out()
+    table.require_cells(numbers=["price", *counts])
     price, sold = table.numbers("price"), table.numbers("sold")
     customers = table.numbers("customers") if table.has("customers") else np.ones(len(table))
     for row in np.flatnonzero((price <= 0) | (price > 1e12)).tolist():

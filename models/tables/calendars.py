@@ -52,7 +52,8 @@ def _are_months(distinct: Sequence[str]) -> bool:
     """Whether Jan-24 and its like follow each other as months or quarters, which days without a year do not."""
     found = [moment for moment in map(dates.short_month, distinct) if moment]
     years = {moment.year for moment in found}
-    if min(years) < 2000 or max(years) > 2031:
+    # No day is past 31, but neither are "Set 40" and "Set 50" two Septembers.
+    if (min(years) < 2000 or max(years) > 2031) and len({moment.month for moment in found}) > 2:
         return True
     if len(years) > 20 or years == {2001} or (len(years) == 1 and re.match(r"\d\d-", distinct[0])):
         return False
@@ -94,12 +95,12 @@ def digits_are_dates(name: str, distinct: Sequence[str]) -> bool:
     words = " ".join(re.findall("[a-z]+", dates.unaccented(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))))
     if _DATE_WORD.search(words) or _PERIOD_NAME.fullmatch(words):
         return True
-    if len(distinct) < 5 or not all(cell.isdecimal() for cell in distinct):
+    if len(distinct) < 5 or (spelling is dates.serial and not all(map(str.isdecimal, distinct))):
         return False
     steps = _steps(map(spelling, distinct), "D")
     # Ids count up evenly as numbers. Dates other than serial numbers jump at the end of a month or a year.
-    jumps = np.diff(sorted(map(int, distinct))).max() > 40
-    if spelling is not dates.serial and not jumps:
+    digits = sorted(int(re.sub(r"\D", "", cell)) for cell in distinct)
+    if spelling is not dates.serial and np.diff(digits).max() <= 40:
         return False
     usual = [(7, 7), (28, 31), (89, 92), *([] if spelling is dates.serial else [(1, 3)])]
     regular = any(np.mean((steps >= low) & (steps <= high)) >= 0.8 for low, high in usual)

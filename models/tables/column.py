@@ -119,9 +119,9 @@ class Column:
         sample = [cell for cell in cells if cell.casefold() not in MISSING]
         numbers = list(filter(is_number, sample))
         if len(numbers) > MOSTLY * len(sample):
-            if all(re.fullmatch(r"\d{5,8}([.,]\d+)?", cell) for cell in numbers) and calendars.digits_are_dates(
-                self.title, [cell for cell in self.whole.present if cell[0].isdecimal()]
-            ):
+            if all(
+                re.fullmatch(r"\d{5,8}([.,]\d+)?|\d\d\.\d{4}|\d{4}\.\d\d", cell) for cell in numbers
+            ) and calendars.digits_are_dates(self.title, [cell for cell in self.whole.present if cell[0].isdecimal()]):
                 return "date"
             return "text" if any(re.fullmatch(r"0\d\d+", cell) for cell in sample) else "number"
         spelling = self.whole.date_spelling

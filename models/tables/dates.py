@@ -35,7 +35,7 @@ _MONTHS = {
 }
 _YEAR, _GAP = r"(?P<year>(?:19|20)\d\d)", r"[ ,/._'-]*"
 _ANY_YEAR, _NUMBER, _NAME = r"(?P<year>(?:19|20)?\d\d)", r"(?P<part>\d\d?)", r"(?P<part>[a-z]{3,10})"
-_WEEK = rf"(?:w|wk|cw|kw|week|woche|s|sem|semaine|semana|settimana){_GAP}{_NUMBER}"
+_WEEK = rf"(?:w|wk|cw|kw|week|woche|s(?=\d\d)|sem|semaine|semana|settimana){_GAP}{_NUMBER}"
 _QUARTER = rf"(?:q|t|qtr|quarter|quartal|trimestre){_GAP}(?P<part>[1-4])"
 _NUMBERED = (rf"{_YEAR}[/-]{_NUMBER}", rf"{_YEAR}[._ ]?(?P<part>\d\d)", rf"{_NUMBER}[/.-]{_YEAR}")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d/.-])")
@@ -84,7 +84,10 @@ _month = _periods(
     rf"{_YEAR}{_GAP}{_NAME}\.?",
     rf"{_NAME} ?['\u2019](?P<year>\d\d)",
 )
-week = _periods(_week_start, rf"{_ANY_YEAR}{_GAP}{_WEEK}", rf"{_WEEK}[ ,/._'-]+{_ANY_YEAR}")
+# A year of two digits needs more than a W, since 10W40 is an oil and W32/34 a pair of jeans.
+week = _periods(
+    _week_start, rf"{_YEAR}{_GAP}{_WEEK}", rf"{_WEEK}[ ,/._'-]+{_YEAR}", rf"(?=[a-z]{{2}}){_WEEK}[ ,/._'-]+{_ANY_YEAR}"
+)
 quarter = _periods(
     lambda year, part: datetime(year, 3 * part - 2, 1),
     rf"{_ANY_YEAR}{_GAP}{_QUARTER}",
@@ -94,7 +97,7 @@ quarter = _periods(
 # These two can be mistaken for others: 2024-05 for a month, and Jan-24 for a day with no year.
 numbered_week = _periods(_week_start, *_NUMBERED)
 short_month = _periods(
-    _month_start, rf"{_NAME}{_GAP}(?P<year>\d\d)", rf"(?P<year>\d\d)-{_NAME}", rf"{_NUMBER}/(?P<year>\d\d)"
+    _month_start, rf"{_NAME}{_GAP}(?P<year>\d\d)", rf"(?P<year>\d\d)-{_NAME}", r"(?P<part>\d\d)/(?P<year>\d\d)"
 )
 
 

@@ -1,10 +1,15 @@
 """What the user says about how a table is to be read."""
 
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import emlopt
+
+# Control characters other than white space, soft hyphens, and marks of no width.
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,14 @@ class Dialect:
                 raise emlopt.InputError(f"The mapping {dict(self.columns)} names a column twice. Name each once.")
 
 
+def label_key(text: str) -> str:
+    """What is the same in labels that look alike: no case, spacing, way of coding accents, or final full stop."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    key = " ".join(text.split()).casefold()
+    return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
+
+
 def plain(name: str) -> str:
     """A name without its letter case and spacing."""
-    return " ".join(name.replace("_", " ").split()).casefold()
+    return label_key(name.replace("_", " "))

@@ -19,7 +19,10 @@ _CURRENCIES = {sign: frozenset(codes.split()) for sign, codes in (_SIGNS | {code
 _CURRENCY = re.compile(
     rf"(?<![^\W\d])({'|'.join(map(re.escape, sorted(_CURRENCIES, key=len, reverse=True)))})(?:(?<=[a-z])\.)?(?![^\W\d])"
 )
-_SPACES_AND_DASHES = str.maketrans({**dict.fromkeys("\u00a0\u2009\u202f'\u2019", " "), "\u2212": "-", "\u2013": "-"})
+_FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
+_AS_ASCII = str.maketrans(
+    _FULL_WIDTH | dict.fromkeys("\u00a0\u2009\u202f'\u2019", " ") | dict.fromkeys("\u2212\u2013", "-")
+)
 _BARE = {mark: re.compile(rf"-?[0-9]{{1,30}}(\{mark}[0-9]+)?") for mark in ".,"}
 # Indian figures have groups of two before the last group of three.
 _THOUSANDS = {".": r"[1-9]\d{0,2}([ ,]\d{3})+|[1-9]\d?(,\d\d)+,\d{3}", ",": r"[1-9]\d{0,2}([ .]\d{3})+"}
@@ -33,7 +36,7 @@ def number(text: str, mark: str) -> float | None:
     """The value with this decimal mark, or None if it is no finite number that way."""
     if _BARE[mark].fullmatch(text):
         return float(text.replace(",", "."))
-    text = text.translate(_SPACES_AND_DASHES).strip()
+    text = text.translate(_AS_ASCII).strip()
     if sign := _CURRENCY.search(text):
         before, after = text[: sign.start()].strip(), text[sign.end() :].strip()
         if "%" in text or (before.strip("(+-") and after.strip(")-")):
@@ -58,5 +61,5 @@ def is_number(text: str) -> bool:
 
 
 def currencies(text: str) -> frozenset[str]:
-    """Those that the text's sign or code may stand for. None for a bare number."""
+    """Those that the text's sign or code may stand for. A bare number has none."""
     return _CURRENCIES[sign[1]] if (sign := _CURRENCY.search(text)) else frozenset()

@@ -12,14 +12,12 @@ import emlopt
 from emlopt.models.tables import messages
 from emlopt.models.tables.cells import Uncomputed
 from emlopt.models.tables.column import NO_DATE, NO_NUMBER, OPEN_MARK, OPEN_ORDER, Column, Fault, Kind, Part, Reading
-from emlopt.models.tables.dialect import Dialect, plain
+from emlopt.models.tables.dialect import Dialect, label_key, plain
 from emlopt.models.tables.filters import Condition, date_in
 from emlopt.models.tables.total_words import mentions_total, says_total
 from emlopt.models.tables.totals import Totals, find_totals
 from emlopt.models.tables.writing import unguarded
 from emlopt.solvers.arrays import Bools, Floats
-
-__all__ = ["Table", "plain"]
 
 A_TOTAL = "a total"
 
@@ -101,9 +99,7 @@ class Table:
         """Cells that differ only in letter case or spacing all take the first one's spelling."""
         first: dict[str, str] = {}
         own = self._own(column)
-        same = {
-            cell: first.setdefault(" ".join(cell.split()).casefold(), unguarded(str(cell))) for cell in own.distinct
-        }
+        same = {cell: first.setdefault(label_key(cell), unguarded(str(cell))) for cell in own.distinct}
         return [same[cell] for cell in own.cells]
 
     def filled(self, column: str) -> list[str]:
@@ -114,7 +110,6 @@ class Table:
 
     def ids(self, column: str) -> list[str]:
         """A different name for each row, of which there is at least one."""
-        self.require_no_totals()
         if not (ids := self.filled(column)):
             raise emlopt.InputError(f"{self.name} has no {column}s. Give a row for each.")
         first: dict[str, int] = {}

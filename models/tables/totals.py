@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from emlopt.models.tables.column import Column
+from emlopt.models.tables.dialect import label_key
 from emlopt.models.tables.sums import Amounts, Chain, chains_of
 from emlopt.models.tables.total_words import mentions_total, says_total
 from emlopt.solvers.arrays import Bools, Floats, Ints
@@ -46,6 +47,7 @@ def find_totals(
         search.by_label(own)
         search.by_position(own, column)
         search.by_key(own)
+        search.by_size(own)
         if search.sure.any():
             break
     return Totals(search.sure, search.doubtful & ~search.sure, search.unmatched())
@@ -61,7 +63,7 @@ def _joined(codes: Sequence[Ints], size: int) -> Ints:
 
 def _label_codes(column: Column) -> Ints:
     first: dict[str, int] = {}
-    same = [first.setdefault(" ".join(cell.casefold().split()), len(first)) for cell in column.distinct]
+    same = [first.setdefault(label_key(cell), len(first)) for cell in column.distinct]
     return np.array(same, dtype=np.int64)[column.codes]
 
 
@@ -76,7 +78,7 @@ def _odd_cells(column: Column) -> list[str]:
 class _Search:
     def __init__(self, columns: Sequence[Column], labels: Sequence[Column], period: Column | None) -> None:
         self.columns, self.period, self.size = columns, period, len(columns[0].cells)
-        self.sure, self.doubtful = np.zeros((2, self.size), dtype=bool)
+        self.sure, self.doubtful, self.too_large = np.zeros((3, self.size), dtype=bool)
         self.keys = [*labels, *([period] if period else [])]
         self.words: dict[Column, Bools] = {}
         for column in columns:
@@ -89,6 +91,9 @@ class _Search:
         self.gaps = {column: self._gaps(column) for column in self.keys}
         none = np.zeros(self.size, dtype=bool)
         self.worded = np.logical_or.reduce([none, *(rows for rows in self.words.values() if not rows.all())])
+        # A product that has the word in its name comes back in each period.
+        once = (rows & (np.bincount(column.codes)[column.codes] == 1) for column, rows in self.words.items())
+        self.worded_once = np.logical_or.reduce([none, *once])
         self.keyless = np.logical_or.reduce([none, *self.gaps.values()])
 
     def _gaps(self, column: Column) -> Bools:
@@ -117,7 +122,7 @@ class _Search:
             return
         width = int(label.max()) + 1
         pairs, pair = np.unique(group[rows] * width + label[rows], return_inverse=True)
-        (groups, labels), own = np.divmod(pairs, width), np.bincount(pair, amounts.values[rows])
+        (groups, labels), own = np.divmod(pairs, width), np.bincount(pair, amounts.values[rows]).astype(float)
         has_word = np.bincount(label, worded, width) > 0
         # A label that speaks of a total is first set against those that do not, since they may be subtotals.
         for counted in [~has_word[labels]] * bool(has_word.any()) + [np.ones(len(own), dtype=bool)]:
@@ -137,7 +142,7 @@ class _Search:
                         for at in sums
                     )
                     self.sure |= (label == found) & (bits >= SURE)
-                elif len(loose) >= 8 and np.log(own[loose] / rest[loose]).std() <= STEADY:
+                elif _tracks(own[loose], rest[loose]):
                     self.sure |= label == found
 
     def by_position(self, amounts: Amounts, column: Column) -> None:
@@ -156,9 +161,10 @@ class _Search:
         # Where only some groups have a total, each must speak for itself.
         for chain in chains:
             for row, parts in zip(chain.totals, chain.parts, strict=True):
-                if marked[row] and len(parts) > 1:
-                    bits = amounts.surprise(amounts.values[row], amounts.values[parts])
-                    self.sure[row] |= bits + self._marks(row, parts) >= SURE + SIGN
+                if (self.keyless[row] or self.worded_once[row]) and len(parts) > 1:
+                    bits = amounts.surprise(amounts.values[row], amounts.values[parts]) + self._marks(row, parts)
+                    self.sure[row] |= bits >= SURE + DOUBTFUL
+                    self.doubtful[row] |= bits >= SURE and self.worded[row]
 
     def _marks(self, row: int, parts: Ints) -> float:
         """What sets the row apart from those that it sums."""
@@ -179,8 +185,9 @@ class _Search:
                 bits += max(amounts.surprise(total, amounts.values[parts]) - 2 * (len(chain.totals) > 1), 0)
                 if bits < SURE:
                     others = (column for column in self.columns if column is not summed and column not in self.keys)
-                    signs = sum(_sums_up(column, row, parts, amounts.values[parts]) for column in others)
-                    bits += SIGN * min(signs, 2)
+                    signs = [_sums_up(column, row, parts, amounts.values[parts]) for column in others]
+                    # Among many columns, one or two agree by chance.
+                    bits += SIGN * min(signs.count(True), 2) * (signs.count(True) >= signs.count(False))
         # Subtotals are labelled alike, so a chain that mixes marked ones with others is the worse explanation.
         inner = marked[:-1]
         return bits - SIGN * int((~inner).sum()) * bool(inner.any())
@@ -207,6 +214,15 @@ class _Search:
                     bits += self._marks(row, own) + amounts.surprise(amounts.values[row], amounts.values[own])
                 self.sure |= equal & (bits >= SURE)
 
+    def by_size(self, amounts: Amounts) -> None:
+        """A first or last row that speaks of a total and exceeds its neighbours' sum may count rows that are gone."""
+        for order in (np.arange(self.size), np.arange(self.size)[::-1]):
+            end = order[0]
+            opens = any(says_total(word) for column in self.words for word in column.cells[end].split()[:1])
+            if self.worded_once[end] and not self.sure[end] and (opens or self.worded_once.sum() > 1):
+                parts = order[1:][~np.logical_or.accumulate(self.worded[order[1:]])]
+                self.too_large[end] |= len(parts) > 1 and 0 < amounts.values[parts].sum() < amounts.values[end]
+
     def unmatched(self) -> dict[int, Column]:
         found: dict[int, Column] = {}
         for column, worded in self.words.items():
@@ -215,10 +231,12 @@ class _Search:
             plainly = column.among([cell for cell in column.present if says_total(cell)])
             if column in self.keys:
                 # Next to "Tea Total", which is one, "Dairy Total" is no product.
-                subtotals = {column.cells[row] for row in np.flatnonzero(worded & self.sure).tolist()}
+                subtotals = {
+                    column.cells[row] for row in np.flatnonzero(worded & (self.sure | self.too_large)).tolist()
+                }
                 endings = {cell.casefold().split()[-1] for cell in subtotals if " " in cell and not says_total(cell)}
                 alike = [cell for cell in column.present if cell.casefold().split()[-1] in endings] if endings else []
-                plainly |= (worded & self.keyless) | (column.among(alike) & worded)
+                plainly |= worded & (self.keyless | self.too_large | column.among(alike))
             elif column.kind == "text" and (plainly.sum() > 1 or plainly[1:-1].any()):
                 # In a column that names nothing, it may be one value among others, as in "partial" or "total".
                 continue
@@ -229,16 +247,23 @@ class _Search:
         return found
 
 
-def _sums_up(column: Column, row: int, parts: Ints, weights: Floats) -> bool:
-    """Whether the row's cell is empty where its parts' are not, or holds their sum or their mean."""
+def _tracks(total: Floats, rest: Floats) -> bool:
+    """Whether their ratio is steady, and far steadier than either of them."""
+    if len(total) < 8 or (rest <= 0).any():
+        return False
+    return bool(np.log(total / rest).std() <= min(STEADY, np.log(total).std() / 3))
+
+
+def _sums_up(column: Column, row: int, parts: Ints, weights: Floats) -> bool | None:
+    """Whether the row's cell is empty where its parts' are not, or holds their sum or mean. None if it cannot tell."""
     if not column.cells[row]:
         return all(column.cells[part] for part in parts[:ENOUGH].tolist())
     if column.kind != "number":
-        return False
+        return None
     other = Amounts(column.numbers.values)
     value, own = other.values[row], other.values[parts]
     # Among few possible values, one is the mean by chance.
     if np.ptp(own) < 8 * other.step:
-        return False
+        return None
     means = [own.mean(), *([own @ weights / weights.sum()] if weights.sum() else [])]
     return bool(min(abs(value - found) for found in (own.sum(), *means)) <= other.step * 0.501)
