@@ -1,4 +1,4 @@
-"""Price plans on generated sales: their share of the true best revenue, and the time and memory of a large one.
+"""Price plans on generated sales, against the truth and an analyst's regression, and the time of a large one.
 
 Run with `python -m benchmarks.price_plans`.
 """
@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks import analyst, shops
 from benchmarks.training import Floats
 from emlopt.models.pricing import GeneratedShop, generate_shop, plan_prices
 from emlopt.models.tables import write_csv
@@ -35,6 +36,25 @@ def quality(products: int, model: str, seeds: range) -> None:
         f"| {products} | {model} ({', '.join(sorted(chosen))}) | {np.mean(shares):.2%} | {min(shares):.2%} |",
         flush=True,
     )
+
+
+def against_the_analyst(name: str, seeds: range) -> None:
+    """The analyst gets, in hindsight, the setting that did best on these very shops."""
+    shares, gains, is_covered = [], [], []
+    rivals: dict[str, list[list[float]]] = {"log-log": [], "semi-log": []}
+    for seed in seeds:
+        shop = shops.generate(shops.DESIGNS[name], seed)
+        plan = plan_prices(shop.table(), "price", "units", "product", shop.rules, seed=seed)
+        earned, best = shop.revenue(np.array([row["price"] for row in plan.rows])), shop.best_revenue()
+        shares.append(earned / best)
+        gains.append(earned / shop.revenue(shop.prices[-1]) - 1)
+        is_covered.append((plan.gain.share_low or 0) <= gains[-1] <= (plan.gain.share_high or 0))
+        for form, outcomes in rivals.items():
+            outcomes.append([shop.revenue(prices) / best for prices in analyst.plans(shop, form)])
+    losses = [1 - np.mean(outcomes, axis=0).max() for outcomes in rivals.values()]
+    cells = [f"{np.mean(shares):.2%}", f"{np.mean(gains):+.1%}", str(np.less(gains, 0).sum()), str(sum(is_covered))]
+    cells += [f"{1 - loss:.2%} ({(1 - np.mean(shares)) / loss:.2f})" for loss in losses]
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def scale(products: int, seed: int, options: list[str]) -> None:
@@ -62,9 +82,12 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.price_plans", description=__doc__)
     parser.add_argument("--first-seed", type=int, default=100, help="seeds below 100 are for tuning")
     first = parser.parse_args().first_seed
-    print("| Products | Model | Mean share of the best | Worst seed |\n| --- | --- | --- | --- |")
+    print("| Shop | Share of the best | True gain | Losses | Interval holds | Log-log | Semi-log |\n|" + " --- |" * 7)
+    for name in shops.DESIGNS:
+        against_the_analyst(name, range(first, first + 20))
+    print("\n| Products | Model | Mean share of the best | Worst seed |\n| --- | --- | --- | --- |")
     for products, model in ((1, "auto"), (8, "auto"), (8, "network"), (8, "trees")):
-        quality(products, model, range(first, first + 10))
+        quality(products, model, range(first, first + 20))
     print(
         "\n| Products | Options | Model | Seconds | Of which solving | Status | Peak so far (MB) |"
         + "\n|"

@@ -23,22 +23,34 @@ if TYPE_CHECKING:
 
 SUMMARY = "learn demand from sales, and find the prices that earn most"
 DESCRIPTION = (
-    "Learn demand from a table of sales, and maximise revenue or margin under your rules. With no file, generate sales "
-    "of oranges, and show the best price beside the best tried price and the true optimum."
+    "Estimate the effect of price from a table of sales, and move each price as far as a gain in revenue or margin is "
+    "likely, under your rules. With no file, generate sales of oranges, and "
+    " show the best price beside the best tried price and the true optimum."
 )
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "sales", nargs="?", type=Path, help="a CSV or xlsx file, with a row for each product and period"
+        "sales",
+        nargs="?",
+        type=Path,
+        help="a CSV or xlsx file, with a row for each product and period, or for each sale",
     )
     add = parser.add_argument_group("columns").add_argument
     add("--price", metavar="COL", help="the prices")
     add("--units", metavar="COL", help="the units sold")
     add("--by", metavar="COL", action="append", help="the product's name; repeat it if several columns make that")
     add("--context", metavar="COL", nargs="*", help="what else explains demand (default: all other columns)")
-    add("--at", metavar="COL=VALUE", action="append", help="the context to plan for (default: the latest row)")
-    add("--period", metavar="COL", help="which rows go together, for --cross (default: the dates)")
+    add(
+        "--at",
+        metavar="COL=VALUE",
+        action="append",
+        help="the context or date to plan for (default: the latest row, next period)",
+    )
+    add("--period", metavar="COL", help="the dates, or the numbers of the periods (default: found)")
+    add("--stock", metavar="COL", help="the units in stock, so that sold-out periods count as such (default: found)")
+    add("--stockout", metavar="COL", help="in its place: yes or 1 where a product sold out")
+    add("--horizon", type=int, metavar="N", help="the periods to plan, which share the supplies (default: 1)")
     add("--model", choices=("auto", "linear", "network", "trees"), help="(default: chosen on held-out rows)")
     add = parser.add_argument_group("rules").add_argument
     add("--cost", metavar="COL|N", help="the cost of a unit, to maximise margin in place of revenue")
@@ -108,6 +120,9 @@ def _plan(arguments: Namespace) -> PricePlan:
         context=arguments.context,
         at=dict(setting.split("=", 1) for setting in arguments.at or ()),
         period=arguments.period,
+        stock=arguments.stock,
+        stockout=arguments.stockout,
+        horizon=1 if arguments.horizon is None else arguments.horizon,
         model=arguments.model or "auto",
         dialect=dialect_of(arguments),
         seed=arguments.seed,

@@ -4,11 +4,13 @@ from emlopt.models.pricing.demand import Demand, Sales, learn_demand
 from emlopt.models.pricing.generated import GeneratedShop, generate_shop
 from emlopt.models.pricing.oranges import OrangeStudy, PricePoint, price_oranges
 from emlopt.models.pricing.plan import PricePlan, plan_prices
+from emlopt.models.pricing.planning.gain import Gain
+from emlopt.models.pricing.planning.rules import Rules
 from emlopt.models.pricing.revenue import revenue_model
-from emlopt.models.pricing.rules import Rules
 
 __all__ = [
     "Demand",
+    "Gain",
     "GeneratedShop",
     "OrangeStudy",
     "PricePlan",

@@ -1,7 +1,11 @@
 """A price plan, and the oranges study, as text and for JSON."""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from emlopt.models.pricing.planning.room import price_decimals
 from emlopt.text import aligned
 
 if TYPE_CHECKING:
@@ -9,31 +13,117 @@ if TYPE_CHECKING:
     from emlopt.models.pricing.plan import PricePlan
 
 MOST_ROWS_SHOWN = 40
+AMOUNTS = ("units", "revenue", "margin")
 
 
 def plan_text(plan: "PricePlan") -> str:
-    market, history, rows = plan.market, plan.market.history, plan.rows
-    errors = ", ".join(f"{name} {error:.1%}" for name, error in market.errors.items())
-    learning = [
-        ["demand", f"{market.learned.name}, from {', '.join(['price', *history.context.used])}"],
-        *(["left out", f"{column}, since {reason}"] for column, reason in history.context.ignored.items()),
-        ["validation", f"{errors} (held-out error as a share of mean units; naive is that mean)"],
-    ]
-    amounts = ["units", "revenue", *(["margin"] if "margin" in rows[0] else [])]
-    # With many products, those that keep their price are shown first, since the reason is not seen elsewhere.
-    shown = sorted(sorted(range(len(rows)), key=lambda i: not rows[i]["note"].startswith("kept"))[:MOST_ROWS_SHOWN])
-    names, table = history.names, [["/".join(history.by) or "product", "now", "price", "change", *amounts, ""]]
-    for name, row in ((names[i], rows[i]) for i in shown):
-        now, price, *others = (_number(row[key]) for key in ("current_price", "price", *amounts))
-        change = f"{row['price'] / row['current_price'] - 1:+.1%}" if row["current_price"] else ""
-        table.append([name, now, price, change, *others, row["note"]])
-    table.append(["total", "", "", "", *(_number(sum(row[key] for row in rows)) for key in amounts), ""])
-    lines = [f"{len(history.price)} rows, {len(rows)} product{'s' * (len(rows) > 1)}", "", aligned(learning, left=2)]
-    lines += ["", str(plan.result), "", aligned(table, notes=True)]
-    if len(shown) < len(rows):
-        lines.append(f"The total includes {len(rows) - len(shown)} more products, which the CSV and the JSON list.")
-    current = _number(sum(row["current_revenue"] for row in rows))
-    return "\n".join([*lines, f"At the current prices the model predicts a revenue of {current}."])
+    history = plan.market.history
+    count = len(history.products)
+    summed = f", summed from {len(history.table)} rows" * (len(history.table) != len(history.price))
+    title = f"{len(history.price)} rows{summed}, {count} product{'s' * (count > 1)}"
+    parts = [aligned(_outcome(plan), left=2), _prices(plan), aligned(_learning(plan), left=2), str(plan.result)]
+    return "\n\n".join([title, *parts])
+
+
+def _outcome(plan: "PricePlan") -> list[list[str]]:
+    market, gain, totals = plan.market, plan.gain, _totals(plan)
+    periods = "one period" if market.horizon == 1 else f"{market.horizon} periods"
+    if market.dates and (calendar := market.history.calendar):
+        name = f"{calendar.columns[0]} " * (calendar.kind != "dates")
+        periods = name + market.dates[0] + f" to {market.dates[-1]} ({periods})" * (market.horizon > 1)
+    context = _planned_context(plan)
+    shared = [f"{column} = {_cell(value)}" for column, value in context.items() if not isinstance(value, dict)]
+    own = [column for column, value in context.items() if isinstance(value, dict)]
+    shared += [f"each product's latest {', '.join(own)}"] * bool(own)
+    lines = [["plan for", periods + f", with {', '.join(shared)}" * bool(shared)]]
+    for name in (name for name in ("revenue", "margin") if name in totals):
+        lines.append(
+            [name, f"{_number(totals[name])}, against {_number(totals[f'current_{name}'])} at the current prices"]
+        )
+    if gain.chance is None:
+        return [*lines, ["gain", "none, since no price changes"]]
+    ends = f"{_number(gain.low)} to {_number(gain.high)}"
+    lines.append(
+        ["gain", f"{_number(gain.estimate)} in {'margin' if 'margin' in totals else 'revenue'} (90 % interval {ends})"]
+    )
+    if gain.share is not None:
+        lines.append(["", f"{gain.share:+.1%} ({gain.share_low:+.1%} to {gain.share_high:+.1%})"])
+    return lines
+
+
+def _prices(plan: "PricePlan") -> str:
+    history, rows, totals = plan.market.history, plan.rows, _totals(plan)
+    amounts = [name for name in AMOUNTS if name in totals]
+    dated, count, decimals = (
+        ["plan_date"] * (plan.market.horizon > 1),
+        len(history.products),
+        max(price_decimals(history), 2),
+    )
+    # With many products, those that earn most are shown, each with all its periods.
+    revenue = np.bincount(plan.market.product, [row["revenue"] for row in rows])
+    products = np.sort(np.argsort(-revenue, kind="stable")[: max(MOST_ROWS_SHOWN // plan.market.horizon, 1)]).tolist()
+    header = ["/".join(history.by) or "product", *["period"] * len(dated), "now", "price", "change", *amounts]
+    table = [[*header, "elasticity (90 %)", ""]]
+    for product in products:
+        for row in rows[product::count]:
+            prices = [f"{row[key]:,.{decimals}f}" for key in ("current_price", "price")]
+            change = f"{row['price'] / row['current_price'] - 1:+.1%}" * (row["price"] != row["current_price"])
+            elasticity = "{elasticity:.2f} ({elasticity_low:.2f} to {elasticity_high:.2f})".format_map(row)
+            cells = [*(row[key] for key in dated), *prices, change, *(_number(row[key]) for key in amounts)]
+            table.append([history.names[product], *cells, elasticity, row["note"]])
+    table.append(["total", *[""] * (3 + len(dated)), *(_number(totals[key]) for key in amounts), "", ""])
+    more = f"\nThe total includes {count - len(products)} more products, which the CSV and the JSON list."
+    return aligned(table, notes=True) + more * (len(products) < count)
+
+
+def _learning(plan: "PricePlan") -> list[list[str]]:
+    market, history = plan.market, plan.market.history
+    lines = [["demand", f"{market.learned.name}, from {', '.join(['price', *history.context.used])}"]]
+    by_reason: dict[str, list[str]] = {}
+    for column, reason in history.context.ignored.items():
+        by_reason.setdefault(reason, []).append(column)
+    for reason, columns in by_reason.items():
+        lines.append(["left out", f"{', '.join(columns)}{': for each,' if len(columns) > 1 else ', since'} {reason}"])
+    lines += [["left out", line] for line in history.table.left_out_lines()]
+    if sold_out := int(history.stockouts.censored.sum()):
+        lines.append(["sold out", f"{sold_out} rows, {history.stockouts.evidence}. Planned units need enough stock."])
+    if market.errors:
+        ahead = market.validation.ahead
+        errors = ", ".join(f"{name} {error:.1%}" for name, error in market.errors.items())
+        how = f"{ahead} periods ahead" if ahead else "on rows drawn at random"
+        lines.append(["validation", f"{errors} (error {how}, as a share of mean units; naive is that mean)"])
+    return lines + [["caution", caution] for caution in _cautions(plan)]
+
+
+def _cautions(plan: "PricePlan") -> list[str]:
+    history, series = plan.market.history, plan.market.history.periods.series
+    cautions = {
+        "there are no dates, so a season or a trend that prices followed would pass for their effect": history.calendar
+        is None,
+        "all prices moved together, so a one-off event that they followed would pass for their effect": (
+            plan.market.effects.in_lockstep
+        ),
+        f"a product has a row for each {series}, and the plan is for one. Add it to --by to plan for each": series,
+    }
+    return [caution for caution, applies in cautions.items() if applies]
+
+
+def _totals(plan: "PricePlan") -> dict[str, float]:
+    keys = (prefix + name for prefix in ("", "current_") for name in AMOUNTS)
+    return {key: sum(row[key] for row in plan.rows) for key in keys if key in plan.rows[0]}
+
+
+def _planned_context(plan: "PricePlan") -> dict[str, Any]:
+    """For each column one value, or one by product if they differ. A missing number is None."""
+    history, context = plan.market.history, {}
+    for column, variable in history.context.variables.items():
+        values = [value if value == value else None for value in variable.planned.tolist()]
+        context[column] = values[0] if len(set(values)) == 1 else dict(zip(history.names, values, strict=True))
+    return context
+
+
+def _cell(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else value or "empty"
 
 
 def _number(value: float) -> str:
@@ -41,12 +131,20 @@ def _number(value: float) -> str:
 
 
 def plan_data(plan: "PricePlan") -> dict[str, Any]:
-    context = plan.market.history.context
+    market, history = plan.market, plan.market.history
     return {
-        "model": plan.market.learned.name,
-        "context": context.used,
-        "left_out": context.ignored,
-        "validation": plan.market.errors,
+        "dates": market.dates,
+        "planned_context": _planned_context(plan),
+        "totals": _totals(plan),
+        "gain": asdict(plan.gain),
+        "model": market.learned.name,
+        "context": history.context.used,
+        "left_out": history.context.ignored,
+        "rows_left_out": history.table.left_out,
+        "sold_out_rows": int(history.stockouts.censored.sum()),
+        "validation": market.errors,
+        "validation_periods_ahead": market.validation.ahead,
+        "cautions": _cautions(plan),
         **plan.result.to_dict(),
         "plan": plan.rows,
     }

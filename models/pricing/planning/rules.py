@@ -1,16 +1,16 @@
-"""The rules of a price plan, and the prices that they leave each product."""
+"""The rules of a price plan."""
 
 import difflib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 import emlopt
-from emlopt.models.pricing.history import History
+from emlopt.models.pricing.sales.history import History
 from emlopt.models.tables import Dialect, read_table
 from emlopt.solvers.arrays import Floats
 
@@ -33,8 +33,8 @@ class Rules:
 
     Attributes:
         cost: Of a unit. With costs the plan maximises the margin, and without them the revenue.
-        supply: The most units of all products together.
-        product_supply: The most units of one product.
+        supply: The most units of all products together, over the whole horizon.
+        product_supply: The most units of one product, over the whole horizon.
         min_price: The lowest price.
         max_price: The highest price.
         max_change: The largest change from the current price, as a share of it.
@@ -95,7 +95,7 @@ def amount(value: object, rule: str) -> float:
 
 def with_table(rules: Rules, source: Any, history: History, dialect: Dialect | None) -> Rules:
     """The rules, overridden for some products by a table with the products' columns and any of `COLUMNS`."""
-    table, names = read_table(source, history.by, dialect), Names(history)
+    table, names = read_table(source, history.by, replace(dialect or Dialect(), where=())), Names(history)
     known = {table.find(column) for column in (*history.by, *COLUMNS) if table.has(column)}
     for column in (column for column in table.columns if column not in known):
         raise emlopt.InputError(f"{table.name} has the column {column!r}, which is no rule. Use {', '.join(COLUMNS)}.")
@@ -114,55 +114,3 @@ def with_table(rules: Rules, source: Any, history: History, dialect: Dialect | N
         }
         rules = replace(rules, **changed)
     return rules
-
-
-@dataclass(frozen=True, eq=False)
-class Room:
-    """The prices open to each product."""
-
-    lower: Floats
-    upper: Floats
-    # The products that keep their price, and why.
-    kept: dict[int, str]
-    # For products on a ladder or with endings: the prices, unless they are too many to list.
-    levels: dict[int, Floats] = field(default_factory=dict)
-
-
-def room_for(history: History, rules: Rules, most_levels: int) -> Room:
-    names, current, (lowest, highest) = Names(history), history.current_price, history.seen
-    floor, cap = names.each(rules.min_price, "min_price"), names.each(rules.max_price, "max_price")
-    if rules.extrapolate:
-        lowest, highest = np.where(np.isnan(floor), lowest, floor), np.where(np.isnan(cap), highest, cap)
-    reach = current * names.each(rules.max_change, "max_change")
-    room = Room(
-        np.fmax(np.fmax(lowest, floor), current - reach),
-        np.fmin(np.fmin(highest, cap), current + reach),
-        history.reasons_to_keep(),
-    )
-    ladder = np.unique([amount(price, "ladder") for price in rules.ladder])
-    endings = np.unique([amount(ending, "endings") for ending in rules.endings])
-    if (endings >= 1).any():
-        raise emlopt.InputError(f"The rule endings is {list(rules.endings)}. Give fractions below 1, such as 0.99.")
-    for product, name in enumerate(names.all):
-        low, high = room.lower[product], room.upper[product]
-        if product in room.kept:
-            room.lower[product] = room.upper[product] = current[product]
-            continue
-        levels = ladder
-        if len(endings) and len(ladder):
-            levels = ladder[np.isin((ladder % 1).round(9), endings.round(9))]
-        elif len(endings) and (high - low) * len(endings) <= most_levels:
-            levels = (np.arange(np.floor(low), high + 1)[:, None] + endings).ravel().round(9)
-        if listed := len(ladder) or len(levels):
-            room.levels[product] = levels[(low * (1 - 1e-12) <= levels) & (levels <= high * (1 + 1e-12))]
-        if low > high or (listed and not len(room.levels[product])):
-            seen = " to ".join(f"{end[product]:g}" for end in history.seen)
-            raise emlopt.InputError(
-                f"The rules leave the product {name!r} no price: it sold at {seen}, is now at {current[product]:g}, "
-                "and "
-                f"must be from {low:g} to {high:g}{' on the ladder or endings' if listed else ''}. "
-                "Loosen the rules, or allow prices that were never tried with --extrapolate."
-            )
-        if listed:
-            room.lower[product], room.upper[product] = room.levels[product].min(), room.levels[product].max()
-    return room
