@@ -1,6 +1,7 @@
 """Dates and numbers as people write them, and as workbooks hold them."""
 
 import re
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from zipfile import ZipFile
@@ -12,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import emlopt
+from emlopt.models.scc import read_workload
 from emlopt.models.tables import Dialect, read_table
 
 
@@ -222,3 +224,21 @@ def test_unicode_text_is_read_once_its_encoding_is_named(tmp_path):
     with pytest.raises(emlopt.InputError, match="--encoding utf-16"):
         read_table(path)
     assert read_table(path, (), Dialect("utf-16")).text("item") == ["Thé"]
+
+
+@pytest.mark.parametrize(
+    "saved", ["Cafe\u0301 cre\u0300me", "Café\u00a0crème", "Café\u202fcrème", "Café crème\x00", "\u200b Café crème"]
+)
+def test_a_label_is_read_as_it_would_be_typed(saved):
+    assert column([saved, "Box 2 m²"]).text("x") == ["Café crème", "Box 2 m²"]
+
+
+def test_an_id_of_invisible_characters_is_missing():
+    with pytest.raises(emlopt.InputError, match=r"row 2.*missing value"):
+        column(["a", "\u200b"]).ids("x")
+
+
+@pytest.mark.parametrize("name", ["job 1", "job\u00a01"])
+def test_a_job_is_pinned_by_its_name_as_typed_or_as_saved(name):
+    workload = read_workload({"job": ["job\u00a01", "job 2"], "cpi": [1.5, 2]})
+    assert replace(workload, pinned={name: 3}).pinned == {"job 1": 3}

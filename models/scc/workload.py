@@ -9,6 +9,7 @@ import numpy as np
 import emlopt
 from emlopt.models.scc.chip import CPI_RANGE, MOST_BINARIES, Chip
 from emlopt.models.tables import Dialect, read_table, require_mapping_used
+from emlopt.models.tables.dialect import as_typed
 from emlopt.solvers.arrays import Floats
 
 
@@ -20,6 +21,11 @@ class Workload:
     cpi: Floats
     pinned: Mapping[str, int] = field(default_factory=dict)
     off: Collection[int] = ()
+
+    def __post_init__(self) -> None:
+        # A name that is copied from the file may hold a no-break space, which the reader replaced.
+        pinned = {job if job in self.jobs else as_typed(str(job)): core for job, core in self.pinned.items()}
+        object.__setattr__(self, "pinned", pinned)
 
     def cores_on(self, chip: Chip) -> list[int]:
         return [core for core in range(chip.cores) if core not in self.off]

@@ -10,6 +10,7 @@ import emlopt
 
 # Control characters other than white space, soft hyphens, and marks of no width.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u2060\ufeff]")
+_NO_BREAK = re.compile("[\u00a0\u2007\u202f]")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,13 @@ class Dialect:
                 raise emlopt.InputError(f"The columns are mapped as {dict(self.columns)}. Give a name on each side.")
             if len(set(map(plain, side))) < len(side):
                 raise emlopt.InputError(f"The mapping {dict(self.columns)} names a column twice. Name each once.")
+
+
+def as_typed(text: str) -> str:
+    """The label as a keyboard gives it, so that it matches the same name in an option or in another file."""
+    if text.isascii() and text.isprintable():
+        return text
+    return unicodedata.normalize("NFC", _NO_BREAK.sub(" ", _INVISIBLE.sub("", text))).strip()
 
 
 def label_key(text: str) -> str:

@@ -12,9 +12,9 @@ import emlopt
 from emlopt.models.tables import messages
 from emlopt.models.tables.cells import Uncomputed
 from emlopt.models.tables.column import NO_DATE, NO_NUMBER, OPEN_MARK, OPEN_ORDER, Column, Fault, Kind, Part, Reading
-from emlopt.models.tables.dialect import Dialect, label_key, plain
+from emlopt.models.tables.dialect import Dialect, as_typed, label_key, plain
 from emlopt.models.tables.filters import Condition, date_in
-from emlopt.models.tables.total_words import mentions_total, says_total
+from emlopt.models.tables.total_words import mentions_total
 from emlopt.models.tables.totals import Totals, find_totals
 from emlopt.models.tables.writing import unguarded
 from emlopt.solvers.arrays import Bools, Floats
@@ -96,10 +96,10 @@ class Table:
         return emlopt.InputError(f"{self.name}, {messages.about_cell(self.row_numbers, row, column, cause)}. {remedy}")
 
     def text(self, column: str) -> list[str]:
-        """Cells that differ only in letter case or spacing all take the first one's spelling."""
+        """Cells that differ only in letter case or spacing all take the first one's spelling, as it would be typed."""
         first: dict[str, str] = {}
         own = self._own(column)
-        same = {cell: first.setdefault(label_key(cell), unguarded(str(cell))) for cell in own.distinct}
+        same = {cell: first.setdefault(label_key(cell), unguarded(as_typed(str(cell)))) for cell in own.distinct}
         return [same[cell] for cell in own.cells]
 
     def filled(self, column: str) -> list[str]:
@@ -242,12 +242,6 @@ class Table:
         """For a reader whose result has no place to name such rows."""
         if self.left_out:
             raise emlopt.InputError(f"{self.name} has {'; '.join(self.left_out_lines())}. Remove each such row.")
-
-    def require_no_totals(self) -> None:
-        """A last row of totals would pass for one more observation."""
-        for column in self._columns if len(self) > 1 else ():
-            if says_total(last := column.cells[-1], last_row=True) and column.cells.count(last) == 1:
-                raise self._error(len(self) - 1, column, "marks a row of totals", "Remove that row.")
 
 
 def _faults(reading: Reading, if_missing: Fault | None) -> dict[Fault, Bools]:
