@@ -86,6 +86,15 @@ def over_time(lesson, solution):
     assert solution.values["weak"] < solution.values["strong"] and 0 < solution.information < 6
 
 
+def confounded_prices(lesson, solution):
+    assert lesson.promised > 0.05 and lesson.delivered < -0.02 and lesson.correlation > 0
+    assert lesson.slope == approx(-1, abs=0.15) and lesson.revenue(lesson.planned) > 0.99 * lesson.revenue(10)
+    assert lesson.plan.gain.share_low < lesson.true_gain < lesson.plan.gain.share_high
+    assert lesson.plan.market.errors["log-linear"] > lesson.plan.market.errors["naive"]
+    assert solution.slopes[0] == approx(-1, abs=0.3) and solution.slopes[0.1] > 0
+    assert solution.widths[0.01] > 3 * solution.widths[0.1] and solution.fooled > 0
+
+
 @pytest.mark.parametrize("name", LESSONS)
 def test_a_lesson_and_its_solution(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

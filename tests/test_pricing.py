@@ -84,7 +84,8 @@ def test_cross_price_effects_raise_the_prices_of_substitutes():
     prices = np.random.default_rng(0).uniform(2, 9, (80, 2))
     units = 100 - 10 * prices + 3 * prices[:, ::-1]
     sales = {"week": np.arange(80).repeat(2), "item": ["a", "b"] * 80, "price": prices.ravel(), "units": units.ravel()}
-    assert column(planned(Rules(cross=[["a", "b"]]), sales, period="week")) == pytest.approx([100 / 14] * 2, abs=0.08)
+    best = np.array(column(planned(Rules(cross=[["a", "b"]]), sales, period="week")))
+    assert best @ (100 - 10 * best + 3 * best[::-1]) == pytest.approx(100**2 / 14, rel=3e-4)
     with pytest.raises(emlopt.EmloptError, match="--period"):
         planned(Rules(cross=[["a", "b"]]), sales)
 
@@ -139,7 +140,10 @@ def test_the_command_prints_writes_and_draws_the_plan(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("spoil", "options", "message"),
     [
-        (lambda t: t.assign(price=t.price.where(t.week != 4, -1)), [], "row 6, column 'price': '-1.0' is negative"),
+        (lambda t: t.assign(price=t.price.where(t.week % 3 > 0, -1)), [], "too many to leave out"),
+        (lambda t: t.assign(units=t.units.where(t.week != 4, "ten")), [], "row 126"),
+        (lambda t: t, ["--horizon", "0"], "horizon"),
+        (lambda t: t, ["--stock", "shelf"], "no column 'shelf'"),
         (lambda t: t.head(5), [], "too few rows"),
         (lambda t: t.drop(columns="units"), [], "no column 'units'"),
         (lambda t: t, ["--ladder", "20,30"], "leave the product 'a' no price"),

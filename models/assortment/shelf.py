@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, vstack
 
 import emlopt
+from emlopt.models.tables.dialect import label_key
 from emlopt.solvers.arrays import Floats
 
 
@@ -37,16 +38,16 @@ def shelf_of(
         category: That of each item.
         category_limit: The most items of each category, or of those that it names.
     """
-    labels, which = np.unique([str(label).casefold() for label in category], return_inverse=True)
+    labels, which = np.unique([label_key(str(label)) for label in category], return_inverse=True)
     if not isinstance(category_limit, Mapping):
         category_limit = {} if category_limit is None else dict.fromkeys(labels.tolist() or [""], category_limit)
     if category_limit and len(category) != count:
         raise emlopt.InputError(f"There are {len(category)} categories for {count} items. Give one for each.")
     place = {label: number for number, label in enumerate(labels.tolist())}
-    for label in (label for label in category_limit if str(label).casefold() not in place):
+    for label in (label for label in category_limit if label_key(str(label)) not in place):
         raise emlopt.InputError(f"No item has the category {label!r}. Limit one of {labels.tolist()[:20]}.")
     members = csr_array((np.ones(len(which)), (which, np.arange(len(which)))), (len(labels), count))
-    use = members[np.array([place[str(label).casefold()] for label in category_limit], dtype=np.int64)]
+    use = members[np.array([place[label_key(str(label))] for label in category_limit], dtype=np.int64)]
     limits: dict[str, float] = {f"category {label}": limit for label, limit in category_limit.items()}
     if capacity is not None:
         taken = np.asarray(space, dtype=float)

@@ -25,7 +25,7 @@ SUMMARY = "learn demand from sales, and find the prices that earn most"
 DESCRIPTION = (
     "Estimate the effect of price from a table of sales, and move each price as far as a gain in revenue or margin is "
     "likely, under your rules. With no file, generate sales of oranges, and "
-    " show the best price beside the best tried price and the true optimum."
+    "show the best price beside the best tried price and the true optimum."
 )
 
 

@@ -13,10 +13,10 @@ import emlopt
 from emlopt.models.pricing.estimation.controls import sensitivities
 from emlopt.models.pricing.estimation.curves import curve_basis
 from emlopt.models.pricing.estimation.effects import fit_effects
-from emlopt.models.pricing.estimation.learners import CURVE, KINDS, LEARNERS, fit_learner
+from emlopt.models.pricing.estimation.learners import CURVE, KINDS, LEARNERS, Learned, fit_learner
 from emlopt.models.pricing.estimation.level import fit_level
 from emlopt.models.pricing.estimation.observations import Observations, Timeline
-from emlopt.models.pricing.estimation.validation import validate
+from emlopt.models.pricing.estimation.validation import misfit, validate
 from emlopt.models.pricing.sales.history import FEWEST_ROWS, History
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.options import require_choice
@@ -36,15 +36,21 @@ class Market:
     Attributes:
         learned: The chosen model. Its `name` is "linear", "log-linear", "network" or "trees".
         errors: The held-out error of each candidate and of the "naive" mean, as a share of a product's mean units.
-        rivals: For each product, the products whose prices affect it.
+        groups: Those of the products whose prices affect each other's demand.
+        rivals: For each product, the others of its groups.
         dates: The label of each period of the plan, or None if the sales have no periods.
         product: That of each offer.
         level: For each offer, its demand at the typical prices.
     """
 
-    def __init__(self, history: History, rivals: Sequence[Sequence[int]], horizon: int, kind: str, seed: int) -> None:
+    def __init__(self, history: History, groups: list[list[int]], horizon: int, kind: str, seed: int) -> None:
         require_choice("demand model", kind, KINDS)
-        self.history, self.rivals, self.horizon, self.seed = history, [list(own) for own in rivals], horizon, seed
+        self.history, self.groups, self.horizon, self.seed = history, groups, horizon, seed
+        rivals: list[set[int]] = [set() for _ in history.products]
+        for group in groups:
+            for product in group:
+                rivals[product] |= set(group) - {product}
+        self.rivals = list(map(sorted, rivals))
         self.mean_units, self.typical_price = history.mean(history.units), np.exp(history.mean(np.log(history.price)))
         self.product = np.tile(np.arange(len(history.products)), horizon)
         past, self._offers, self.dates = self._observations()
@@ -57,16 +63,14 @@ class Market:
         with threadpool_limits(limits=1):
             self.validation = validate(past, kind, horizon, seed)
             self.effects = fit_effects(past, random)
-            allowed = [name for name, (own_kind, _) in LEARNERS.items() if kind in ("auto", own_kind)]
-            name = next((name for name in self.validation.better if name in allowed), allowed[0])
-            self.learned = fit_learner(name, self.effects, seed)
-            self._judge = self.learned if name in self.validation.better else fit_learner(CURVE, self.effects, seed)
+            self.learned, self._judge = self._chosen(kind)
             response = self._judge.response(past)
             level = fit_level(past, self.effects.wanted, response, random)
         self._rival_bends = np.append(0, random.standard_normal(self.effects.draws.curve.shape[-1]))
         latest = replace(self._offers, period=np.full(len(self.product), past.period.max()))
         correction = level.correction(latest, past, self.effects.wanted, response, 0)
         self.level = level.regression(self._offers) * correction * self.mean_units[self.product]
+        self.level[history.is_delisted[self.product]] = 0
 
     @property
     def errors(self) -> dict[str, float]:
@@ -135,6 +139,16 @@ class Market:
             rivals[product, : len(own)] = own
         rivals = rivals[self.product]
         return np.where(rivals < 0, -1, rivals + (np.arange(len(self.product)) - self.product)[:, None])
+
+    def _chosen(self, kind: str) -> tuple[Learned, Learned]:
+        """The model to plan with, and the one that judges the plan."""
+        curve = fit_learner(CURVE, self.effects, self.seed)
+        allowed = [name for name, (own_kind, _) in LEARNERS.items() if kind in ("auto", own_kind)]
+        for name in (name for name in self.validation.better if name in allowed):
+            # A wrong shape can forecast better by making up for a missed trend, but then it fits the past worse.
+            if misfit(learned := fit_learner(name, self.effects, self.seed), self.seed) < misfit(curve, self.seed):
+                return learned, learned
+        return curve if CURVE in allowed else fit_learner(allowed[0], self.effects, self.seed), curve
 
     def _priced(self, offers: Ints, own_prices: Floats, prices: Floats) -> Observations:
         typical, rivals = self.typical_price[self.product], self.rival_offers[offers]

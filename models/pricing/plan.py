@@ -10,6 +10,7 @@ import pyomo.environ as pyo
 
 import emlopt
 from emlopt.models.pricing import report
+from emlopt.models.pricing.estimation.substitutes import substitutes
 from emlopt.models.pricing.market import Market
 from emlopt.models.pricing.planning.decision import pricing_model, ration_at_any_price
 from emlopt.models.pricing.planning.gain import Gain, Prospects
@@ -20,7 +21,7 @@ from emlopt.models.pricing.planning.solving import Solves
 from emlopt.models.pricing.planning.support import support_of
 from emlopt.models.pricing.sales.history import Columns, read_history
 from emlopt.models.report import Report
-from emlopt.models.tables import Dialect, read_table, write_csv
+from emlopt.models.tables import Dialect, read_table, require_mapping_used, write_csv
 from emlopt.solvers.options import require_count, require_seed, require_time_limit
 
 if TYPE_CHECKING:
@@ -133,16 +134,17 @@ def plan_prices(
         )
     if cost_column:
         rules = replace(rules, cost=dict(zip(names.all, history.latest(cost_column), strict=True)))
+    tables = [table]
     if rules_table is not None:
-        rules = with_table(rules, rules_table, history, dialect)
-    rivals: list[set[int]] = [set() for _ in names.all]
-    for group in names.groups(rules.cross, "cross"):
-        for product in group:
-            rivals[product] |= set(group) - {product}
-    room = room_for(history, rules)
-    market = Market(history, list(map(sorted, rivals)), horizon, model, seed)
+        tables.append(read_table(rules_table, history.by, replace(dialect or Dialect(), where=())))
+        rules = with_table(rules, tables[-1], history)
+    require_mapping_used(tables)
+    groups, room = names.groups(rules.cross, "cross"), room_for(history, rules)
+    market = Market(history, groups, horizon, model, seed)
+    if not groups and (found := substitutes(market.effects)):
+        market = Market(history, found, horizon, model, seed)
     pyomo_model = pricing_model(market, rules, room)
-    if rules.order or rules.cross:
+    if rules.order or market.groups:
         ration_at_any_price(pyomo_model)
     return _solved(market, pyomo_model, rules, room, solver, time_limit)
 
@@ -153,5 +155,5 @@ def _solved(
     prospects, support = Prospects(market, rules), support_of(market, rules, room)
     solved = Solves(m, prospects, room, support, solver, seconds).plan(rules)
     rows = plan_rows(m, solved, prospects, rules, room, support)
-    gain = prospects.gain(np.array([row["price"] for row in rows]))
+    gain = prospects.gain(*np.array([(row["price"], row["units"]) for row in rows]).T)
     return PricePlan(rows, gain, solved.result, market, m, rules, room)

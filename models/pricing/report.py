@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emlopt.models.pricing.estimation.validation import NAIVE
 from emlopt.models.pricing.planning.room import price_decimals
 from emlopt.text import aligned
 
@@ -79,6 +80,8 @@ def _prices(plan: "PricePlan") -> str:
 def _learning(plan: "PricePlan") -> list[list[str]]:
     market, history = plan.market, plan.market.history
     lines = [["demand", f"{market.learned.name}, from {', '.join(['price', *history.context.used])}"]]
+    for group in () if plan.rules.cross else _rivals(plan):
+        lines.append(["rivals", f"{', '.join(group)}, since each sold more when another's price was high"])
     by_reason: dict[str, list[str]] = {}
     for column, reason in history.context.ignored.items():
         by_reason.setdefault(reason, []).append(column)
@@ -96,16 +99,20 @@ def _learning(plan: "PricePlan") -> list[list[str]]:
 
 
 def _cautions(plan: "PricePlan") -> list[str]:
-    history, series = plan.market.history, plan.market.history.periods.series
-    cautions = {
-        "there are no dates, so a season or a trend that prices followed would pass for their effect": history.calendar
-        is None,
-        "all prices moved together, so a one-off event that they followed would pass for their effect": (
-            plan.market.effects.in_lockstep
-        ),
-        f"a product has a row for each {series}, and the plan is for one. Add it to --by to plan for each": series,
-    }
-    return [caution for caution, applies in cautions.items() if applies]
+    market, cautions = plan.market, []
+    if market.history.calendar is None:
+        cautions.append("there are no dates, so a season or a trend that prices followed would pass for their effect")
+    if market.effects.in_lockstep:
+        cautions.append("all prices moved together, so a one-off event that they followed would pass for their effect")
+    if series := market.history.periods.series:
+        cautions.append(f"a product has a row for each {series}, and the plan is for one. Add it to --by for all")
+    if market.errors and market.errors[market.learned.name] > market.errors[NAIVE]:
+        cautions.append("the forecast did no better than a product's mean, so the units and the revenue are rough")
+    return cautions
+
+
+def _rivals(plan: "PricePlan") -> list[list[str]]:
+    return [[plan.market.history.names[product] for product in group] for group in plan.market.groups]
 
 
 def _totals(plan: "PricePlan") -> dict[str, float]:
@@ -139,6 +146,7 @@ def plan_data(plan: "PricePlan") -> dict[str, Any]:
         "gain": asdict(plan.gain),
         "model": market.learned.name,
         "context": history.context.used,
+        "rivals": _rivals(plan),
         "left_out": history.context.ignored,
         "rows_left_out": history.table.left_out,
         "sold_out_rows": int(history.stockouts.censored.sum()),

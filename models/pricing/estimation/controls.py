@@ -1,6 +1,7 @@
 """The terms for all that sets the level of demand: the product, the context, and time."""
 
 import numpy as np
+from scipy.sparse import coo_array
 
 from emlopt.models.pricing.estimation.observations import Observations, Timeline
 from emlopt.models.pricing.estimation.panel import PERIODS, Term
@@ -12,6 +13,9 @@ MOST_OWN_FEATURES = 24
 # A drift turns at most once in so many periods, and at most so many times in all.
 SHARED_DRIFT, OWN_DRIFT = (8, 12), (26, 5)
 FLAT = 2.0
+OWN_HOLIDAYS = "own holidays"
+# Values recur if those of a product's week of the year go with each other by so many standard errors.
+SIGNIFICANCE = 2.5
 
 
 def level_terms(rows: Observations, seen: Observations, forecast: bool) -> dict[str, Term]:
@@ -34,6 +38,26 @@ def level_terms(rows: Observations, seen: Observations, forecast: bool) -> dict[
         if len(seen) >= 1.5 * len(periods):
             terms[PERIODS] = Term("periods", np.empty((0, 1)), 0.05)
     return {name: term for name, term in terms.items() if term.columns.shape[1]}
+
+
+def own_holidays(rows: Observations) -> dict[str, Term]:
+    """An effect for each product and week of the year. It is a wide term, and is only for values that `recur`."""
+    assert rows.timeline is not None
+    parts = _part_of_year(rows.timeline.days)
+    return {OWN_HOLIDAYS: Term("own", _indicators(parts, np.arange(len(parts)))[rows.period], 0.05)}
+
+
+def recur(rows: Observations, values: Floats) -> bool:
+    """Whether a product's values, which are around zero, come back in the same week or month of other years."""
+    if rows.timeline is None or not rows.timeline.dated or len(np.unique(rows.product)) < 2:
+        return False
+    days, part = rows.timeline.days[rows.period], _part_of_year(rows.timeline.days)[rows.period]
+    first, cell = np.unique(rows.product + 1j * part, return_index=True, return_inverse=True)[1:]
+    by_year = coo_array((values, (cell, np.round((days - days[first][cell]) / YEAR).astype(np.int64)))).toarray()
+    # The sum of the products of all pairs of years, and its variance if years are independent.
+    agreement = (by_year.sum(axis=1) ** 2).sum() - (by_year**2).sum()
+    variance = 2 * (((by_year**2).sum(axis=1) ** 2).sum() - (by_year**4).sum())
+    return bool(agreement > SIGNIFICANCE * np.sqrt(max(variance, 0)) + 1e-9)
 
 
 def sensitivities(rows: Observations, seen: Observations, most: int = 12) -> Floats:
@@ -66,7 +90,7 @@ def _patterns(timeline: Timeline, seen: Ints, forecast: bool) -> tuple[dict[str,
         shared["season"] = _harmonics(days, min(len(seen) // 8, 3, int(YEAR / step / 3)))
         own["season"] = shared["season"][:, : 2 * min(len(seen) // 12, 2)]
     if step < 100 and span > 1.4 * YEAR:
-        shared["holidays"] = _indicators(_week(days) if step < 25 else np.round(days / (YEAR / 12)) % 12, seen)
+        shared["holidays"] = _indicators(_part_of_year(days), seen)
     if _is_daily(past):
         shared["weekday"] = own["weekday"] = _indicators(_weekday(days), seen)
     if step < 0.9:
@@ -81,6 +105,11 @@ def _is_daily(days: Floats) -> bool:
 def _weekday(days: Floats) -> Floats:
     """Monday is 0."""
     return np.asarray((np.floor(days) + 3) % 7)
+
+
+def _part_of_year(days: Floats) -> Floats:
+    """The week, or for periods of a month or more the month."""
+    return _week(days) if np.median(np.diff(days)) < 25 else np.asarray(np.round(days / (YEAR / 12)) % 12)
 
 
 def _week(days: Floats) -> Floats:

@@ -12,10 +12,11 @@ from functools import cached_property
 
 import numpy as np
 
-from emlopt.models.pricing.estimation.controls import level_terms, sensitivities
+from emlopt.models.pricing.estimation.controls import level_terms, own_holidays, recur, sensitivities
 from emlopt.models.pricing.estimation.cross_fitting import nonlinear_controls
 from emlopt.models.pricing.estimation.curves import curve_basis, price_grid, usual_shape
 from emlopt.models.pricing.estimation.dependence import common_error, serial_inflation
+from emlopt.models.pricing.estimation.feedback import lagged_controls
 from emlopt.models.pricing.estimation.observations import Observations
 from emlopt.models.pricing.estimation.panel import PERIODS, Term
 from emlopt.models.pricing.estimation.regression import DemandFit, LinearFit, fit_linear, panel_of
@@ -60,7 +61,8 @@ class Effects:
         log_level: For each row that was `seen`, the logarithm of its demand at the typical prices.
         wanted: Its units, or its likely demand where the stock ran out.
         weight: One over the variance of the logarithm of those.
-        free_variation: For each product, the standard deviation of the price that the controls leave, as a share.
+        free_price: The logarithm of its price, less what the controls explain.
+        surprise: The residual of its sales in the logarithm, with the effect of its period left in.
         in_lockstep: Whether all prices moved as one, so that period effects could not be taken out.
     """
 
@@ -70,7 +72,8 @@ class Effects:
     log_level: Floats
     wanted: Floats
     weight: Floats
-    free_variation: Floats
+    free_price: Floats
+    surprise: Floats
     in_lockstep: bool
 
     @cached_property
@@ -90,11 +93,13 @@ class Effects:
         return np.asarray((rows.rivals * self.mean.rivals[rows.product]).sum(axis=1))
 
     def elasticities(self) -> Floats:
-        """(products, draws): the slope of log demand on log price over the product's own prices. It may be positive."""
-        rows = self.seen
-        spread = np.log1p(rows.price) - rows.means(np.log1p(rows.price))[rows.product]
-        squares = rows.sums(spread**2)
-        slopes = np.column_stack([rows.sums(column * spread) for column in curve_basis(rows.price).T])
+        """(products, draws): the slope of log demand on log price, which may be positive.
+
+        As in a regression, it is an average over the changes of price that the controls do not explain.
+        """
+        rows, squares = self.seen, self.seen.sums(self.free_price**2)
+        changes = curve_basis(rows.price) - curve_basis((1 + rows.price) * np.exp(-self.free_price) - 1)
+        slopes = np.column_stack([rows.sums(column * self.free_price) for column in changes.T])
         slopes = np.where(squares[:, None] > 1e-12, slopes / np.maximum(squares, 1e-12)[:, None], np.eye(1, 4))
         usual = np.array([rows.means(column) for column in sensitivities(rows, rows).T]).reshape(-1, rows.products)
         return np.asarray(np.einsum("pk,pkd->pd", slopes, self.draws.curve) + usual.T @ self.draws.sensitivities)
@@ -112,9 +117,10 @@ def fit_effects(rows: Observations, random: np.random.Generator, draws: int = DR
     steepness = np.broadcast_to(-slope[:, 0], rows.products).clip(0, 6)
     scale = 0.4 + 0.6 * steepness * np.minimum(steepness, 3)
 
-    nonlinear = nonlinear_controls(rows, prices.residual, fit.working()[0].clip(-3, 3), random)
-    if nonlinear.shape[1]:
-        controls["nonlinear"] = Term("shared", nonlinear, 1.0, None)
+    sales = fit.working()[0].clip(-3, 3) * ~rows.censored
+    further = nonlinear_controls(rows, prices.residual, sales, random), lagged_controls(rows, prices.residual, sales)
+    if (columns := np.hstack(further)).shape[1]:
+        controls["further"] = Term("shared", columns, 1.0, None)
     price_terms = _price_terms(rows, scale, tuple(PARTS))
     panel = panel_of(rows, controls | price_terms)
     usual = np.column_stack([np.full(rows.products, USUAL_ELASTICITY), USUAL_BEND * scale, np.zeros((len(scale), 2))])
@@ -132,6 +138,7 @@ def fit_effects(rows: Observations, random: np.random.Generator, draws: int = DR
     if draws:
         spread = _widened(spread, mean, fit, prices.residual, random)
     level = posterior.fitted - np.sum([panel.effect(name, posterior.means[name]) for name in price_terms], axis=0)
+    shared = panel.effect(PERIODS, posterior.means[PERIODS]) if PERIODS in controls else 0
     return Effects(
         rows,
         Coefficients(mean.curve[..., 0], mean.rivals[..., 0], mean.sensitivities[..., 0]),
@@ -139,7 +146,8 @@ def fit_effects(rows: Observations, random: np.random.Generator, draws: int = DR
         level,
         fit.noise.uncensored(rows, fit.demand)[0],
         fit.working()[1],
-        np.sqrt(rows.means(prices.residual**2)),
+        prices.residual,
+        (fit.working()[0].clip(-3, 3) + shared) * ~rows.censored,
         in_lockstep,
     )
 
@@ -148,6 +156,9 @@ def _controls(rows: Observations, random: np.random.Generator) -> tuple[dict[str
     """The controls, the regression of the price on them, and whether the prices moved in lockstep."""
     controls, log_price = level_terms(rows, rows, forecast=False), np.log1p(rows.price)
     prices = fit_linear(panel_of(rows, controls), log_price, random)
+    if recur(rows, prices.residual):
+        controls |= own_holidays(rows)
+        prices = fit_linear(panel_of(rows, controls), log_price, random)
     if PERIODS in controls and prices.signal[PERIODS] * LOCKSTEP > 1:
         # Period effects would leave nothing to learn from. The products then count as one series, as a lone one does.
         others = {name: term for name, term in controls.items() if name != PERIODS}

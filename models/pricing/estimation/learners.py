@@ -19,8 +19,8 @@ from emlopt.models.pricing.estimation.observations import Observations
 from emlopt.solvers.arrays import Floats
 
 RAMPS, MOST_ROWS = 8, 20_000
-# The prior standard deviation of the network's slopes around those of the curve.
-RAMP_SPREAD = 0.25
+# The prior standard deviations of the network's slopes, and of a line's, around those of the curve.
+RAMP_SPREAD, LINE_SPREAD = 0.25, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,21 +93,22 @@ def _log_linear(effects: Effects, seed: int) -> Learned:
 
 
 def _linear(effects: Effects, seed: int) -> Learned:
-    """For each product the line that is nearest to its curve, and that stops at zero: one ReLU."""
+    """For each product a line that stops at zero: one ReLU. It is fitted to the curve where the data is weak."""
     rows, rivals_part = effects.seen, effects.rivals_part(effects.seen)
     tilted = effects.tilt(rows) * rows.price
-    curve = np.exp(
-        ((curve_basis(rows.price) * effects.mean.curve[rows.product]).sum(axis=1) + tilted + rivals_part).clip(-20, 5)
-    )
+    own = (curve_basis(rows.price) * effects.mean.curve[rows.product]).sum(axis=1)
+    curve = np.exp((own + tilted + rivals_part).clip(-20, 5))
+    information = rows.sums(effects.weight * rows.price**2)[rows.product] * LINE_SPREAD**2
+    demand = curve + information / (1 + information) * (_multiples(effects, curve) - curve)
     terms = np.column_stack([np.ones(len(rows)), rows.price, tilted, rivals_part])
     # With nothing to go on, the line is the curve's tangent.
     tangent = np.column_stack([np.ones(rows.products), effects.mean.curve[:, 0], np.ones((rows.products, 2))])
     squares = np.array([[rows.sums(a * b) for a in terms.T] for b in terms.T]).T + 1e-6 * np.eye(4)
-    moments = np.array([rows.sums(term * curve) for term in terms.T]).T + 1e-6 * tangent
+    moments = np.array([rows.sums(term * demand) for term in terms.T]).T + 1e-6 * tangent
     height, slope, tilt, rivals = np.linalg.solve(squares, moments[..., None])[..., 0].T
 
     line = _Line(height, slope, tilt, rivals)
-    network = _network_of([np.ones((1, 1)), np.ones((1, 1))], [np.zeros(1), np.zeros(1)], exponential=False)
+    network = _network_of([np.ones((2, 1)), np.ones((1, 1))], [np.zeros(1), np.zeros(1)], exponential=False)
     return Learned("linear", network, effects, line)
 
 
@@ -120,15 +121,21 @@ class _Line:
 
     def __call__(self, effects: Effects, rows: Observations) -> Inputs:
         slope = np.minimum(self.slope[rows.product] + self.tilt[rows.product] * effects.tilt(rows), 0)
-        return Inputs(slope[:, None], self.rivals[rows.product, None], self.height[rows.product, None])
+        own, rivals = np.eye(2)
+        return Inputs(*map(np.outer, (slope, self.rivals[rows.product], self.height[rows.product]), (own, rivals, own)))
+
+
+def _multiples(effects: Effects, expected: Floats) -> Floats:
+    """Each row's demand as a multiple of its level. A typing error among the units counts as a mere good period."""
+    multiples = effects.wanted / np.exp(effects.log_level.clip(-20, 20))
+    return np.asarray(np.minimum(multiples, 10 * expected + 3 / effects.seen.volume))
 
 
 def _training(effects: Effects, seed: int) -> tuple[Observations, Floats, Floats]:
     """Some rows, their demand as a multiple of the level, and its weight under the Poisson loss."""
     some = np.sort(np.random.default_rng(seed).permutation(len(effects.seen))[:MOST_ROWS])
-    rows, multiple = effects.seen[some], (effects.wanted / np.exp(effects.log_level.clip(-20, 20)))[some]
-    expected = np.maximum(_log_linear(effects, seed).response(rows), 0.02)
-    return rows, np.minimum(multiple, 10 * expected + 3 / rows.volume), effects.weight[some] / expected
+    expected = np.maximum(_log_linear(effects, seed).response(effects.seen), 0.02)
+    return effects.seen[some], _multiples(effects, expected)[some], (effects.weight / expected)[some]
 
 
 def _network(effects: Effects, seed: int) -> Learned:

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from scipy.signal import lfilter
 
-from emlopt.models.pricing.estimation.controls import level_terms
+from emlopt.models.pricing.estimation.controls import OWN_HOLIDAYS, level_terms, own_holidays, recur
 from emlopt.models.pricing.estimation.observations import Observations
 from emlopt.models.pricing.estimation.panel import PERIODS
 from emlopt.models.pricing.estimation.regression import LOG_DEMAND, DemandFit, panel_of
@@ -43,7 +43,8 @@ class Level:
         return np.where((last >= 0) & (past.product[last] == rows.product), ratios[last], 1.0)
 
     def regression(self, rows: Observations) -> Floats:
-        panel = panel_of(rows, level_terms(rows, self.seen, forecast=True))
+        terms = level_terms(rows, self.seen, forecast=True)
+        panel = panel_of(rows, terms | (own_holidays(rows) if OWN_HOLIDAYS in self.coefficients else {}))
         effects = [panel.effect(name, values) for name, values in self.coefficients.items() if name != PERIODS]
         return np.asarray(np.exp(np.sum(effects, axis=0).clip(*LOG_DEMAND)))
 
@@ -51,7 +52,10 @@ class Level:
 def fit_level(rows: Observations, wanted: Floats, response: Floats, random: np.random.Generator) -> Level:
     """`response` is the multiple of the level that each row's prices made of its demand."""
     fit = DemandFit.start(rows, np.log(np.maximum(response, 1e-3)))
-    fit = fit.improved(panel_of(rows, level_terms(rows, rows, forecast=True)), 6, random)
+    terms = level_terms(rows, rows, forecast=True)
+    fit = fit.improved(panel_of(rows, terms), 6, random)
+    if recur(rows, fit.working()[0].clip(-3, 3) * ~rows.censored):
+        fit = fit.improved(panel_of(rows, terms | own_holidays(rows)), 5, random)
     expected = Level(rows, fit.posterior.means, 0.0, 0.0).regression(rows) * response
     follows = rows.product[1:] == rows.product[:-1]
 

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr
 
+from emlopt.models.pricing.estimation.controls import level_terms
 from emlopt.models.pricing.estimation.effects import fit_effects
-from emlopt.models.pricing.estimation.learners import CURVE, LEARNERS, fit_learner
+from emlopt.models.pricing.estimation.learners import CURVE, LEARNERS, Learned, fit_learner
 from emlopt.models.pricing.estimation.level import fit_level
 from emlopt.models.pricing.estimation.observations import Observations, rows_of_some
+from emlopt.models.pricing.estimation.regression import DemandFit, panel_of
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
 NAIVE = "naive"
 HELD_OUT_SHARE, PERIODS_AHEAD, MOST_PRODUCTS = 0.25, 4, 120
 # Another model replaces the curve only if its squared error is lower by this share, and by so many standard errors.
-# A solver would exploit whatever it had learned from noise.
-CLEAR_SHARE, CLEAR_ERRORS = 0.05, 2.5
+# A solver would exploit whatever it had learned from noise. A line has no room for that, and needs less proof.
+CLEAR_SHARE, CLEAR_ERRORS = 0.05, {"linear": 1.5, "network": 2.5, "trees": 2.5}
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,18 @@ def validate(rows: Observations, kind: str, horizon: int, seed: int) -> Validati
     losses = {n: np.where(in_stock, miss**2, -2 * scale**2 * log_ndtr(miss / scale)) for n, miss in misses.items()}
     group = test.period if ahead else np.arange(len(test))
     ranked = sorted(names, key=lambda name: losses[name].sum())
-    better = [name for name in ranked if _beats(losses[name], losses[CURVE], group)]
+    better = [name for name in ranked if _beats(losses[name], losses[CURVE], group, LEARNERS[name][0])]
     return Validation(errors, ahead, better, _level_error(test[in_stock], forecasts[CURVE][in_stock]))
+
+
+def misfit(learned: Learned, seed: int) -> float:
+    """The error on the past by generalised cross-validation, with a level that is free to follow any trend."""
+    random = np.random.default_rng(seed)
+    rows = learned.effects.seen[rows_of_some(learned.effects.seen.product, MOST_PRODUCTS, random)]
+    fit = DemandFit.start(rows, np.log(np.maximum(learned.response(rows), 1e-3)))
+    fit = fit.improved(panel_of(rows, level_terms(rows, rows, forecast=False)), 6, random)
+    errors = fit.noise.uncensored(rows, fit.demand)[0] - fit.demand
+    return float(errors @ errors) / max(len(rows) - sum(fit.posterior.spent.values()), 1) ** 2
 
 
 def _held_out(rows: Observations, horizon: int, random: np.random.Generator) -> tuple[Bools, int | None]:
@@ -78,12 +90,12 @@ def _held_out(rows: Observations, horizon: int, random: np.random.Generator) -> 
     return rows.period >= periods[-count], min(max(PERIODS_AHEAD, horizon), count)
 
 
-def _beats(squares: Floats, others: Floats, group: Ints) -> bool:
+def _beats(squares: Floats, others: Floats, group: Ints, kind: str) -> bool:
     """Errors of one period go together, so the period is the unit of evidence."""
     gains = np.bincount(np.unique(group, return_inverse=True)[1], others - squares)
     if len(gains) < 5 or gains.sum() <= CLEAR_SHARE * others.sum():
         return False
-    return bool(gains.mean() > CLEAR_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))
+    return bool(gains.mean() > CLEAR_ERRORS[kind] * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
 def _level_error(test: Observations, forecast: Floats) -> float:

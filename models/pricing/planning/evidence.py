@@ -54,7 +54,7 @@ def reach_of(best: Floats, support: Support, prospects: Prospects, ties: Ties) -
     steps = forced
     for least in CHANCES:
         likely = np.maximum((np.arange(len(STEPS)) * (is_worthwhile & (chance >= least))).max(axis=1), forced)
-        if (total(likely) >= total(forced)).mean() >= PLAN_CHANCE:
+        if (total(likely) >= total(forced) + hurdle @ (STEPS[likely] - STEPS[forced])).mean() >= PLAN_CHANCE:
             steps = likely
             break
     offers = group[market.product]

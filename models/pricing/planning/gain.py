@@ -55,10 +55,12 @@ class Prospects:
         self.market, self.supply, self.cost = market, rules.supply, unit_costs(market, rules)
         self.product_supply = Names(market.history).each(rules.product_supply, "product_supply")
 
-    def outcomes(self, prices: Floats) -> Outcomes:
+    def outcomes(self, prices: Floats, offered: Floats | None = None) -> Outcomes:
+        """`offered` is the share of each offer's demand that is not turned away by plan."""
         units = margin = np.zeros(1)
         for offers in np.arange(len(prices)).reshape(self.market.horizon, -1):
             possible = self.market.possible_units(offers, prices[offers], prices)
+            possible *= 1 if offered is None else offered[offers, None]
             units, margin = units + possible, margin + possible * (prices[offers] - self.cost)[:, None]
         served = served_share(units, self.product_supply[:, None])
         return Outcomes(units * served, margin * served)
@@ -70,12 +72,13 @@ class Prospects:
         units *= served_share(units.reshape(market.horizon, -1).sum(axis=0), self.product_supply)[market.product]
         return np.asarray(units * served_share(units.sum(), self.supply))
 
-    def gain(self, prices: Floats) -> Gain:
+    def gain(self, prices: Floats, units: Floats) -> Gain:
+        offered = served_share(self.market.units(np.arange(len(prices)), prices, prices), units * (1 + 1e-6))
         now = self.outcomes(self.market.current_price).total(self.supply)
-        gains = self.outcomes(prices).total(self.supply) - now
+        gains = self.outcomes(prices, offered).total(self.supply) - now
         level = np.random.default_rng(self.market.seed).normal(0, min(self.market.validation.level_error, 1), len(now))
         low, high = interval((gains * np.exp(level))[1:]).tolist()
         share_low, share_high = interval(gains[1:]).tolist()
         shares = [own / float(now[0]) if now[0] > 0 else None for own in (float(gains[0]), share_low, share_high)]
-        chance = float((gains[1:] > 0).mean()) if gains.any() else None
+        chance = float((gains[1:] > 0).mean()) if np.abs(gains).max() > 1e-9 * np.abs(now).max() else None
         return Gain(float(gains[0]), low, high, shares[0], shares[1], shares[2], chance)

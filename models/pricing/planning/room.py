@@ -58,8 +58,7 @@ def room_for(history: History, rules: Rules) -> Room:
             seen = " to ".join(f"{end[product]:g}" for end in history.seen)
             raise emlopt.InputError(
                 f"The rules leave the product {name!r} no price: it sold at {seen}, is now at {current[product]:g}, "
-                "and "
-                f"must be from {low:g} to {high:g}{' on the ladder or endings' if listed else ''}. "
+                f"and must be at least {low:g} and at most {high:g}{', on the ladder or endings' if listed else ''}. "
                 "Loosen the rules, or allow prices that were never tried with --extrapolate."
             )
         if listed:
@@ -74,6 +73,14 @@ def nearest_allowed(room: Room, rules: Rules, product: int, price: float) -> flo
         levels = (np.floor(price) + np.arange(-1, 2)[:, None] + rules.endings).ravel().round(9)
         levels = levels[(low <= levels) & (levels <= high)]
     return price if levels is None else float(levels[np.abs(levels - price).argmin()])
+
+
+def price_step(history: History) -> float:
+    """One in the last decimal. Prices that are all in tens or fifties keep to those, if that is a small step."""
+    prices = history.price
+    steps = (step for step in (1000, 500, 100, 50, 10) if step <= 0.02 * np.median(prices))
+    round_steps = (step for step in steps if (prices % step == 0).mean() >= USUAL_SHARE)
+    return float(next(round_steps, 10.0 ** -price_decimals(history)))
 
 
 def price_decimals(history: History) -> int:

@@ -7,7 +7,7 @@ import pyomo.environ as pyo
 
 from emlopt.models.pricing.market import Market
 from emlopt.models.pricing.planning.gain import Prospects
-from emlopt.models.pricing.planning.room import Room, price_decimals
+from emlopt.models.pricing.planning.room import Room, price_decimals, price_step
 from emlopt.models.pricing.planning.rules import Names, Rules
 from emlopt.models.pricing.planning.solving import Solved
 from emlopt.models.pricing.planning.support import Support
@@ -20,8 +20,8 @@ FIELDS = (
 )
 # A test must move a price by about this share for its effect to show.
 TEST_STEP = 0.1
-# A product whose last row is older than this many periods, and this share of all, may be off the shelf.
-STALE = 8, 0.1
+# A product with no row in this latest share of the periods may be off the shelf.
+STALE_SHARE = 0.1
 
 
 def plan_rows(
@@ -32,43 +32,43 @@ def plan_rows(
     estimate, low, high = market.elasticities
     elasticities = np.array([np.minimum(estimate, 0), np.minimum(low, 0), high]).T.tolist()
     facts, decimals = _facts(market, rules, room), price_decimals(history)
-    limits = [_limit(offer, solved, market, room, support, decimals) for offer in range(len(current))]
+    step = 1.01 * price_step(history)
+    limits = [_limit(offer, solved, market, room, support, decimals, step) for offer in range(len(current))]
     tests = _test_prices(solved.price, np.array([direction for _, direction in limits]), prospects, rules, decimals)
     for offer, (key, product) in enumerate(zip(m.offers, market.product.tolist(), strict=True)):
-        price, units, cost = (
-            float(solved.price[offer]),
-            max(pyo.value(m.units[key]), 0.0),
-            float(prospects.cost[product]),
-        )
+        price, units, cost = float(solved.price[offer]), pyo.value(m.units[key]), float(prospects.cost[product])
+        units = units if units > 1e-9 * market.mean_units[product] else 0.0
         price = current[offer] if np.isclose(price, current[offer], rtol=1e-8, atol=1e-9) else price
         (limit, _), short = limits[offer], m.short[key].value
-        test = tests[offer] if limit else None
+        test = tests[offer] if limit and not history.is_delisted[product] else None
+        is_seen = history.seen[0][product] * (1 - 1e-8) <= price <= history.seen[1][product] * (1 + 1e-8)
         notes = [
             limit,
-            "outside the prices seen"
-            * bool(not history.seen[0][product] * (1 - 1e-8) <= price <= history.seen[1][product] * (1 + 1e-8)),
+            "outside the prices seen" * (not is_seen),
+            "below its cost" * (price < cost),
             f"sells out, with demand for {short:.4g} more" * bool(short > 1e-6 * market.mean_units[product]),
             *facts[product],
             "" if test is None else f"test {test:.{decimals}f} next",
         ]
         row: dict[str, Any] = dict(zip(history.by or ("product",), history.products[product], strict=True))
-        if market.dates or market.horizon > 1:
-            row["plan_date"] = market.dates[offer // len(history.products)] if market.dates else str(key[1])
         for prefix, own_price, own_units in (("", price, units), ("current_", current[offer], current_units[offer])):
             amounts = {"price": own_price, "units": own_units, "revenue": own_price * own_units}
             amounts |= {} if rules.cost is None else {"margin": (own_price - cost) * own_units}
             row |= {prefix + name: value for name, value in amounts.items()}
         row |= dict(zip(("elasticity", "elasticity_low", "elasticity_high"), elasticities[product], strict=True))
-        rows.append(row | {"test_price": test, "note": "; ".join(filter(None, notes))})
+        row["test_price"] = test
+        if market.dates or market.horizon > 1:
+            row["plan_date"] = market.dates[offer // len(history.products)] if market.dates else str(key[1])
+        rows.append(row | {"note": "; ".join(filter(None, notes))})
     return rows
 
 
 def _limit(
-    offer: int, solved: Solved, market: Market, room: Room, support: Support, decimals: int
+    offer: int, solved: Solved, market: Market, room: Room, support: Support, decimals: int, step: float
 ) -> tuple[str, float]:
     """What want of evidence holds a price back, if any, and in which direction, if that is known."""
     price, best, stay = solved.price[offer], solved.best[offer], support.stay[offer]
-    stays, step = abs(price - stay) <= 1e-8 * stay + 1e-9, 1.01 * 10.0**-decimals
+    stays = abs(price - stay) <= 1e-8 * stay + 1e-9
     kept = "kept" if stay == market.current_price[offer] else "as near to the current price as allowed"
     if reason := room.kept.get(int(market.product[offer])):
         return f"kept, since {reason}", 0
@@ -109,7 +109,7 @@ def _test_prices(
         nearest = np.where(is_open, np.abs(allowed - tests[:, None]), np.inf).argmin(axis=1)
         tests = np.where(is_open.any(axis=1), allowed[offers, nearest].round(9), prices)
     else:
-        tests = tests.round(decimals)
+        tests = ((tests / price_step(market.history)).round() * price_step(market.history)).round(decimals)
     return [None if np.isclose(test, price) else test for test, price in zip(tests.tolist(), prices, strict=True)]
 
 
@@ -124,8 +124,7 @@ def _facts(market: Market, rules: Rules, room: Room) -> list[list[str]]:
     for product in np.flatnonzero(sold_out >= np.maximum(0.1 * np.bincount(history.product), 1)).tolist():
         facts[product].append(f"sold out in {sold_out[product]} past periods")
     if calendar is not None:
-        moments, last = np.unique(calendar.moments), calendar.moments[history.periods.latest]
-        age = len(moments) - 1 - np.searchsorted(moments, last)
-        for product in np.flatnonzero(age > max(STALE[0], STALE[1] * len(moments))).tolist():
+        last = calendar.moments[history.periods.latest]
+        for product in np.flatnonzero(history.is_silent(STALE_SHARE)).tolist():
             facts[product].append(f"no rows since {calendar.label(last[product])}")
     return facts

@@ -11,7 +11,8 @@ import numpy as np
 
 import emlopt
 from emlopt.models.pricing.sales.history import History
-from emlopt.models.tables import Dialect, read_table
+from emlopt.models.tables import Table
+from emlopt.models.tables.dialect import label_key
 from emlopt.solvers.arrays import Floats
 
 # One number for all products, or a number for some by name.
@@ -61,12 +62,12 @@ class Rules:
 class Names:
     def __init__(self, history: History) -> None:
         self.all = history.names
-        self._numbers = {name.casefold(): number for number, name in enumerate(self.all)}
+        self._numbers = {label_key(name): number for number, name in enumerate(self.all)}
         if len(self._numbers) < len(self.all):
             raise emlopt.InputError("Two products have the same name once their columns are joined by '/'. Rename one.")
 
     def number(self, name: object, rule: str) -> int:
-        if (key := str(name).strip().casefold()) not in self._numbers:
+        if (key := label_key(str(name))) not in self._numbers:
             nearest = [self.all[self._numbers[near]] for near in difflib.get_close_matches(key, self._numbers, 1)]
             hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The products are {self.all[:10]}."
             raise emlopt.InputError(f"The rule {rule} names the product {name!r}, which has no sales. {hint}")
@@ -93,9 +94,11 @@ def amount(value: object, rule: str) -> float:
     return float(value)
 
 
-def with_table(rules: Rules, source: Any, history: History, dialect: Dialect | None) -> Rules:
+def with_table(rules: Rules, table: Table, history: History) -> Rules:
     """The rules, overridden for some products by a table with the products' columns and any of `COLUMNS`."""
-    table, names = read_table(source, history.by, replace(dialect or Dialect(), where=())), Names(history)
+    if not len(table):
+        raise emlopt.InputError(f"{table.name} has no rows of rules. Add one for each product that has any.")
+    names = Names(history)
     known = {table.find(column) for column in (*history.by, *COLUMNS) if table.has(column)}
     for column in (column for column in table.columns if column not in known):
         raise emlopt.InputError(f"{table.name} has the column {column!r}, which is no rule. Use {', '.join(COLUMNS)}.")

@@ -11,7 +11,8 @@ import emlopt
 from emlopt.models.pricing.planning.decision import allow_rationing
 from emlopt.models.pricing.planning.evidence import Reach, reach_of
 from emlopt.models.pricing.planning.gain import Prospects
-from emlopt.models.pricing.planning.room import Room, price_decimals
+from emlopt.models.pricing.planning.room import Room
+from emlopt.models.pricing.planning.rounding import round_neighbours, round_within_rules
 from emlopt.models.pricing.planning.rules import Rules
 from emlopt.models.pricing.planning.support import Support
 from emlopt.models.pricing.planning.ties import Ties
@@ -21,6 +22,8 @@ from emlopt.solvers.arrays import Bools, Floats
 RIVALS_SECONDS = 12.0
 # The solves that make a plan safe and round are short, and get this long even if the time is up.
 LEAST_SECONDS = 2.0
+# Next to nothing depends on which way a price is rounded, so the search for the best way ends after this long.
+ROUNDING_SECONDS = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,33 +115,24 @@ class Solves:
         return None
 
     def _rounded(self, result: "emlopt.Result", price: Floats, is_tied: Bools) -> tuple["emlopt.Result", Floats]:
-        """Each price that moves goes to a round one beside it: the nearest, or under a constraint whichever is best."""
-        m, support, scale = self._model, self._support, 10.0 ** price_decimals(self._market.history)
-        down, up = np.floor(price * scale + 1e-4) / scale, np.ceil(price * scale - 1e-4) / scale
-        low = np.maximum(self._lower, np.where(price >= support.lower * (1 - 1e-7), support.lower, 0)) * (1 - 1e-12)
-        high = np.minimum(self._upper, np.where(price <= support.upper * (1 + 1e-7), support.upper, np.inf)) * (
-            1 + 1e-12
-        )
-        down, up = np.where(down < low, up, down), np.where(up > high, down, up)
-        is_stuck = (down < low) | (up > high) | (down > up) | (down <= 0)
-        stays = np.isclose(price, support.stay, rtol=1e-7, atol=0)
-        nearest = np.where(
-            stays, support.stay, np.where(is_stuck, price, np.where(price - down < up - price, down, up))
-        )
-        for is_rounded in (np.ones(len(price), dtype=bool), ~is_tied):
-            chooses = is_rounded & is_tied & ~stays & ~is_stuck & (down < up)
-            fixed = np.where(is_rounded, nearest, price)
-            with _choosing(m, np.flatnonzero(chooses).tolist(), down, up):
-                final = self._solve(np.where(chooses, down, fixed), np.where(chooses, up, fixed), LEAST_SECONDS)
-            if final.status != "infeasible":
+        """The solver rounds where plain rounding breaks a constraint. Failing that, tied prices are not rounded."""
+        m, (down, up) = self._model, round_neighbours(price, self._market, self._support, self._lower, self._upper)
+        rounded = round_within_rules(price, down, up, self._prospects, self._ties)
+        is_broken = self._ties.broken(rounded)[self._ties.group[self._market.product]]
+        for lower, upper in (np.where(is_broken, [down, up], rounded), np.where(is_tied, [price, price], rounded)):
+            with _choosing(m, np.flatnonzero(lower < upper).tolist(), lower, upper):
+                final = self._solve(lower, upper, LEAST_SECONDS, ROUNDING_SECONDS if (lower < upper).any() else None)
+            if final.objective is not None:
                 break
         objective, chosen = _required(final).objective or 0.0, self._values()
         bound = max(result.bound, objective) if m.earnings.active else result.bound
         gap = abs(bound - objective) / max(abs(objective), 1e-10)
-        price = np.where(chooses, np.where(chosen - down < up - chosen, down, up), fixed)
+        price = np.where(chosen - lower < upper - chosen, lower, upper)
         return replace(result, objective=objective, bound=bound, gap=gap, max_error=final.max_error), price
 
-    def _solve(self, lower: Floats, upper: Floats, least_seconds: float) -> "emlopt.Result":
+    def _solve(
+        self, lower: Floats, upper: Floats, least_seconds: float, most_seconds: float | None = None
+    ) -> "emlopt.Result":
         """Each solve gets two thirds of the time that is left."""
         before = [(price.lower, price.upper) for price in self._prices]
         seconds = self._seconds and max(2 / 3 * (self._seconds - self._spent), least_seconds)
@@ -146,7 +140,7 @@ class Solves:
         try:
             for price, bounds in zip(self._prices, limits, strict=True):
                 price.bounds = bounds
-            result = emlopt.solve(self._model, self._solver, seconds)
+            result = emlopt.solve(self._model, self._solver, min(filter(None, [seconds, most_seconds]), default=None))
         finally:
             for price, bounds in zip(self._prices, before, strict=True):
                 price.bounds = bounds

@@ -13,9 +13,12 @@ from emlopt.models.pricing.sales.leaks import Leaks
 from emlopt.models.pricing.sales.names import unit_of_time
 from emlopt.models.pricing.sales.periods import Periods
 from emlopt.models.tables import Table
+from emlopt.models.tables.dialect import label_key
 from emlopt.solvers.arrays import Floats, Ints
 
 MOST_LABELS = 40
+# So few whole numbers may be codes, such as the kinds of promotion.
+MOST_CODES = 8
 CONSTANT = "it is the same on all of a product's rows"
 
 
@@ -74,7 +77,7 @@ def read_context(
             _given_value(given[column], column, values).repeat(len(current)) if column in given else values[current]
         )
         variables[column] = Variable(values, planned)
-    blocks = [_features(variable) for variable in variables.values()]
+    blocks = [_features(variable, column == periods.series) for column, variable in variables.items()]
     features = _standardised(np.hstack([np.empty((len(periods) + len(current), 0)), *blocks]), periods.product)
     return Context(
         variables, features[: len(periods)], features[len(periods) :], current, [*clock, *variables], ignored
@@ -100,12 +103,12 @@ def _values(table: Table, column: str) -> NDArray[Any]:
 def _given_value(given: Table, column: str, values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype != object:
         return given.numbers(column)
-    labels = {label.casefold(): label for label in values.tolist()}
-    if (label := given.text(column)[0] if len(given) else "").casefold() not in labels:
+    labels = {label_key(label): label for label in values.tolist()}
+    if label_key(label := given.text(column)[0] if len(given) else "") not in labels:
         raise emlopt.InputError(
             f"The column {column!r} never holds {label!r}. Plan for one of {list(labels.values())[:20]}."
         )
-    return np.array([labels[label.casefold()]], dtype=object)
+    return np.array([labels[label_key(label)]], dtype=object)
 
 
 def _reason_to_ignore(
@@ -134,16 +137,20 @@ def _differs(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray((first != second) & ((first == first) | (second == second)), dtype=bool)
 
 
-def _features(variable: Variable) -> Floats:
+def _features(variable: Variable, is_series: bool) -> Floats:
     """A line for each observation, and then for each product. A missing number is NaN."""
     values = np.concatenate([variable.past, variable.planned])
-    if variable.has_labels:
+    if variable.has_labels or is_series:
         common = [label for label, _ in Counter(variable.past.tolist()).most_common(MOST_LABELS + 1)]
         return np.array([values == label for label in sorted(common[1:])], dtype=float).reshape(-1, len(values)).T
+    codes = np.unique(variable.past[~np.isnan(variable.past)])
+    may_be_codes = len(codes) <= min(MOST_CODES, len(variable.past) / 10) and not (codes % 1).any()
+    # The line through the first and the last code is the number itself.
+    indicators = values[:, None] == codes[1 : -1 if may_be_codes else 1]
     # Demand tends to go with a power of such a size, as it does with the footfall or a competitor's price.
     if np.nanmin(values) > 0 and np.nanmax(variable.past) > 3 * np.nanmin(variable.past):
         values = np.log(values)
-    return np.column_stack([values, np.isnan(values)])
+    return np.column_stack([values, np.isnan(values), indicators])
 
 
 def _standardised(features: Floats, product: Ints) -> Floats:

@@ -12,11 +12,13 @@ from emlopt.models.pricing.sales.calendar import Calendar, date_column, read_cal
 from emlopt.models.pricing.sales.context import Context, read_context
 from emlopt.models.pricing.sales.periods import Periods, periods_of, repeated_rows
 from emlopt.models.pricing.sales.stock import Stockouts, read_stockouts
-from emlopt.models.pricing.sales.usable import products_of, usable_rows
+from emlopt.models.pricing.sales.usable import products_of, strays, usable_rows
 from emlopt.models.tables import Dialect, Table, read_table
-from emlopt.solvers.arrays import Floats, Ints, run_starts
+from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
 
 FEWEST_ROWS = 8
+# A product with no row in this latest share of the periods is no longer sold.
+DELISTED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,18 @@ class History:
     def current_price(self) -> Floats:
         return self.price[self.context.current]
 
+    def is_silent(self, share: float) -> Bools:
+        """For each product, whether it has no row in this latest share of the periods, nor in the last few."""
+        if self.calendar is None:
+            return np.zeros(len(self.products), dtype=bool)
+        moments = np.unique(self.calendar.moments)
+        age = len(moments) - 1 - np.searchsorted(moments, self.calendar.moments[self.periods.latest])
+        return np.asarray(age > max(FEWEST_ROWS, share * len(moments)))
+
+    @cached_property
+    def is_delisted(self) -> Bools:
+        return self.is_silent(DELISTED_SHARE)
+
     def latest(self, column: str) -> Floats:
         """Each product's last number in a column."""
         values = self.table.numbers(column, optional=True)[self.periods.row]
@@ -94,7 +108,12 @@ class History:
         for product in np.flatnonzero(last < 0).tolist():
             row = int(self.periods.row[self.starts[product]])
             raise self.table.error(row, column, "is not a number", "Give each product one, in any of its rows.")
-        return values[np.where(np.isnan(values[self.context.current]), last, self.context.current)]
+        last = np.where(np.isnan(values[self.context.current]), last, self.context.current)
+        is_stray = np.zeros(len(values), dtype=bool)
+        is_stray[values > 0] = strays(values[values > 0], self.product[values > 0])
+        for row in self.periods.row[last[is_stray[last]]].tolist():
+            raise self.table.error(row, column, "is far from the product's other values", "Correct it, or empty it.")
+        return np.asarray(values[last])
 
     def reasons_to_keep(self) -> dict[int, str]:
         """The products whose response to price cannot be learned, and why."""
@@ -104,6 +123,7 @@ class History:
             "it never sold": self.mean(self.units) == 0,
             f"it has fewer than {FEWEST_ROWS} rows": counts < FEWEST_ROWS,
             "its price never varied": highest - lowest <= 1e-9 * highest,
+            "it is no longer sold": self.is_delisted,
         }
         return {product: reason for reason, own in causes.items() for product in np.flatnonzero(own).tolist()}
 
@@ -124,10 +144,10 @@ def read_history(table: Table, columns: Columns, at: Mapping[str, Any]) -> Histo
     numbers = [price, units, *(column for column in read if table.kind(column) == "number")]
     table.require_cells(numbers, [date] if date else [], optional=True)
     table = usable_rows(table, price, units, by, date)
-    _require_rows(table, np.zeros(len(table), dtype=np.int64), price, "")
     products, product = products_of(table, by)
+    _require_rows(table, product, price, "")
     calendar = read_calendar(table, period, others, product)
-    if (repeats := repeated_rows(table, product, calendar)).any() and calendar:
+    if (repeats := repeated_rows(table, product, calendar, table.numbers(units))).any() and calendar:
         table, product, calendar = table.without(repeats, "a repeat of another"), product[~repeats], calendar[~repeats]
     others = [column for column in others if not calendar or column not in calendar.columns]
     periods = periods_of(table, product, calendar, table.numbers(price), table.numbers(units), others)

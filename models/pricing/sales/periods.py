@@ -48,15 +48,19 @@ class Periods:
         return type(self)(*columns, np.argsort(order)[self.owner], self.series, self.is_log)
 
 
-def repeated_rows(table: Table, product: Ints, calendar: Calendar | None) -> Bools:
+def repeated_rows(table: Table, product: Ints, calendar: Calendar | None, units: Floats) -> Bools:
     """In a summary, the rows that are copies of an earlier one. In a log, such rows are further sales."""
     repeats = np.zeros(len(table), dtype=bool)
-    if calendar is not None:
-        key = _keys(product, calendar.moments)
-        if len(table) <= SEVERAL * (key.max() + 1):
-            twice = np.flatnonzero(np.bincount(key)[key] > 1).tolist()
-            columns, first = [table.text(column) for column in table.columns] if twice else [], dict[object, int]()
-            repeats[[row for row in twice if first.setdefault(tuple(own[row] for own in columns), row) != row]] = True
+    if calendar is None:
+        return repeats
+    key = _keys(product, calendar.moments)
+    # Sales in a log are mostly of one or two units. Where the units vary a lot, no two rows are equal by chance.
+    alike = np.unique(product + 1j * units, return_counts=True)[1]
+    units_vary = (alike**2.0).sum() < 0.2 * (np.bincount(product) ** 2.0).sum()
+    if (len(np.unique(key + 1j * units)) if units_vary else len(table)) <= SEVERAL * (key.max() + 1):
+        twice = np.flatnonzero(np.bincount(key)[key] > 1).tolist()
+        columns, first = [table.text(column) for column in table.columns] if twice else [], dict[object, int]()
+        repeats[[row for row in twice if first.setdefault(tuple(own[row] for own in columns), row) != row]] = True
     return repeats
 
 

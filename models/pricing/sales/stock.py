@@ -8,12 +8,12 @@ from scipy.stats import poisson
 from emlopt.models.pricing.sales.names import STOCK, STOCKOUT, words
 from emlopt.models.pricing.sales.periods import Periods
 from emlopt.models.tables import Table
-from emlopt.solvers.arrays import Bools, Floats
+from emlopt.solvers.arrays import Bools, Floats, run_starts
 
 TRUTH = {"yes": 1.0, "y": 1.0, "true": 1.0, "t": 1.0, "x": 1.0, "ja": 1.0, "no": 0.0, "n": 0.0, "false": 0.0, "f": 0.0}
 TRUTH |= {"nein": 0.0, "": np.nan}
-# Sales have a ceiling if the pile of rows at their highest value would come about by chance less often than this.
-CHANCE = 1e-4
+# A pile of rows at the highest sales, or a run of zeros, counts if chance would bring it about less often than this.
+CHANCE, SHORTEST_RUN = 1e-4, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +36,13 @@ def read_stockouts(
         if (column := stockout or stock) and _sold_out(table, periods, column, bool(stockout)).mean() > 0.9:
             stock = stockout = None
     if (column := stockout or stock) is None:
-        return Stockouts(_at_ceiling(periods), None, "since sales pile up at their highest value")
-    column = table.find(column)
-    return Stockouts(_sold_out(table, periods, column, bool(stockout)), column, f"by the column {column!r}")
+        signs = {"since sales pile up at their highest value": _at_ceiling(periods)}
+    else:
+        column = table.find(column)
+        signs = {f"by the column {column!r}": _sold_out(table, periods, column, bool(stockout))}
+    signs["since a product sold nothing for a long time"] = _off_the_shelf(periods)
+    evidence = ", or ".join(sign for sign, rows in signs.items() if rows.any())
+    return Stockouts(np.any(list(signs.values()), axis=0), column, evidence)
 
 
 def _is_readable(table: Table, column: str) -> bool:
@@ -85,3 +89,18 @@ def _at_ceiling(periods: Periods) -> Bools:
         np.unique(product + 1j * periods.price).real.astype(np.int64)
     )
     return np.asarray(at_top & (has_ceiling & ((np.bincount(prices) > 1) | is_noisy))[product])
+
+
+def _off_the_shelf(periods: Periods) -> Bools:
+    """Long runs of zeros, as before a launch, at prices at which the product otherwise sells."""
+    product, is_zero = periods.product, periods.units == 0
+    if periods.calendar is None:
+        return np.zeros(len(product), dtype=bool)
+    starts = run_starts(product) | run_starts(is_zero.astype(np.int64))
+    run = np.cumsum(starts) - 1
+    length, counts = np.bincount(run)[run], np.bincount(product)[product]
+    is_long = is_zero & (length >= SHORTEST_RUN)
+    usual = ((np.bincount(product, is_zero & ~is_long) + 1) / (np.bincount(product, ~is_long) + 1))[product]
+    dearest = np.maximum.reduceat(np.where(is_zero, 0, periods.price), np.flatnonzero(run_starts(product)))
+    is_affordable = np.minimum.reduceat(periods.price, np.flatnonzero(starts))[run] <= dearest[product]
+    return np.asarray(is_long & is_affordable & (counts * usual**length < CHANCE))

@@ -12,6 +12,8 @@ SOLE_PRODUCT = "all"
 MOST_LEFT_OUT, ALWAYS_ALLOWED, LARGEST = 0.2, 2, 1e15
 # Prices are stray if a gap of the wide factor parts them from most of their product's, or for a few, the narrow one.
 WIDE_GAP, NARROW_GAP, FEW = 8.0, 3.0, 0.02
+# Units are stray if they pass those of all other rows of their product by this factor, and are at least so many.
+FREAK_FACTOR, FREAK_UNITS = 15, 100
 
 
 def products_of(table: Table, by: Sequence[str]) -> tuple[list[tuple[str, ...]], Ints]:
@@ -38,8 +40,10 @@ def usable_rows(table: Table, price: str, units: str, by: Sequence[str], date: s
         "no units": np.isnan(sold),
     }
     useless = np.any(list(causes.values()), axis=0)
-    causes["a stray price"] = np.zeros(len(table), dtype=bool)
-    causes["a stray price"][~useless] = _strays(prices[~useless], products_of(table.without(useless, ""), by)[1])
+    product = products_of(table.without(useless, ""), by)[1]
+    for cause, find, values in (("a stray price", strays, prices), ("stray units", _freaks, sold)):
+        causes[cause] = np.zeros(len(table), dtype=bool)
+        causes[cause][~useless] = find(values[~useless], product)
     left, usable = np.ones(len(table), dtype=bool), table
     for cause, rows in causes.items():
         if (rows := rows & left).any():
@@ -54,7 +58,7 @@ def usable_rows(table: Table, price: str, units: str, by: Sequence[str], date: s
     return usable
 
 
-def _strays(price: Floats, product: Ints) -> Bools:
+def strays(price: Floats, product: Ints) -> Bools:
     """Such as a price typed in cents."""
     order = np.lexsort((price, product))
     own, rank, count = product[order], ranks(product[order]), np.bincount(product)[product[order]]
@@ -64,3 +68,13 @@ def _strays(price: Floats, product: Ints) -> Bools:
     stray = np.empty(len(own), dtype=bool)
     stray[order] = cluster != cluster[np.arange(len(own)) - rank + (count - 1) // 2]
     return stray
+
+
+def _freaks(units: Floats, product: Ints) -> Bools:
+    """Such as 99999."""
+    order = np.lexsort((-units, product))
+    next_most = np.roll(units[order], -1)
+    is_top = (ranks(product[order]) == 0) & (np.bincount(product, units > 0)[product[order]] >= 8)
+    freak = np.empty(len(units), dtype=bool)
+    freak[order] = is_top & (units[order] >= np.maximum(FREAK_FACTOR * next_most, FREAK_UNITS))
+    return freak
