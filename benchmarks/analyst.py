@@ -8,13 +8,16 @@ import numpy as np
 from benchmarks.shops import WEEKS_A_YEAR, Shop
 from benchmarks.training import Floats
 
-CONTROLS = ("none", "season", "months", "season and the other products' sales")
+CONTROLS = ("months", "none", "season", "season and the other products' sales")
 # A constant elasticity always sends a price to its limit. That is a quantile of the past prices, or a largest change.
 QUANTILES, CHANGES = (0.0, 0.05, 0.1, 0.25), (0.05, 0.1, 0.2)
 
 
 def plans(shop: Shop, form: str) -> Iterator[Floats]:
-    """The prices under each setting. The `form` is "log-log", or "semi-log" for exponential demand."""
+    """The prices under each setting: first the usual one, with a trend and months, and any price that was tried.
+
+    The `form` is "log-log", or "semi-log" for exponential demand.
+    """
     slopes = [_slopes(shop, form, controls) for controls in CONTROLS]
     limits = [np.quantile(shop.prices, [quantile, 1 - quantile], axis=0) for quantile in QUANTILES]
     limits += [np.outer([1 - change, 1 + change], shop.prices[-1]).clip(*limits[0]) for change in CHANGES]

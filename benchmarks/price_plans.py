@@ -39,7 +39,7 @@ def quality(products: int, model: str, seeds: range) -> None:
 
 
 def against_the_analyst(name: str, seeds: range) -> None:
-    """The analyst gets, in hindsight, the setting that did best on these very shops."""
+    """The analyst gets the usual setting, and in hindsight the one that did best on these very shops."""
     shares, gains, is_covered = [], [], []
     rivals: dict[str, list[list[float]]] = {"log-log": [], "semi-log": []}
     for seed in seeds:
@@ -51,7 +51,8 @@ def against_the_analyst(name: str, seeds: range) -> None:
         is_covered.append((plan.gain.share_low or 0) <= gains[-1] <= (plan.gain.share_high or 0))
         for form, outcomes in rivals.items():
             outcomes.append([shop.revenue(prices) / best for prices in analyst.plans(shop, form)])
-    losses = [1 - np.mean(outcomes, axis=0).max() for outcomes in rivals.values()]
+    log_log, semi_log = (1 - np.mean(outcomes, axis=0) for outcomes in rivals.values())
+    losses = [log_log[0], log_log.min(), semi_log.min()]
     cells = [f"{np.mean(shares):.2%}", f"{np.mean(gains):+.1%}", str(np.less(gains, 0).sum()), str(sum(is_covered))]
     cells += [f"{1 - loss:.2%} ({(1 - np.mean(shares)) / loss:.2f})" for loss in losses]
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
@@ -80,9 +81,10 @@ def scale(products: int, seed: int, options: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.price_plans", description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=100, help="seeds below 100 are for tuning")
+    parser.add_argument("--first-seed", type=int, default=500, help="seeds below 500 are for tuning")
     first = parser.parse_args().first_seed
-    print("| Shop | Share of the best | True gain | Losses | Interval holds | Log-log | Semi-log |\n|" + " --- |" * 7)
+    rivals = "Log-log | Best log-log | Best semi-log"
+    print(f"| Shop | Share of the best | True gain | Losses | Interval holds | {rivals} |\n|" + " --- |" * 8)
     for name in shops.DESIGNS:
         against_the_analyst(name, range(first, first + 20))
     print("\n| Products | Model | Mean share of the best | Worst seed |\n| --- | --- | --- | --- |")

@@ -98,8 +98,8 @@ class Market:
     def possible_units(self, offers: Ints, own_prices: Floats, prices: Floats) -> Floats:
         """The demand under the best estimate, and then under each draw from the posterior, on a last axis.
 
-        All agree at the current prices. They do not follow a model that was asked for by name and validates no better
-        than the curve, so an optimiser gains nothing here from that model's errors.
+        They do not follow a model that was asked for by name and validates no better than the curve, so an optimiser
+        gains nothing here from that model's errors.
         """
         now = self._priced(offers, self.current_price[offers], self.current_price)
         then, draws = self._priced(offers, own_prices, prices), self.effects.mean_and_draws
@@ -110,7 +110,8 @@ class Market:
         # A rival's effect is fitted as straight in its price, but the data hardly tells that from a curved one.
         bends = (curve_basis(then.rivals) - curve_basis(now.rivals))[..., 1] * self.effects.mean.rivals[now.product]
         rivals += np.outer(bends.sum(axis=1), self._rival_bends)
-        change = np.where(own * moved > 0, 0, own) + rivals
+        away = curve_basis(now.price) - self.effects.centre[now.product]
+        change = np.einsum("ok,okd->od", away, draws.curve[now.product]) + np.where(own * moved > 0, 0, own) + rivals
         best = self.level[offers] * self._judge.response(then)
         return np.asarray(best[:, None] * np.exp((change - change[:, :1]).clip(-30, 10)))
 

@@ -37,9 +37,9 @@ OWN_SPREADS = {"slope": 0.3, "bend": 0.7, "shape": 0.7}
 # The demand behind a sold-out row depends on the shape of the noise, which is assumed. Other plausible shapes move a
 # slope by about this share of it, times the share of such rows.
 CENSORING_ERROR = 0.1
-# Empirical Bayes takes its learned spreads for known, so its intervals are too narrow (Morris 1983). This factor brings
-# those of the gain to their stated coverage on generated shops with few rows.
-WIDENING = 1.2
+# Empirical Bayes takes its learned spreads for known, so its intervals are too narrow (Morris 1983). They are widened by
+# this factor, plus so many rows over those of a product. That gives the gain its stated coverage on generated shops.
+WIDENING, WIDENING_ROWS, FEWEST_ROWS = 1.35, 3, 12
 PARTS = {"slope": slice(0, 1), "bend": slice(1, 2), "shape": slice(2, 4)}
 
 
@@ -84,6 +84,13 @@ class Effects:
     def mean_and_draws(self) -> Coefficients:
         pairs = zip(vars(self.mean).values(), vars(self.draws).values(), strict=True)
         return Coefficients(*(np.concatenate([mean[..., None], draws], axis=-1) for mean, draws in pairs))
+
+    @cached_property
+    def centre(self) -> Floats:
+        """For each product, the mean of `curve_basis` over its rows. There the data fixes demand whatever the curve."""
+        rows = self.seen
+        sums = np.column_stack([rows.sums(self.weight * column) for column in curve_basis(rows.price).T])
+        return np.asarray(sums / np.maximum(rows.sums(self.weight), 1e-300)[:, None])
 
     def tilt(self, rows: Observations) -> Floats:
         """What each row's context adds to the slope."""
@@ -214,7 +221,8 @@ def _widened(
     """Student's tails, since the noise is itself an estimate, and the error that products have in common."""
     count = draws.curve.shape[-1] // 2
     freedom = max(len(fit.rows) - sum(fit.posterior.spent.values()), 3)
-    tails = WIDENING * np.tile(np.sqrt(freedom / random.chisquare(freedom, count)), 2)
+    rows_each = max(len(fit.rows) / len(np.unique(fit.rows.product)), FEWEST_ROWS)
+    tails = (WIDENING + WIDENING_ROWS / rows_each) * np.tile(np.sqrt(freedom / random.chisquare(freedom, count)), 2)
     curve, rivals, tilts = (
         centre + (values - centre) * tails
         for centre, values in zip(vars(mean).values(), vars(draws).values(), strict=True)

@@ -12,9 +12,11 @@ from emlopt.solvers.arrays import Floats, Ints
 # The shares of the way that are tried.
 STEPS = np.array([0, 0.08, 0.15, 0.25, 0.4, 0.55, 0.7, 0.85, 1])
 # Each product's chance of a gain must reach the first of these at which that of the whole plan reaches `PLAN_CHANCE`.
-CHANCES, PLAN_CHANCE = (0.75, 0.8, 0.85, 0.9, 0.95, 0.97, 0.99), 0.95
-# A move is not worth making if it is less than this share of the price.
-LEAST_MOVE = 0.005
+CHANCES, PLAN_CHANCE = (0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99), 0.93
+# Waiting has a cost too, so a plan that is expected to gain this share needs a lesser chance.
+LARGE_GAIN, LARGE_CHANCE = 0.06, 0.85
+# A move is not worth making if it is less than this share of the price, and part of one if less than the second.
+LEAST_MOVE, LEAST_PART = 0.005, 0.03
 # A gain counts once it passes this share of the change in price, times the units. No elasticity is known closer than
 # about that, whatever its interval, so a large move for a tiny gain would be a bet on the model.
 HURDLE = 0.03
@@ -46,7 +48,7 @@ def reach_of(best: Floats, support: Support, prospects: Prospects, ties: Ties) -
     is_allowed[:, -1] = True
     forced, longest = is_allowed.argmax(axis=1), np.zeros(groups)
     np.maximum.at(longest, group[market.product], np.abs(best / stay - 1))
-    is_worthwhile = is_allowed & (STEPS * longest[:, None] >= LEAST_MOVE)
+    is_worthwhile = is_allowed & (STEPS * longest[:, None] >= np.where(STEPS < 1, LEAST_PART, LEAST_MOVE))
 
     def total(steps: Ints) -> Floats:
         return Outcomes(units[steps[group], products], margin[steps[group], products]).total(supply)[1:]
@@ -54,7 +56,9 @@ def reach_of(best: Floats, support: Support, prospects: Prospects, ties: Ties) -
     steps = forced
     for least in CHANCES:
         likely = np.maximum((np.arange(len(STEPS)) * (is_worthwhile & (chance >= least))).max(axis=1), forced)
-        if (total(likely) >= total(forced) + hurdle @ (STEPS[likely] - STEPS[forced])).mean() >= PLAN_CHANCE:
+        gains = total(likely) - total(forced) - hurdle @ (STEPS[likely] - STEPS[forced])
+        is_large = gains.mean() > LARGE_GAIN * abs(total(forced).mean())
+        if (gains >= 0).mean() >= (LARGE_CHANCE if is_large else PLAN_CHANCE):
             steps = likely
             break
     offers = group[market.product]

@@ -78,7 +78,6 @@ class Prospects:
         gains = self.outcomes(prices, offered).total(self.supply) - now
         level = np.random.default_rng(self.market.seed).normal(0, min(self.market.validation.level_error, 1), len(now))
         low, high = interval((gains * np.exp(level))[1:]).tolist()
-        share_low, share_high = interval(gains[1:]).tolist()
-        shares = [own / float(now[0]) if now[0] > 0 else None for own in (float(gains[0]), share_low, share_high)]
+        shares = [float(gains[0] / now[0]), *interval((gains / now)[1:]).tolist()] if now.min() > 0 else [None] * 3
         chance = float((gains[1:] > 0).mean()) if np.abs(gains).max() > 1e-9 * np.abs(now).max() else None
         return Gain(float(gains[0]), low, high, shares[0], shares[1], shares[2], chance)
