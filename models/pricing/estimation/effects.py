@@ -37,8 +37,8 @@ OWN_SPREADS = {"slope": 0.3, "bend": 0.7, "shape": 0.7}
 # The demand behind a sold-out row depends on the shape of the noise, which is assumed. Other plausible shapes move a
 # slope by about this share of it, times the share of such rows.
 CENSORING_ERROR = 0.1
-# Empirical Bayes takes its learned spreads for known, so its intervals are too narrow (Morris 1983). They are widened by
-# this factor, plus so many rows over those of a product. That gives the gain its stated coverage on generated shops.
+# Empirical Bayes takes its learned spreads for known, so its intervals are too narrow (Morris 1983). They are widened
+# by this factor, plus so many rows over those of a product. That gives the gain its coverage on generated shops.
 WIDENING, WIDENING_ROWS, FEWEST_ROWS = 1.35, 3, 12
 PARTS = {"slope": slice(0, 1), "bend": slice(1, 2), "shape": slice(2, 4)}
 
