@@ -8,12 +8,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.audit import disagreements
 from benchmarks.families import CASES, FAMILIES
-from benchmarks.instance import VARIANTS, Case
-from benchmarks.report import markdown, time_taken
-from benchmarks.results import Results
-from benchmarks.runner import run
+from benchmarks.harness.audit import disagreements
+from benchmarks.harness.instance import VARIANTS, Case
+from benchmarks.harness.report import markdown, time_taken
+from benchmarks.harness.results import Results
+from benchmarks.harness.runner import run
 from benchmarks.tools import GUROBI_ML, OURS, SCIP_ML, SUBJECT, TOOLS, Budget
 
 
@@ -35,14 +35,14 @@ def main(arguments: list[str] | None = None) -> int:
     print(", ".join(f"{key} {value}" for key, value in results.setup.items()), end="\n\n")
     print(markdown(records))
     if options.plot:
-        from benchmarks.plot import plot
+        from benchmarks.harness.plot import plot
 
         plot(records, options.plot)
     return int(any(finding.fails for finding in disagreements(records)))
 
 
 def _measure(results: Results, options: argparse.Namespace) -> None:
-    from emlopt.search.warm import compile_now
+    from emlopt.methods.jit_cache.warm_up import compile_now
 
     # As on any machine after its first solve. Each run's process still loads the compiled code in its first call.
     compile_now()

@@ -9,8 +9,8 @@ from typing import Any
 import pyomo.environ as pyo
 
 from benchmarks.families.single_row import boosted_trees, generated
-from benchmarks.instance import VARIANTS, Host, Instance
-from benchmarks.report import table
+from benchmarks.harness.instance import VARIANTS, Host, Instance
+from benchmarks.harness.report import table
 from benchmarks.tools import with_emlopt, with_omlt
 from emlopt import formulate
 

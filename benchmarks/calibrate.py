@@ -5,7 +5,7 @@ import time
 
 from benchmarks.families import FAMILIES
 from benchmarks.families.many_inputs import GROWTH, PEER_SECONDS, Boxed
-from benchmarks.instance import VARIANTS, Variant
+from benchmarks.harness.instance import VARIANTS, Variant
 from benchmarks.tools import Budget, Solve, load_tool
 
 MOST_STEPS = 25

@@ -10,7 +10,7 @@ import pyomo.environ as pyo
 
 import emlopt
 from benchmarks.training import train_network
-from emlopt.search.warm import compile_now
+from emlopt.methods.jit_cache.warm_up import compile_now
 
 SAMPLES = 200_000
 

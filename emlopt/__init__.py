@@ -18,21 +18,21 @@ from emlopt.solvers.errors import (  # noqa: E402
 )
 
 if TYPE_CHECKING:
-    from emlopt.checking import check
-    from emlopt.ensemble import Ensemble
-    from emlopt.formulation import formulate
-    from emlopt.front import Front, pareto
-    from emlopt.inspection import Inspection, inspect
-    from emlopt.parallel import Solved, solve_many
-    from emlopt.portable import to_onnx
-    from emlopt.predictor import NeuralNetwork, Predictor
-    from emlopt.refinement import Refinement, Trial, refine
+    from emlopt.importers.ensemble import Ensemble
+    from emlopt.methods.jit_cache.warm_up import compile_now
+    from emlopt.modeling.checking import check
+    from emlopt.modeling.predictor.component import NeuralNetwork, Predictor
+    from emlopt.modeling.rows import neuron_bounds
+    from emlopt.modeling.solving import solve
+    from emlopt.modeling.writer.formulation import formulate
     from emlopt.result import Result
-    from emlopt.rows import neuron_bounds
-    from emlopt.search.warm import compile_now
-    from emlopt.solvers.backend import Status
-    from emlopt.solving import solve
-    from emlopt.training import fit_network
+    from emlopt.solvers.backends.backend import Status
+    from emlopt.tools.front import Front, pareto
+    from emlopt.tools.inspection import Inspection, inspect
+    from emlopt.tools.parallel import Solved, solve_many
+    from emlopt.tools.portable import to_onnx
+    from emlopt.tools.refinement import Refinement, Trial, refine
+    from emlopt.tools.training import fit_network
 
 __all__ = [
     "EmloptError",
@@ -65,27 +65,27 @@ __all__ = [
 
 # These load on first use, so that the command can answer `--help` without waiting for Pyomo and SciPy.
 _HOMES = {
-    "NeuralNetwork": "predictor",
-    "Predictor": "predictor",
+    "NeuralNetwork": "modeling.predictor.component",
+    "Predictor": "modeling.predictor.component",
     "Result": "result",
-    "check": "checking",
-    "Status": "solvers.backend",
-    "formulate": "formulation",
-    "inspect": "inspection",
-    "compile_now": "search.warm",
-    "neuron_bounds": "rows",
-    "solve": "solving",
-    "Inspection": "inspection",
-    "Ensemble": "ensemble",
-    "fit_network": "training",
-    "pareto": "front",
-    "Front": "front",
-    "refine": "refinement",
-    "Refinement": "refinement",
-    "Trial": "refinement",
-    "to_onnx": "portable",
-    "solve_many": "parallel",
-    "Solved": "parallel",
+    "check": "modeling.checking",
+    "Status": "solvers.backends.backend",
+    "formulate": "modeling.writer.formulation",
+    "inspect": "tools.inspection",
+    "compile_now": "methods.jit_cache.warm_up",
+    "neuron_bounds": "modeling.rows",
+    "solve": "modeling.solving",
+    "Inspection": "tools.inspection",
+    "Ensemble": "importers.ensemble",
+    "fit_network": "tools.training",
+    "pareto": "tools.front",
+    "Front": "tools.front",
+    "refine": "tools.refinement",
+    "Refinement": "tools.refinement",
+    "Trial": "tools.refinement",
+    "to_onnx": "tools.portable",
+    "solve_many": "tools.parallel",
+    "Solved": "tools.parallel",
 }
 
 
@@ -95,7 +95,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'emlopt' has no attribute {name!r}")
     # This also registers the Pyomo transformation.
-    import_module("emlopt.formulation")
+    import_module("emlopt.modeling.writer.formulation")
     globals()[name] = getattr(import_module(f"emlopt.{_HOMES[name]}"), name)
     return globals()[name]
 

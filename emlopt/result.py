@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from emlopt.pickling import outcome, public
-from emlopt.solvers.backend import Status
+from emlopt.solvers.backends.backend import Status
 from emlopt.solvers.progress import Step
 from emlopt.text import aligned, html_table
 
@@ -66,9 +66,9 @@ class Result:
 
     def plot(self) -> "Picture":
         """The best objective and the bound over time."""
-        from emlopt.plots import plot_history
+        from emlopt.drawing.history import history_figure
 
-        return plot_history(self)
+        return history_figure({"": self})
 
     def _lines(self) -> dict[str, str]:
         nodes = f", {self.nodes:,} nodes" * (self.nodes > 1)

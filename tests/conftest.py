@@ -22,7 +22,7 @@ settings.load_profile("quick")
 
 def pytest_sessionstart():
     # Otherwise the first solves would go without the compiled searches.
-    from emlopt.search.warm import compile_now
+    from emlopt.methods.jit_cache.warm_up import compile_now
 
     compile_now()
 

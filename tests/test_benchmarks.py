@@ -5,20 +5,21 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks import build, runner
+from benchmarks import build
 from benchmarks.__main__ import main
-from benchmarks.audit import disagreements, reevaluate
 from benchmarks.calibrate import calibrate
 from benchmarks.families.chain import _pendulum
 from benchmarks.families.many_inputs import Boxed, _convolutional, _diabetes
 from benchmarks.families.pricing import PRICE_RANGE, _pricing
 from benchmarks.families.single_row import _xgboost, boosted_trees, generated
-from benchmarks.instance import VARIANTS, Variant
-from benchmarks.record import Record
-from benchmarks.report import markdown
-from benchmarks.results import Results
+from benchmarks.harness import runner
+from benchmarks.harness.audit import disagreements, reevaluate
+from benchmarks.harness.instance import VARIANTS, Variant
+from benchmarks.harness.record import Record
+from benchmarks.harness.report import markdown
+from benchmarks.harness.results import Results
+from benchmarks.harness.worker import measure
 from benchmarks.tools import Budget, Claim, load_tool
-from benchmarks.worker import measure
 
 PEERS = {"omlt-highs": "omlt", "gurobi-ml": "gurobi_ml", "pyscipopt-ml": "pyscipopt_ml"}
 SMALL = {

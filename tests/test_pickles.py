@@ -94,8 +94,9 @@ def test_released_outcomes_open_and_pickle_under_public_names():
 def test_released_files_open_when_every_module_has_moved(tmp_path):
     """A copy of the package holds all its modules one folder down, so that no old path is left but the hook's."""
     source, package = Path(emlopt.__file__).parent, tmp_path / "emlopt"
-    for path in [*source.rglob("*.py"), *Path(emlopt.solvers.__file__).parent.rglob("*.py")]:
-        place = path.relative_to(source) if path.is_relative_to(source) else Path("solvers", path.name)
+    solvers = Path(emlopt.solvers.__file__).parent
+    for path in [*source.rglob("*.py"), *solvers.rglob("*.py")]:
+        place = path.relative_to(source) if path.is_relative_to(source) else "solvers" / path.relative_to(solvers)
         stays = str(place) in ("__init__.py", "old_pickles.py")
         target = package / place if stays else package / "moved" / place
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -145,7 +146,7 @@ def test_a_pickle_of_a_newer_format_is_refused(monkeypatch):
     m = box_model(random_mlp([1, 3, 1]), 1)
     for thing in (m, emlopt.solve(m)):
         with monkeypatch.context() as patch:
-            for module in (pickling, sys.modules["emlopt.predictor"]):
+            for module in (pickling, sys.modules["emlopt.modeling.predictor.component"]):
                 patch.setattr(module, "FORMAT_VERSION", pickling.FORMAT_VERSION + 1)
             file = io.BytesIO(pickle.dumps(thing))
         with pytest.raises(emlopt.InputError, match=r"pickled by a newer emlopt.*Upgrade"):

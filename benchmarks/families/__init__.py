@@ -5,7 +5,7 @@ from benchmarks.families.coupled import coupled
 from benchmarks.families.many_inputs import many_inputs
 from benchmarks.families.pricing import catalogue, price_x_sales
 from benchmarks.families.single_row import few_inputs, trees
-from benchmarks.instance import VARIANTS, Instance
+from benchmarks.harness.instance import VARIANTS, Instance
 
 FAMILIES = {
     "few-inputs": few_inputs(),

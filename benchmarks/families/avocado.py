@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyomo.environ as pyo
 
-from benchmarks.instance import Host, Instance, MissingDataError, Row, Variant
+from benchmarks.harness.instance import Host, Instance, MissingDataError, Row, Variant
 from benchmarks.training import Floats, predict, train_network
 
 PRICE_RANGE = (0.7, 1.9)

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pyomo.environ as pyo
 
-from benchmarks.instance import Case, Host, Instance, Row, Variant
+from benchmarks.harness.instance import Case, Host, Instance, Row, Variant
 from benchmarks.training import train_network
 
 ANGLE, SPEED, PUSH = (-2.0, 2.0), (-1.0, 1.0), (0.0, 1.0)

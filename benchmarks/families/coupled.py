@@ -6,7 +6,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from benchmarks.families.pricing import FEATURE_RANGES, NOISE, PRICE_RANGE, sales_at_best_prices, true_sales
-from benchmarks.instance import Case, Host, Instance, Row, Variant
+from benchmarks.harness.instance import Case, Host, Instance, Row, Variant
 from benchmarks.training import Floats, train_network
 
 OBSERVATIONS = 3000

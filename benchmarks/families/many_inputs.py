@@ -16,7 +16,7 @@ from scipy.ndimage import zoom
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.preprocessing import scale
 
-from benchmarks.instance import Case, Host, Instance, Row, Variant
+from benchmarks.harness.instance import Case, Host, Instance, Row, Variant
 from benchmarks.training import Floats, predict, train_convolutions, train_network
 
 GROWTH = 1.25

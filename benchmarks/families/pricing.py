@@ -7,7 +7,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from benchmarks.families.avocado import avocado
-from benchmarks.instance import Case, Host, Instance, Row, Variant
+from benchmarks.harness.instance import Case, Host, Instance, Row, Variant
 from benchmarks.training import Floats, train_network
 
 PRICE_RANGE = (0.5, 3.0)

@@ -10,7 +10,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.preprocessing import scale
 
-from benchmarks.instance import Case, Host, Instance, Row, Variant
+from benchmarks.harness.instance import Case, Host, Instance, Row, Variant
 from benchmarks.training import Floats, predict, train, train_network
 
 OBSERVATIONS = 2000

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.interfaces import commands, core, ready_made  # noqa: F401
 from benchmarks.interfaces.case import CASES, measure, run_command
-from emlopt.search.warm import compile_now
+from emlopt.methods.jit_cache.warm_up import compile_now
 
 STARTS = {
     "import emlopt": ["-c", "import emlopt"],

@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from benchmarks.instance import Host
+from benchmarks.harness.instance import Host
 
 GAP = 1e-4
 SUBJECT, ON_GUROBI, GUROBI_ML, SCIP_ML = "emlopt", "emlopt-gurobi", "gurobi-ml", "pyscipopt-ml"

@@ -10,7 +10,7 @@ import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap
 from pyomo.repn import generate_standard_repn
 
-from benchmarks.instance import Host
+from benchmarks.harness.instance import Host
 from benchmarks.training import image_shape
 
 # Both offer a margin at each split. Without one, two trees may take opposite sides of the same threshold.

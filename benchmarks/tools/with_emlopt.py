@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from benchmarks.instance import Host
+from benchmarks.harness.instance import Host
 from benchmarks.tools import GAP, Budget, Claim, finite
 from emlopt import Predictor
 from emlopt import solve as solve_host

@@ -6,7 +6,7 @@ from typing import Any
 import gurobipy as gp
 from gurobi_ml import add_predictor_constr
 
-from benchmarks.instance import Host
+from benchmarks.harness.instance import Host
 from benchmarks.tools import GAP, Budget, Claim, finite
 from benchmarks.tools.native import SPLIT_MARGIN, Translation, is_network, without_convolutions
 

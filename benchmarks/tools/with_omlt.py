@@ -23,7 +23,7 @@ from pyomo.contrib.solver.common.factory import SolverFactory
 from pyomo.contrib.solver.common.results import TerminationCondition
 from skl2onnx import to_onnx
 
-from benchmarks.instance import Host
+from benchmarks.harness.instance import Host
 from benchmarks.tools import GAP, Budget, Claim, finite
 from benchmarks.tools.native import is_network
 from benchmarks.training import image_shape

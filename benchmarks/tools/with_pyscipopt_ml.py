@@ -8,7 +8,7 @@ from pyscipopt import Model
 from pyscipopt.recipes.nonlinear import set_nonlinear_objective
 from pyscipopt_ml import add_predictor_constr
 
-from benchmarks.instance import Host
+from benchmarks.harness.instance import Host
 from benchmarks.tools import GAP, Budget, Claim, finite
 from benchmarks.tools.native import SPLIT_MARGIN, Translation, is_network, without_convolutions
 

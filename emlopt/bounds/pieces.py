@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from emlopt.batch import Batch
+from emlopt.graph.batch import Batch
 from emlopt.graph.nodes import Affine, Input, Product, Smooth, Trees
 from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Bools

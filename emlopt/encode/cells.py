@@ -12,9 +12,9 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
-from emlopt.solvers.builder import Builder, Names
-from emlopt.solvers.choice import add_choice, add_share
-from emlopt.solvers.linear import Linear
+from emlopt.solvers.program.builder import Builder, Names
+from emlopt.solvers.program.choice import add_choice, add_share
+from emlopt.solvers.program.linear import Linear
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from emlopt.solvers.arrays import Floats, Ints, times
-from emlopt.solvers.builder import Builder, Names
-from emlopt.solvers.linear import Linear
-from emlopt.solvers.scaling import NEGLIGIBLE, row_maxima, units
+from emlopt.solvers.numerics.scaling import NEGLIGIBLE, row_maxima, units
+from emlopt.solvers.program.builder import Builder, Names
+from emlopt.solvers.program.linear import Linear
 
 # A range between these is ordinary, unless it lies so many times its own width from zero.
 NARROWEST, WIDEST, FARTHEST = 1e-2, 1e4, 1e3

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array, eye_array, kron
 
-from emlopt.batch import Batch
+from emlopt.graph.batch import Batch
 from emlopt.graph.nodes import Affine
-from emlopt.solvers.linear import Linear
+from emlopt.solvers.program.linear import Linear
 
 
 def input_expressions(batch: Batch) -> Linear:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from emlopt.solvers.arrays import Floats, Ints, run_starts
-from emlopt.solvers.builder import Builder, Names
-from emlopt.solvers.linear import Linear
+from emlopt.solvers.program.builder import Builder, Names
+from emlopt.solvers.program.linear import Linear
 
 # The sorted values of columns that take only these. A margin stops at them.
 Levels = dict[int, list[float]]

@@ -15,9 +15,9 @@ import numpy as np
 
 from emlopt.encode.margins import Margins, Splits, hold_at, with_margins
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
-from emlopt.solvers.builder import Builder, Names
-from emlopt.solvers.fences import RETREAT, Fences
-from emlopt.solvers.linear import Linear
+from emlopt.solvers.numerics.threshold_bounds import RETREAT, Fences
+from emlopt.solvers.program.builder import Builder, Names
+from emlopt.solvers.program.linear import Linear
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,15 +13,15 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.bounds.linear import Interval
+from emlopt.bounds.crown import Interval
 from emlopt.encode.splits import SplitBook
 from emlopt.encode.thresholds import column_thresholds
 from emlopt.graph.forest import LEAF, reachable
 from emlopt.graph.nodes import Trees
 from emlopt.solvers.arrays import Bools, Floats, Ints, ranks
-from emlopt.solvers.builder import Builder, Names
-from emlopt.solvers.jit import compiled
-from emlopt.solvers.linear import Linear
+from emlopt.solvers.jit.kernels import compiled
+from emlopt.solvers.program.builder import Builder, Names
+from emlopt.solvers.program.linear import Linear
 
 # The tight rows grow with the square of a tree's size, so a larger tree gets the plain ones.
 MOST_NODES_FOR_TIGHT_ROWS = 512

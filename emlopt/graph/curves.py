@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from emlopt.solvers.arrays import Floats
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit.kernels import compiled
 
 
 class Curve(IntEnum):

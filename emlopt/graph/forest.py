@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.solvers.arrays import Floats, Ints
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit.kernels import compiled
 
 LEAF = -1
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt.graph.builder import Tape
 from emlopt.graph.forest import LEAF, plant
 from emlopt.graph.limits import MOST_NEURONS, MOST_TREE_NODES, RefusalError, require_at_most
 from emlopt.graph.nodes import Graph, Trees
-from emlopt.graph.tape import Tape
 from emlopt.graph.tensor import Symbolic, Tensor, joined, scale, subtract, symbolic
 from emlopt.graph.trail import NO_SOURCE, Trail, last_at_most
 from emlopt.solvers.arrays import Bools, Floats, Ints

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emlopt.solvers.arrays import Bools, Floats, Ints
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit.kernels import compiled
 
 NOTHING, ADD, MULTIPLY, DIVIDE, ROUND_TO_FLOAT32 = range(5)
 NO_SOURCE = -1

@@ -1,12 +1,17 @@
 """The graph of an inspected model, from top to bottom."""
 
+from __future__ import annotations
+
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
 from matplotlib.patches import FancyArrowPatch
 
-from emlopt.inspection import Inspection, NodeSummary
-from emlopt.plots.style import Picture
+from emlopt.drawing.style import Picture
 from emlopt.solvers.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from emlopt.tools.inspection import Inspection, NodeSummary
 
 MOST_NODES_DRAWN = 150
 _COLOURS = {"input": "#e3e3e3", "affine": "#d3e5f5", "relu": "#fbdcb4", "trees": "#cfe8c9", "product": "#f6d0d0"}

@@ -1,25 +1,11 @@
 """The best objective and the bound over the time of a solve."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-import numpy as np
-from matplotlib.axes import Axes
-
-from emlopt.plots.style import BLUE, ORANGE, Picture, literal, new_figure
+from emlopt.drawing.history import history_figure
+from emlopt.drawing.style import Picture
 from emlopt.result import Result
 from emlopt.solvers.errors import InputError
-from emlopt.solvers.progress import Step
-
-
-def draw_history(axes: Axes, history: Sequence[Step]) -> None:
-    """Draw the steps of one solve on a panel."""
-    steps = np.array(history, dtype=float)
-    seconds, best, bound = np.where(np.isfinite(steps), steps, np.nan).T
-    axes.fill_between(seconds, best, bound, step="post", color="0.92", label="gap")
-    for side, colour, marker, label in ((bound, BLUE, "s", "bound"), (best, ORANGE, "o", "best solution")):
-        axes.plot(seconds, side, drawstyle="steps-post", color=colour, marker=marker, markevery=[-1], label=label)
-    axes.set(xlabel="seconds", xlim=(0, None))
-    axes.legend(frameon=False)
 
 
 def plot_history(results: Result | Mapping[str, Result]) -> Picture:
@@ -31,12 +17,4 @@ def plot_history(results: Result | Mapping[str, Result]) -> Picture:
     named = results if isinstance(results, Mapping) else {"": results}
     if not named or not all(isinstance(result, Result) for result in named.values()):
         raise InputError(f"plot_history is given {results!r:.80}. Give a Result, or a dict of them by name.")
-    figure, panels = new_figure(len(named), panel=(5.5 if len(named) < 3 else 4, 4))
-    for axes, (name, result) in zip(panels, named.items(), strict=True):
-        if axes is not panels[0]:
-            axes.sharey(panels[0])
-        draw_history(axes, result.history)
-        axes.set_title(literal(f"{name or result.method}\n{result.status} after {result.seconds:.2f} s"))
-        axes.set_xlim(0, 1.05 * max(own.seconds for own in named.values()))
-    panels[0].set(ylabel="objective")
-    return figure
+    return history_figure(named)

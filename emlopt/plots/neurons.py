@@ -5,10 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
+from emlopt.drawing.style import BLUE, ORANGE, Picture, new_figure
 from emlopt.graph.nodes import Affine, Graph, Input, Relu, Trees
-from emlopt.plots.style import BLUE, ORANGE, Picture, new_figure
-from emlopt.predictor import Predictor
-from emlopt.rows import LayerBounds, bounded_row
+from emlopt.modeling.predictor.component import Predictor
+from emlopt.modeling.rows import LayerBounds, bounded_row
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.errors import UnsupportedError
 

@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from emlopt.plots.style import BLUE, ORANGE, Picture, new_figure
+from emlopt.drawing.style import BLUE, ORANGE, Picture, new_figure
 from emlopt.solvers.errors import InputError
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from emlopt.plots.style import BLUE, GREY, ORANGE, literal
+from emlopt.drawing.style import BLUE, GREY, ORANGE, literal
 from emlopt.solvers.arrays import Floats
 
 

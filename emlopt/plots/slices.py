@@ -9,10 +9,10 @@ from pyomo.core import value
 from pyomo.core.base.var import VarData
 from pyomo.core.expr import identify_variables
 
-from emlopt.entries import suggestion
-from emlopt.plots.style import BLUE, ORANGE, Picture, literal, new_figure
-from emlopt.predictor import Predictor
-from emlopt.rows import BoundedRow, bounded_row
+from emlopt.drawing.style import BLUE, ORANGE, Picture, literal, new_figure
+from emlopt.modeling.predictor.component import Predictor
+from emlopt.modeling.predictor.entries import suggestion
+from emlopt.modeling.rows import BoundedRow, bounded_row
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError
 from emlopt.solvers.options import require_count

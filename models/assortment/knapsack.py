@@ -13,7 +13,7 @@ import emlopt
 from emlopt.models.assortment.shelf import Shelf, shelf_of
 from emlopt.models.clock import countdown
 from emlopt.solvers.arrays import Bools, Floats, Ints
-from emlopt.solvers.knapsack import relax_knapsacks
+from emlopt.solvers.combinatorial.knapsack import relax_knapsacks
 
 FIRST_CORE = 150
 # Past this many constraints, a sparse LP is quicker than a dense one.

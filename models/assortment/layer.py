@@ -7,7 +7,7 @@ from torch import Tensor
 
 import emlopt
 from emlopt.solvers.arrays import Floats
-from emlopt.solvers.knapsack import Relaxed, relax_knapsacks
+from emlopt.solvers.combinatorial.knapsack import Relaxed, relax_knapsacks
 
 MOST_NEWTON_STEPS = 100
 

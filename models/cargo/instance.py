@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.combinatorial.packing import fewest_bins
 from emlopt.solvers.options import require_count
-from emlopt.solvers.packing import fewest_bins
 
 NO_REQUEST = -1
 

@@ -12,8 +12,8 @@ from joblib import Parallel, delayed
 import emlopt
 from emlopt.models.cargo.instance import Instance
 from emlopt.solvers.arrays import Floats, Ints, chunks
+from emlopt.solvers.combinatorial.packing import pack
 from emlopt.solvers.options import require_extra
-from emlopt.solvers.packing import pack
 from emlopt.solvers.progress import show_count
 
 # A pick-up is a location, counted from 1, and its units.

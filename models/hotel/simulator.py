@@ -7,7 +7,7 @@ import numpy as np
 
 from emlopt.models.hotel.seasons import Seasons
 from emlopt.solvers.arrays import Floats, Ints
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit.kernels import compiled
 
 POSTED, FACTORED, DYNAMIC, LEARNED = range(4)
 

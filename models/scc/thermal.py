@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 import emlopt
 from emlopt.models.scc.chip import Chip
 from emlopt.solvers.arrays import Floats, chunks
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit.kernels import compiled
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from emlopt.models.tables.cells import Uncomputed
 from emlopt.models.tables.column import NO_DATE, NO_NUMBER, OPEN_MARK, OPEN_ORDER, Column, Fault, Kind, Part, Reading
 from emlopt.models.tables.dialect import Dialect, as_typed, label_key, plain
 from emlopt.models.tables.filters import Condition, date_in
-from emlopt.models.tables.total_words import mentions_total
-from emlopt.models.tables.totals import Totals, find_totals
+from emlopt.models.tables.totals.finding import Totals, find_totals
+from emlopt.models.tables.totals.words import mentions_total
 from emlopt.models.tables.writing import unguarded
 from emlopt.solvers.arrays import Bools, Floats
 

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.errors import InputError
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit.kernels import compiled
 from emlopt.solvers.pomdp.flatten import Flat, Steps
 from emlopt.solvers.pomdp.model import Pomdp
 from emlopt.solvers.pomdp.space import Belief, Successors

@@ -5,7 +5,7 @@ sawtooth).
 import numpy as np
 
 from emlopt.solvers.arrays import Floats
-from emlopt.solvers.jit import compiled
+from emlopt.solvers.jit.kernels import compiled
 from emlopt.solvers.pomdp.space import Belief, Space
 
 

@@ -1,0 +1,1 @@
+"""Running, recording, auditing and reporting the main benchmark."""

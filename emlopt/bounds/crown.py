@@ -1,0 +1,196 @@
+"""Bounds on every node from linear relaxations carried back to the decisions (CROWN), for many boxes at once."""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+import numpy as np
+
+from emlopt.graph.batch import CHUNK, Batch
+from emlopt.graph.curves import LEVEL_BAND, bands
+from emlopt.graph.forest import extremes
+from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
+from emlopt.graph.tensor import dense
+from emlopt.solvers.arrays import Floats, Ints, chunks
+from emlopt.solvers.clock import checkpoint
+from emlopt.solvers.program.propagate import product_range
+
+
+@dataclass(frozen=True, eq=False)
+class Interval:
+    lower: Floats
+    upper: Floats
+
+    @property
+    def middle(self) -> Floats:
+        return (self.lower + self.upper) / 2
+
+    @property
+    def radius(self) -> Floats:
+        return (self.upper - self.lower) / 2
+
+    @property
+    def size(self) -> Floats:
+        return np.maximum(np.abs(self.lower), np.abs(self.upper))
+
+    def __getitem__(self, lines: Ints | slice) -> "Interval":
+        return Interval(self.lower[lines], self.upper[lines])
+
+
+def node_bounds(batch: Batch, box: Interval) -> list[Interval]:
+    """Bounds (rows, node size) for each node, with row r's decisions in line r of the finite `box`."""
+    bounds: list[Interval] = []
+    for _ in batch.graph.nodes:
+        bounds.append(next_bounds(batch, box, bounds))
+    return bounds
+
+
+def output_bounds(batch: Batch, box: Interval) -> Interval:
+    """They hold however the model's float64 arithmetic rounds."""
+    lower, upper = np.empty(batch.outputs.shape), np.empty(batch.outputs.shape)
+    for part in chunks(len(batch), CHUNK // batch.widest_node):
+        checkpoint()
+        bounds = node_bounds(rows := batch.take(part), box[part])
+        rounding = 1e-12 * bounds[-1].size + 1e-15 * _size_of_terms(rows, box[part], bounds)
+        lower[part], upper[part] = bounds[-1].lower - rounding, bounds[-1].upper + rounding
+    return Interval(lower, upper)
+
+
+def _size_of_terms(batch: Batch, box: Interval, bounds: list[Interval]) -> Floats:
+    """What the outputs would be if no terms cancelled, as they do where an input is far from zero."""
+    sizes = [np.abs(batch.offset) + batch.placed(np.abs(batch.coefficients) * box.size[:, batch.term_decision])]
+    for node, own in zip(batch.graph.nodes[1:], bounds[1:], strict=True):
+        if isinstance(node, Affine):
+            pairs = zip(node.parents, node.weights, strict=True)
+            sizes.append(own.size + sum(sizes[parent] @ abs(weight).T for parent, weight in pairs))
+        elif isinstance(node, Trees):
+            sizes.append(own.size)
+        else:
+            # In a deep model this sum would outgrow any real error.
+            sizes.append(np.minimum(sum(sizes[parent] for parent in node.parents), 1e9 * own.size) + own.size)
+    return sizes[-1]
+
+
+def output_planes(batch: Batch, box: Interval) -> tuple[Floats, Floats]:
+    """Slopes and constants of a plane below each output, and then of one below each negated output."""
+    identity = np.eye(batch.graph.output_size)
+    lines = {len(batch.graph.nodes) - 1: np.vstack([identity, -identity])}
+    return linear_floor(batch, node_bounds(batch, box), lines)
+
+
+def next_bounds(batch: Batch, box: Interval, bounds: list[Interval]) -> Interval:
+    """The bounds of the first node that `bounds` does not cover yet."""
+    index = len(bounds)
+    node = batch.graph.nodes[index]
+    match node:
+        case Input():
+            # By the same arithmetic as for a point, since a tree may split right at a bound.
+            ends = [batch.coefficients * end[:, batch.term_decision] for end in (box.lower, box.upper)]
+            return Interval(*(batch.offset + batch.placed(pick(*ends)) for pick in (np.minimum, np.maximum)))
+        case Affine():
+            return _affine_bounds(batch, box, bounds, node)
+        case Relu():
+            before = bounds[node.parents[0]]
+            return Interval(np.maximum(before.lower, 0.0), np.maximum(before.upper, 0.0))
+        case Smooth():
+            before = bounds[node.parents[0]]
+            return Interval(*bands(node.curve, before.lower, before.upper)[3:])
+        case Product():
+            left, right = (bounds[parent] for parent in node.parents)
+            return Interval(*product_range(left.lower, left.upper, right.lower, right.upper))
+        case Trees():
+            before = bounds[node.parents[0]]
+            return Interval(*extremes(node.forest, node.size, before.lower, before.upper))
+        case _:
+            assert_never(node)
+
+
+def _affine_bounds(batch: Batch, box: Interval, bounds: list[Interval], node: Affine) -> Interval:
+    lower, upper = np.tile(node.bias, (2, len(batch), 1))
+    for parent, weight in zip(node.parents, node.weights, strict=True):
+        rising, falling, before = (weight + abs(weight)).T / 2, (weight - abs(weight)).T / 2, bounds[parent]
+        lower += before.lower @ rising + before.upper @ falling
+        upper += before.upper @ rising + before.lower @ falling
+    flat = all(isinstance(batch.graph.nodes[parent], Trees) for parent in node.parents)
+    if flat or (node.parents == (0,) and (len(batch.term_decision) == batch.dimension or _selects(node))):
+        return Interval(lower, upper)
+
+    widest = max(bound.lower.shape[1] for bound in bounds)
+    for entries in chunks(node.size, 8 * CHUNK // widest):
+        count = len(node.bias[entries])
+        lines = {
+            parent: np.vstack([own := dense(weight[entries]), -own])
+            for parent, weight in zip(node.parents, node.weights, strict=True)
+        }
+        for rows in chunks(len(batch), CHUNK // (count * widest)):
+            checkpoint()
+            part = [bound[rows] for bound in bounds]
+            slopes, constants = linear_floor(batch.take(rows), part, lines)
+            least = constants + _least(slopes, box[rows])
+            lower[rows, entries] = np.maximum(lower[rows, entries], node.bias[entries] + least[:, :count])
+            upper[rows, entries] = np.minimum(upper[rows, entries], node.bias[entries] - least[:, count:])
+    # On a box that is a point, rounding can cross the two.
+    return Interval(np.minimum(lower, upper), np.maximum(lower, upper))
+
+
+def _selects(node: Affine) -> bool:
+    return bool(((node.weights[0] != 0).sum(axis=1) <= 1).all())
+
+
+def linear_floor(batch: Batch, bounds: list[Interval], lines: dict[int, Floats]) -> tuple[Floats, Floats]:
+    """Slopes (rows, lines, decisions) and constants (rows, lines) of planes below `sum(lines[i] @ node i)`."""
+    count = next(iter(lines.values())).shape[-2]
+    pending = {index: np.broadcast_to(w, (len(batch), *w.shape[-2:])) for index, w in lines.items()}
+    constants = np.zeros((len(batch), count))
+
+    def hand_on(parent: int, weights: Floats) -> None:
+        pending[parent] = pending[parent] + weights if parent in pending else weights
+
+    while pending and (index := max(pending)) > 0:
+        node, weights = batch.graph.nodes[index], pending.pop(index)
+        match node:
+            case Input():
+                raise AssertionError("only the first node is an Input")
+            case Affine():
+                flat = weights.reshape(-1, node.size)
+                constants += (flat @ node.bias).reshape(constants.shape)
+                for parent, weight in zip(node.parents, node.weights, strict=True):
+                    hand_on(parent, (flat @ weight).reshape(*constants.shape, -1))
+            case Relu():
+                below, above, lift = _relu_lines(bounds[node.parents[0]])
+                falling = np.minimum(weights, 0.0)
+                constants += (falling @ lift[..., None])[..., 0]
+                hand_on(node.parents[0], weights * below[:, None] + falling * (above - below)[:, None])
+            case Smooth():
+                slope, error = _curve_band(node, bounds[node.parents[0]])
+                constants += _least(weights, error)
+                hand_on(node.parents[0], weights * slope[:, None])
+            case Product():
+                left, right = (bounds[parent] for parent in node.parents)
+                centre, radius = -left.middle * right.middle, left.radius * right.radius
+                constants += _least(weights, Interval(centre - radius, centre + radius))
+                hand_on(node.parents[0], weights * right.middle[:, None])
+                hand_on(node.parents[1], weights * left.middle[:, None])
+            case Trees():
+                constants += _least(weights, bounds[index])
+            case _:
+                assert_never(node)
+    weights = pending.get(0, np.zeros((*constants.shape, batch.graph.input_size)))
+    return batch.pull_back(weights), constants + (weights @ batch.offset[..., None])[..., 0]
+
+
+def _relu_lines(before: Interval) -> tuple[Floats, Floats, Floats]:
+    """`below * x <= relu(x) <= above * x + lift`, where `below` is the side that leaves the smaller area."""
+    low, high = np.minimum(before.lower, 0.0), np.maximum(before.upper, 0.0)
+    above = high / np.where(high > low, high - low, 1.0)
+    return (high > -low).astype(float), above, -above * low
+
+
+def _curve_band(node: Smooth, before: Interval) -> tuple[Floats, Interval]:
+    slope, least, most, lowest, highest = bands(node.curve, before.lower, before.upper)
+    level = most - least > LEVEL_BAND * (highest - lowest)
+    return np.where(level, 0.0, slope), Interval(np.where(level, lowest, least), np.where(level, highest, most))
+
+
+def _least(slopes: Floats, box: Interval) -> Floats:
+    least: Floats = (slopes @ box.middle[..., None] - np.abs(slopes) @ box.radius[..., None])[..., 0]
+    return least

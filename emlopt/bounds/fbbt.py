@@ -1,0 +1,102 @@
+"""The bounds that the host's constraints and the trained models imply together."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from emlopt.bounds.crown import Interval, output_bounds
+from emlopt.bounds.flat_sides import close_flat_sides
+from emlopt.graph.batch import Batch, nonlinear_batches
+from emlopt.graph.nodes import Trees
+from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.backends.lp import WarmLp
+from emlopt.solvers.numerics.scaling import scale
+from emlopt.solvers.program.linear import Linear
+from emlopt.solvers.program.links import linked_columns, with_linear_links
+from emlopt.solvers.program.program import Program
+from emlopt.solvers.program.propagate import has_shrunk, intersect, propagate, with_exact_pins
+
+MOST_ROUNDS = 4
+# Bounds by LP are worth their time for this many columns that already have finite ones.
+MOST_TIGHTENED = 32
+
+
+def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
+    """The program with implied bounds on the columns that take part in anything nonlinear."""
+    deadline = time.perf_counter() + seconds
+    if any(batch.graph.has(Trees) for batch in batches):
+        program = with_exact_pins(program)
+    narrowed = _narrow(program, batches, deadline)
+    closed = close_flat_sides(narrowed, batches)
+    return narrowed if closed is narrowed else _narrow(closed, batches, deadline)
+
+
+def _narrow(program: Program, batches: list[Batch], deadline: float) -> Program:
+    linear = with_linear_links(program, batches)
+    nonlinear, linked = nonlinear_batches(batches), linked_columns(program, batches)
+    lower, upper = settle(linear, nonlinear, program.lower[None], program.upper[None])
+    wanted = np.unique(
+        np.concatenate([program.products[:, 1:].ravel(), *(b.nonlinear_inputs.ravel() for b in nonlinear)])
+    )
+    wanted = wanted[np.isin(wanted, linear.matrix.indices)]
+    cheap = len(wanted) <= MOST_TIGHTENED and linear.matrix.nnz <= 100 * MOST_TIGHTENED and linear.matrix.shape[0] > 1
+    # In a chain, each LP may bound only the inputs of the next link.
+    while len(columns := wanted if cheap else wanted[np.isinf(upper - lower)[0, wanted]]):
+        open_sides = np.isinf([lower, upper]).sum()
+        if not _tighten_by_lp(linear, linked, columns, lower, upper, deadline - time.perf_counter()):
+            break
+        lower, upper = settle(linear, nonlinear, lower, upper)
+        if np.isinf([lower, upper]).sum() == open_sides:
+            break
+        cheap = False
+    return replace(
+        program,
+        lower=np.where(linked, lower[0], program.lower),
+        upper=np.where(linked, upper[0], program.upper),
+    )
+
+
+def settle(program: Program, batches: list[Batch], lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Alternate between the host's rows and the graphs, for a batch of boxes, while that gains something."""
+    seen_lower, seen_upper = np.full_like(lower, -np.inf), np.full_like(upper, np.inf)
+    for round_number in range(program.size + MOST_ROUNDS):
+        lower, upper = propagate(program, lower, upper)
+        changed = has_shrunk(lower, upper, seen_lower, seen_upper)
+        if round_number >= MOST_ROUNDS:
+            changed &= np.isinf(seen_upper - seen_lower)
+        seen_lower, seen_upper = lower.copy(), upper.copy()
+        if not [batch for batch in batches if _bound_outputs(batch, changed, lower, upper)]:
+            break
+    return lower, upper
+
+
+def _bound_outputs(batch: Batch, changed: Bools, lower: Floats, upper: Floats) -> bool:
+    # An input that the model never reads needs no bounds.
+    closed = (np.isfinite(upper - lower)[:, batch.inputs] | ~batch.read).all(axis=2)
+    boxes, rows = np.nonzero(changed[:, batch.inputs].any(axis=2) & closed)
+    inputs, outputs = (boxes[:, None], batch.inputs[rows]), (boxes[:, None], batch.outputs[rows])
+    bounds = output_bounds(
+        batch.take(rows), Interval(*(np.where(batch.read, end[inputs], 0.0) for end in (lower, upper)))
+    )
+    intersect(lower, upper, outputs, bounds.lower, bounds.upper)
+    return len(rows) > 0
+
+
+def _tighten_by_lp(
+    program: Program, linked: Bools, columns: Ints, lower: Floats, upper: Floats, seconds: float
+) -> bool:
+    """Narrow the one box in place, and say whether it shrank."""
+    scaled = scale(replace(program, lower=lower[0], upper=upper[0]), linked)
+    units = Linear.of(columns).widened(program.size)
+    least, most = WarmLp(scaled.program).minima(csr_array(vstack([units, -units])), seconds).reshape(2, -1)
+    old_lower, old_upper = lower.copy(), upper.copy()
+    if (least == np.inf).any():
+        # Nothing is feasible, so any box will do, and the solver will say so.
+        lower[0, columns] = upper[0, columns] = np.clip(0.0, lower[0, columns], upper[0, columns])
+    else:
+        low, high = (scaled.shift[columns] + scaled.unit[columns] * end for end in (least, -most))
+        slack_low, slack_high = (1e-7 * (scaled.unit[columns] + np.abs(end)) for end in (low, high))
+        intersect(lower, upper, (slice(None), columns), (low - slack_low)[None], (high + slack_high)[None])
+    return bool(has_shrunk(lower, upper, old_lower, old_upper).any())

@@ -1,1 +1,0 @@
-"""Branch and bound on the decisions and the neurons of the whole problem, joined into one circuit."""

@@ -1,0 +1,1 @@
+"""The pictures that need only plain data, below all that draws them."""

@@ -1,0 +1,110 @@
+"""A row with one decision is a function of it in pieces, between its kinks and its jumps: find them."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from emlopt.bounds.crown import Interval, node_bounds, output_planes
+from emlopt.bounds.pieces import is_piecewise_linear
+from emlopt.encode.cells import Cells
+from emlopt.encode.thresholds import column_thresholds
+from emlopt.graph.batch import CHUNK, Batch
+from emlopt.graph.evaluate import evaluate
+from emlopt.graph.forest import LEAF, reachable
+from emlopt.graph.nodes import Relu, Trees
+from emlopt.graph.splits import plain_features
+from emlopt.solvers.arrays import Bools, Floats, Ints, chunks
+from emlopt.solvers.clock import checkpoint
+
+
+@dataclass(frozen=True, eq=False)
+class RowFunction:
+    """The rows of a batch, for a cover whose cells are not exact."""
+
+    batch: Batch
+
+    def values(self, rows: Ints, points: Floats) -> Floats:
+        return self.batch.take(rows).values(points)
+
+    def enclose(self, rows: Ints, lower: Floats, upper: Floats) -> Cells:
+        box, (count, dimension), outputs = Interval(lower, upper), lower.shape, self.batch.graph.output_size
+        slopes, constants = np.empty((count, 2 * outputs, dimension)), np.empty((count, 2 * outputs))
+        for part in chunks(count, CHUNK // self.batch.widest_node):
+            checkpoint()
+            slopes[part], constants[part] = output_planes(self.batch.take(rows[part]), box[part])
+        floor, negated_ceiling = np.split(constants + np.einsum("ckd,cd->ck", slopes, box.middle), 2, axis=1)
+        below, negated_above = np.split(slopes * box.radius[:, None], 2, axis=1)
+        radius = np.maximum(np.abs(below + negated_above).sum(axis=2) - floor - negated_ceiling, 0.0) / 2
+        return Cells(
+            rows,
+            lower,
+            upper,
+            np.hstack([box.middle, (floor - negated_ceiling) / 2]),
+            np.hstack([box.radius[:, None] * np.eye(dimension), (below - negated_above) / 2]),
+            np.hstack([np.zeros_like(lower), radius]),
+        )
+
+
+class _Pieces(NamedTuple):
+    """Closed intervals of the decision, in order."""
+
+    row: Ints
+    lower: Floats
+    upper: Floats
+
+    def cut(self, row: Ints, ends: Floats, starts: Floats) -> "_Pieces":
+        """Each cut ends a piece of its row and starts the next. It may repeat."""
+        rows, lower, upper = np.append(self.row, row), np.append(self.lower, starts), np.append(self.upper, ends)
+        order = np.lexsort((lower, rows))
+        rows, lower, upper = rows[order], lower[order], upper[np.lexsort((upper, rows))]
+        return _Pieces(rows[lower <= upper], lower[lower <= upper], upper[lower <= upper])
+
+
+def collapse(batch: Batch, box: Interval, integer: Bools) -> Cells:
+    """The cells of each row, exact if it is piecewise linear. Those of an `integer` decision end on integers."""
+    parts, straight = [], is_piecewise_linear(batch)
+    for rows in chunks(len(batch), 4 * CHUNK // (batch.widest_node * batch.neurons + batch.tree_nodes // 8)):
+        checkpoint()
+        own = batch.take(rows)
+        row, lower, upper = _pieces(own, box[rows])
+        whole, point = integer[rows, 0][row], (box.lower == box.upper)[rows, 0][row]
+        lower, upper = np.where(whole, np.ceil(lower), lower), np.where(whole, np.floor(upper), upper)
+        filled = (lower < upper) | ((lower == upper) & (whole | point | (batch.tree_nodes > 0)))
+        row, lower, upper = row[filled], lower[filled, None], upper[filled, None]
+        if straight:
+            cells = Cells.between(row, *(np.hstack([end, own.take(row).values(end)]) for end in (lower, upper)))
+        else:
+            cells = RowFunction(own).enclose(row, lower, upper)
+        parts.append(replace(cells, row=cells.row + rows.start))
+    return Cells.joined(parts)
+
+
+def _pieces(batch: Batch, box: Interval) -> _Pieces:
+    graph, pieces = batch.graph, _Pieces(np.arange(len(batch)), box.lower[:, 0], box.upper[:, 0])
+    for node in graph.nodes:
+        if isinstance(node, Trees):
+            pieces = pieces.cut(*_jumps(batch, box, node))
+    for node in graph.nodes:
+        if not isinstance(node, Relu):
+            continue
+        before, rows = graph.ending_at(node.parents[0]), batch.take(pieces.row)
+        first, last = (evaluate(before, rows.graph_inputs(end[:, None])) for end in pieces[1:])
+        piece, neuron = np.nonzero((first > 0) != (last > 0))
+        start, end, lower, upper = first[piece, neuron], last[piece, neuron], pieces.lower[piece], pieces.upper[piece]
+        crossing = np.clip(lower + (upper - lower) * (start / (start - end)), lower, upper)
+        pieces = pieces.cut(pieces.row[piece], crossing, crossing)
+    return pieces
+
+
+def _jumps(batch: Batch, box: Interval, node: Trees) -> tuple[Ints, Floats, Floats]:
+    """For each reachable split on the decision: its row, and the values on either side."""
+    graph, forest = batch.graph.ending_at(node.parents[0]), node.forest
+    features = node_bounds(replace(batch, graph=graph), box)[-1]
+    row, reached, _ = reachable(forest, features.lower, features.upper)
+    source, sign = plain_features(batch.graph, node)
+    factor = batch.placed(batch.coefficients)[:, source] * sign
+    splits = (forest.feature[reached] != LEAF) & (factor[row, forest.feature[reached]] != 0)
+    row, feature, threshold = row[splits], forest.feature[reached[splits]], forest.threshold[reached[splits]]
+    offset = batch.offset[row, source[feature]] * sign[feature]
+    return row, *column_thresholds(offset, factor[row, feature], np.zeros(len(row), dtype=bool), threshold)

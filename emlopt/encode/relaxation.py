@@ -1,0 +1,37 @@
+"""What the MILP asks of an encoding that it may have to refine."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.clock import checkpoint
+from emlopt.solvers.numerics.threshold_bounds import Fences
+from emlopt.solvers.program.builder import Builder
+from emlopt.solvers.program.program import Program
+
+
+class Enclosure(Protocol):
+    """Mixed-integer rows that every true solution satisfies."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether only true solutions satisfy them."""
+
+    def write(self, builder: Builder) -> None: ...
+
+    def refine(self, x: Floats | None, fractional: bool = False) -> bool:
+        """Tighten where `x` is untrue, or far out if the relaxation was unbounded. False if nothing changed.
+
+        A `fractional` x solves only the LP relaxation of the rows last written.
+        """
+
+    def fences(self, x: Floats) -> list[Fences]:
+        """Where the enclosed functions jump: the cells that a solution of the rows last written has chosen."""
+
+
+def relax(program: Program, enclosures: Sequence[Enclosure], start: Floats | None = None) -> Builder:
+    builder = Builder(program, start)
+    for enclosure in enclosures:
+        enclosure.write(builder)
+        checkpoint()
+    return builder

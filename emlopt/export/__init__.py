@@ -1,1 +1,0 @@
-"""Trained object -> ONNX, one file a framework."""

@@ -1,0 +1,1 @@
+"""ONNX -> the graph IR."""

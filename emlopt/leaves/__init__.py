@@ -1,1 +1,0 @@
-"""Branch and bound for a sum of trees, with a bound from messages between the trees and their features."""

@@ -1,0 +1,1 @@
+"""The solving methods, their table, and the scheduler that runs them."""

@@ -1,0 +1,1 @@
+"""Dantzig-Wolfe decomposition and branch and price, with each evaluation of a model as a block."""

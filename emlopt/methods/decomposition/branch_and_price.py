@@ -1,0 +1,213 @@
+"""Branch and price over rows of few decisions.
+
+Prices on the rows that tie them together let every row pick its best point alone, all in one batch, and the
+picks add up to a bound. A master LP sets the prices. Where its mix of a row's points is not true of the row,
+the row's range is cut in two. Cells that cannot beat the best solution are dropped, so if the search stops
+early, the MILP that finishes the proof is small.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from emlopt.methods.decomposition.count_branching import with_count
+from emlopt.methods.decomposition.coupling import Coupling, couple
+from emlopt.methods.decomposition.master import Master, Mix
+from emlopt.methods.decomposition.piecewise_relaxation import Cover
+from emlopt.methods.decomposition.pricing import Priced, PricedCover, Restriction
+from emlopt.methods.state import GAP_SHARE, Proof
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.clock import checkpoint
+from emlopt.solvers.numerics.threshold_bounds import enter
+from emlopt.solvers.program.program import Program
+
+# Exact cells make one small MILP, and others need many in turn, so this search stays longer with those.
+FIRST_NODES, NODES_IF_EXACT, NODES_IF_INEXACT = 4, 40, 600
+MOST_PRICINGS = 150
+
+
+@dataclass(frozen=True)
+class Node:
+    bound: float
+    prices: Floats
+    restrictions: tuple[Restriction, ...] = ()
+    # Bounds on integer columns outside the rows: (column, lower, upper).
+    limits: tuple[tuple[int, float, float], ...] = ()
+    # If no bound could close it, it is split on guesses alone, and keeps its parent's bound.
+    lazy: bool = False
+
+    @property
+    def is_root(self) -> bool:
+        return not self.restrictions and not self.limits
+
+
+def decompose(relaxation: Program, covers: list[Cover], proof: Proof) -> "BranchAndPrice | None":
+    """Work on `proof`, and return the search for its prices. `relaxation` is everything but the covers."""
+    if (coupling := couple(relaxation, groups := list[Priced](map(PricedCover, covers)))) is None:
+        return None
+    _search(search := BranchAndPrice(coupling, groups, proof), relaxation, covers, proof)
+    return search
+
+
+def _search(search: "BranchAndPrice", relaxation: Program, covers: list[Cover], proof: Proof) -> None:
+    search.run(FIRST_NODES)
+    most_nodes = NODES_IF_EXACT if all(cover.exact for cover in covers) else NODES_IF_INEXACT
+    if not search.first_split or search.blocks <= 2 or proof.finished:
+        return search.run(most_nodes)
+    index, jump = search.first_split
+    if covers[index].dimension > 1:
+        return search.run(most_nodes)
+    costs = search.master.priced(search.root_prices)[0][search.coupling.columns[index]]
+    counted, cover = with_count(relaxation, covers[index], costs, jump)
+    groups: list[Priced] = [PricedCover(cover if i == index else replace(other)) for i, other in enumerate(covers)]
+    if coupling := couple(counted, groups):
+        BranchAndPrice(coupling, groups, proof).run(most_nodes)
+    return search.drop_beaten_cells()
+
+
+class BranchAndPrice:
+    def __init__(self, coupling: Coupling, groups: list[Priced], proof: Proof) -> None:
+        self.coupling, self.groups, self.proof = coupling, groups, proof
+        self.master = Master(coupling, proof.repairer.fine_range)
+        self.blocks = sum(len(group.columns) for group in groups)
+        self.guesses = any(group.guesses for group in groups)
+        self.root_prices, self.root_bound = np.zeros(len(coupling.program.row_lower)), -math.inf
+        # The group of the first row that was split, and how far apart its mixed points were.
+        self.first_split: tuple[int, float] | None = None
+        self.waiting, self._settled = [Node(-math.inf, self.root_prices)], math.inf
+
+    def run(self, most_nodes: int) -> None:
+        """Dive from the node with the best bound, again and again."""
+        proof, nodes = self.proof, self.waiting
+        for _ in range(most_nodes):
+            if not nodes or proof.finished:
+                return
+            node = nodes.pop()
+            bound, mix = (node.bound, None) if self._is_beaten(node.bound) else self._price(node)
+            children = [] if mix is None or self._is_beaten(bound) else self._branch(node, bound, mix)
+            nodes += children
+            if not children:
+                self._settled = min(self._settled, bound)
+            least = min((waiting.bound for waiting in nodes), default=math.inf)
+            if not children or (proof.best is not None and bound > least + 0.3 * (proof.objective - least)):
+                nodes.sort(key=lambda waiting: -waiting.bound)
+            proof.raise_bound(min(self._settled, proof.objective, least))
+
+    def _is_beaten(self, bound: float) -> bool:
+        objective = self.proof.objective
+        return bound == math.inf or (
+            objective < math.inf and bound >= objective - GAP_SHARE * self.proof.allowance(objective)
+        )
+
+    def _price(self, node: Node) -> tuple[float, Mix | None]:
+        """Generate points until the node's bound meets the master's value."""
+        master, proof, bound = self.master, self.proof, node.bound
+        mix, prices, precision, guess = None, node.prices, math.inf, self.guesses
+        if not node.is_root:
+            columns = np.array([self.coupling.columns[r.group][r.row, r.side] for r in node.restrictions], dtype=int)
+            master.confine(columns, *np.reshape([(r.lower, r.upper) for r in node.restrictions], (-1, 2)).T)
+            master.limit(node.limits)
+        for _ in range(MOST_PRICINGS):
+            checkpoint()
+            costs, lagrangian = master.priced(prices)
+            x, unsettled, complete = np.zeros(len(costs)), False, True
+            for index, (group, columns) in enumerate(zip(self.groups, self.coupling.columns, strict=True)):
+                pick = group.pick(costs[columns], [r for r in node.restrictions if r.group == index], precision, guess)
+                lagrangian, unsettled = lagrangian + pick.bound, unsettled or pick.unsettled
+                x[columns], complete = 0.0 if pick.values is None else pick.values, complete and pick.values is not None
+            if lagrangian > bound:
+                bound = lagrangian
+                if node.is_root:
+                    self.root_prices, self.root_bound = prices, bound
+                    proof.raise_bound(bound)
+            if self._is_beaten(bound) or not complete:
+                return bound, None
+            helpful = np.ones(master.bundles, dtype=bool)
+            if mix is not None:
+                # Cells of few rows are cheap to make far more precise than the gap asks.
+                target = proof.allowance(mix.objective) * (0.3 if self.guesses else min(0.05, self.blocks / 10_000))
+                gains = mix.thresholds - np.bincount(master.bundle, (costs * x)[master.owned], master.bundles)
+                helpful = gains > max(0.1 * target / master.bundles, 1e-9 * master.cost_unit)
+                distance = mix.objective - max(bound, lagrangian) if bound > -math.inf else math.inf
+                stalled = not (guess or helpful.any() or unsettled) and precision * self.blocks <= target
+                if (distance <= target or stalled) and not (mix.breaks_rows and master.raise_penalty()):
+                    break
+                if node.lazy and guess and not (helpful.any() or mix.breaks_rows or self._is_beaten(mix.objective)):
+                    break
+                if not guess or precision == math.inf:
+                    precision = max(target / 2, min(precision * self.blocks / 2, distance / 20)) / self.blocks
+                guess = self.guesses and (not guess or gains[helpful].sum() > 0.1 * target)
+            if helpful.any():
+                master.propose(x, helpful)
+            mix = master.solve(proof.limits.seconds_left)
+            if mix is None or proof.finished:
+                break
+            prices = mix.prices
+        return bound, mix
+
+    def _branch(self, node: Node, bound: float, mix: Mix) -> list[Node]:
+        """Cut the row whose mix is least true. If all are true enough, offer the solution instead."""
+        if mix.breaks_rows:
+            return []
+        program, proof = self.coupling.program, self.proof
+        x, node = self.master.mixed(mix), replace(node, bound=bound, prices=mix.prices)
+        importance = np.abs(program.cost) + (np.abs(mix.prices) + 1e-2 * self.master.cost_unit) @ abs(program.matrix)
+        errors, fences = [], []
+        for group, columns in zip(self.groups, self.coupling.columns, strict=True):
+            truth, walls = group.truth(x[columns], importance[columns])
+            errors.append((np.abs(truth - x[columns]) * importance[columns]).sum(axis=1))
+            fences += walls
+        loose = self.master.loose[program.integer[self.master.loose]]
+        fractional = loose[np.abs(x[loose] - np.round(x[loose])) > 1e-6]
+        error, allowance = sum(error.sum() for error in errors), proof.allowance(mix.objective)
+        # The user's integers must be whole in a solution, and a count need not be.
+        whole = not (fractional < proof.repairer.stated.size).any()
+        if node.is_root or (whole and error <= (10 if self.guesses else 0.1) * allowance):
+            before = proof.objective
+            proof.offer(enter(proof.repairer, self.coupling.original.value(x), fences))
+            if proof.objective < before and not proof.closed:
+                self.drop_beaten_cells()
+        if self._is_beaten(bound):
+            return []
+        if len(fractional):
+            column = int(fractional[0])
+            sides = [(column, -math.inf, float(np.floor(x[column]))), (column, float(np.ceil(x[column])), math.inf)]
+            return [replace(node, limits=(*node.limits, s)) for s in sides[:: 1 if x[column] % 1 > 0.5 else -1]]
+        if error <= 0.1 * allowance:
+            return [replace(node, lazy=False)] if node.lazy and self.guesses else []
+        index = int(np.argmax([error.max() for error in errors]))
+        halves = self._halves(index, int(errors[index].argmax()), mix, x)
+        return [
+            replace(node, restrictions=(*node.restrictions, half), lazy=len(node.restrictions) % 4 < 3)
+            for half in halves
+        ]
+
+    def _halves(self, index: int, row: int, mix: Mix, x: Floats) -> list[Restriction]:
+        """Two restrictions that part the row's mixed points, the one with the heavier point last."""
+        group = self.groups[index]
+        decisions = self.coupling.columns[index][row, : group.dimension]
+        low, high = self.master.span(mix, decisions)
+        side = int(((high - low) / group.width[row, : group.dimension]).argmax())
+        low, high, mean = low[side], high[side], x[decisions[side]]
+        if low == high:
+            return []
+        self.first_split = self.first_split or (index, float(high - low))
+        cut, resume = group.part(row, side, float(low), float(high), float(mean))
+        halves = [Restriction(index, row, side, -math.inf, cut), Restriction(index, row, side, resume, math.inf)]
+        return halves if mean - low > high - mean else halves[::-1]
+
+    def near_best(self, covers: list[Cover], room: float) -> list[Cover]:
+        """Copies of the covers, with only the cells that cost at most `room` above their row's best."""
+        costs, copies = self.master.priced(self.root_prices)[0], [replace(cover) for cover in covers]
+        for cover, columns in zip(copies, self.coupling.columns, strict=True):
+            PricedCover(cover).drop_beyond(costs[columns], room)
+        return copies
+
+    def drop_beaten_cells(self) -> None:
+        proof, costs = self.proof, self.master.priced(self.root_prices)[0]
+        # The margin keeps the cells of the best solution, which is feasible only to a tolerance.
+        room = max(proof.objective - self.root_bound, 0.0) + 0.01 * proof.allowance(proof.objective) + proof.resolution
+        for group, columns in zip(self.groups, self.coupling.columns, strict=True):
+            if isinstance(group, PricedCover) and room < math.inf:
+                group.drop_beyond(costs[columns], room)

@@ -1,0 +1,1 @@
+"""Primal heuristics, which find solutions and prove nothing."""

@@ -1,0 +1,170 @@
+"""Good solutions of an assignment, by annealing on the true models with swaps and single moves."""
+
+import time
+from concurrent.futures import FIRST_EXCEPTION, wait
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emlopt.graph.batch import Batch, nonlinear_batches
+from emlopt.methods.decomposition.blocks import is_decomposable
+from emlopt.methods.heuristics.annealing_kernel import FEASIBLE, SOFT_FLOOR, SOFT_MINIMUM, Flow, Moves, anneal
+from emlopt.methods.heuristics.assignment import FEWEST_GROUPS, find_assignment
+from emlopt.methods.heuristics.completion import derive
+from emlopt.methods.jit_cache.compiler import runs_compiled
+from emlopt.methods.spatial.circuit import Circuit
+from emlopt.methods.spatial.units import Wired
+from emlopt.methods.state import Proof
+from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.program.propagate import propagated
+
+# The walk has this share of the time limit, and at most so many steps for each pair of groups.
+TIME_SHARE, STEPS_PER_PAIR, MOST_STEPS = 0.9, 200, 20_000_000
+STAGES, MOST_STAGE_STEPS, SAMPLES = 100, 10_000, 12
+# At the start and at the end. The temperature is a share of a random move's change, and a blur one of a unit's spread.
+TEMPERATURE, MINIMUM_BLUR, FLOOR_BLUR = (0.2, 0.007), (0.1, 0.003), (1.5, 0.2)
+# Most is decided while it is warm. So only in this last share of the walk does it cool by this further factor.
+QUENCH_SHARE, QUENCH = 0.15, 0.05
+# The walk is among the first things to be compiled. With this much time left, a share is worth the wait for it.
+AMPLE_SECONDS = 60.0
+WAITING_SHARE = 0.5
+
+
+def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
+    """If the problem is an assignment, offer `proof` what annealing finds, and return the choices."""
+    stated = proof.repairer.stated
+    if stated.ordered_sets or stated.integer.sum() < 2 * FEWEST_GROUPS or find_assignment(stated) is None:
+        return None
+    implied = propagated(stated)
+    lower, upper = np.where(stated.integer, [implied.lower, implied.upper], [stated.lower, stated.upper])
+    program = replace(stated, lower=lower, upper=upper)
+    choices = find_assignment(program)
+    if choices is None or _are_categories(choices, batches, proof):
+        return None
+    if (wired := derive(program, batches, choices[choices >= 0])) is None:
+        return None
+    proof.raise_bound(propagated(proof.repairer.narrowed).least_on_bounds())
+    seconds_left = proof.limits.seconds_left
+    patience = WAITING_SHARE * seconds_left if seconds_left >= AMPLE_SECONDS else 0.0
+    if not runs_compiled(partial(load_annealing, wired, choices, proof), patience):
+        return choices
+    with proof.running("annealing"):
+        walks = [_Walk(wired, choices, proof, seed) for seed in range(proof.limits.workers)]
+        flow = _flow(wired.circuit)
+        # The walk does not see the rows that were left out, so it is of no use if they forbid what it finds.
+        if (
+            not walks[0].sample(flow)
+            or (first := proof.repairer.repair(walks[0].best_values(flow)[wired.units])) is None
+        ):
+            return None
+        proof.offer(first)
+        deadline = time.perf_counter() + TIME_SHARE * proof.limits.seconds_left
+        try:
+            with proof.beside(*(partial(walk.run, flow, deadline) for walk in walks)) as running:
+                wait(running, return_when=FIRST_EXCEPTION)
+        finally:
+            for walk in sorted(walks, key=lambda walk: walk.best_cost[0]):
+                if walk.best_cost[0] < proof.objective:
+                    proof.offer(walk.best_values(flow)[wired.units])
+    return choices
+
+
+def load_annealing(wired: Wired, choices: Ints, proof: Proof) -> None:
+    """Load or compile the kernel for these types, by a walk of no steps."""
+    if not getattr(anneal, "signatures", None):
+        _Walk(wired, choices, proof, seed=0).best_values(_flow(wired.circuit))
+
+
+def _are_categories(choices: Ints, batches: list[Batch], proof: Proof) -> bool:
+    """Whether the groups are the labels of many rows, which the decomposition solves exactly."""
+    nonlinear = nonlinear_batches(batches)
+    return any(np.isin(batch.inputs, choices).any() for batch in nonlinear) and is_decomposable(
+        nonlinear, proof.repairer.narrowed
+    )
+
+
+def _flow(circuit: Circuit) -> Flow:
+    count = len(circuit.kind)
+    source, target, weight = [circuit.source], [np.repeat(np.arange(count), np.diff(circuit.first))], [circuit.weight]
+    for _, _, start, features, output, outputs in circuit.blocks.tolist():
+        source.append(np.repeat(circuit.features[start : start + features], outputs))
+        target.append(np.tile(output + np.arange(outputs), features))
+        weight.append(np.zeros(features * outputs))
+    tails, heads = np.concatenate(source), np.concatenate(target)
+    level = (np.arange(count) >= circuit.decisions).astype(np.int64)
+    while (level[heads] <= level[tails]).any():
+        np.maximum.at(level, heads, level[tails] + 1)
+    order = np.lexsort((heads, tails))
+    first = np.searchsorted(tails[order], np.arange(count + 1))
+    return Flow(first, heads[order], np.concatenate(weight)[order], level, np.cumsum([0, *np.bincount(level)[:-1]]))
+
+
+class _Walk:
+    def __init__(self, wired: Wired, choices: Ints, proof: Proof, seed: int) -> None:
+        circuit, self.proof, self.random = wired.circuit, proof, np.random.default_rng(seed)
+        units, count = np.where(choices >= 0, wired.units[choices], -1), len(circuit.kind)
+        self.edges = csr_array((np.abs(circuit.weight), circuit.source, circuit.first), (count, count), copy=True)
+        # A violation is measured in its row's largest coefficient.
+        largest = self.edges.max(axis=1).toarray()
+        self.circuit = circuit._replace(width=np.where(largest > 0, largest, 1.0))
+        size = np.where(units >= 0, self.edges.sum(axis=0)[units], 0.0).sum(axis=1) / (units >= 0).sum(axis=1)
+        self.moves = Moves(units, np.argsort(size), 0.3)
+        self.places = (self.random.random(units.shape) + (units >= 0)).argmax(axis=1)
+        self.value, self.best, self.best_cost = np.zeros(count), self.places.copy(), np.full(1, np.inf)
+        self.steps, self.samples = min(STEPS_PER_PAIR * len(units) * max(units.shape), MOST_STEPS), list[Floats]()
+
+    def _walk(self, flow: Flow, steps: int, temperature: float) -> Floats:
+        state, seed = (self.places, self.value, self.best, self.best_cost), int(self.random.integers(2**31))
+        tally = anneal(self.circuit, flow, self.moves, *state, steps, temperature, seed)
+        # Where capacities are full, single moves are a waste.
+        allowed = (tally[[2, 6]] + 0.1) / (tally[[1, 5]] + 1)
+        self.moves = self.moves._replace(
+            single_share=0.4 if tally[0] >= FEASIBLE else float(np.clip(allowed[1] / allowed.sum(), 0.005, 0.45))
+        )
+        return tally
+
+    def _blur(self, spread: Floats, progress: float) -> None:
+        for kind, ends in ((SOFT_MINIMUM, MINIMUM_BLUR), (SOFT_FLOOR, FLOOR_BLUR)):
+            own = self.circuit.kind == kind
+            self.circuit.width[own] = spread[own] * _between(ends, progress)
+
+    def sample(self, flow: Flow) -> bool:
+        """Walk at random to some points that keep the constraints, and say whether that worked."""
+        for attempt in range(20 * STAGES):
+            if len(self.samples) == SAMPLES or (attempt > STAGES / 2 and self.proof.finished):
+                break
+            if self._walk(flow, min(5 * len(self.places), MOST_STAGE_STEPS), np.inf)[0] < FEASIBLE:
+                self.samples.append(self.value.copy())
+        return bool(self.samples)
+
+    def run(self, flow: Flow, deadline: float) -> None:
+        if not self.sample(flow):
+            return
+        stage, proof = min(self.steps // STAGES, MOST_STAGE_STEPS), self.proof
+        spread = np.maximum(self.edges @ np.std(self.samples, axis=0) / np.maximum(np.diff(self.edges.indptr), 1), 1e-9)
+        # With few groups, the barriers are as high as a random move's change.
+        temperature = max(TEMPERATURE[0], 10 / len(self.places)), TEMPERATURE[1]
+        self._blur(spread, 0.0)
+        tally, started = self._walk(flow, stage, np.inf), time.perf_counter()
+        change, progress, done = (tally[4] + tally[8]) / max(tally[2] + tally[6], 1), 0.0, 0
+        while progress < 1 and not proof.finished:
+            self._blur(spread, progress)
+            last = max(1 - (1 - progress) / QUENCH_SHARE, 0.0)
+            self._walk(flow, stage, change * _between(temperature, progress) * _between((1.0, QUENCH), last))
+            proof.report(best := float(self.best_cost[0]))
+            if best - proof.bound <= proof.allowance(best):
+                proof.stopped = True
+            progress = max(
+                (done := done + stage) / self.steps, (time.perf_counter() - started) / max(deadline - started, 1e-9)
+            )
+
+    def best_values(self, flow: Flow) -> Floats:
+        self.places = self.best.copy()
+        self._walk(flow, 0, 0.0)
+        return self.value
+
+
+def _between(ends: tuple[float, float], progress: float) -> float:
+    return float(ends[0] * (ends[1] / ends[0]) ** progress)

@@ -1,0 +1,1 @@
+"""Spatial branch and bound, on the inputs and on the neurons of the whole problem."""

@@ -1,0 +1,144 @@
+"""The search over regions, best first, in rounds that the cores share."""
+
+import sys
+import time
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emlopt.graph.forest import LEAF
+from emlopt.methods.spatial.circuit import RELU, Circuit, true_cost
+from emlopt.methods.spatial.expand import Variants
+from emlopt.methods.spatial.pool import Pool
+from emlopt.methods.spatial.symbolic_bounds import Region, narrow_region
+from emlopt.methods.spatial.units import Wired
+from emlopt.methods.spatial.workers import MOST_BOX_SIDES, ROOM_FOR_CHILDREN, Crew, plan_for, roots
+from emlopt.methods.state import GAP_SHARE, Proof
+from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.dense.branch_and_bound import Goal, cutoff_for
+from emlopt.solvers.numerics.threshold_bounds import Fences, enter
+from emlopt.solvers.program.linear import Linear
+
+# A constraint may be missed by this much, or by this share of a smaller range.
+SLACK = 1e-7
+# Repairing LP solutions may take this share of the time.
+REPAIR_SHARE = 0.15
+# In entries. A larger LP is left to a sparse solver.
+LARGEST_TABLEAU = 2**22
+# After these seconds, a new solution is improved within this share of each range, so many times at most.
+POLISH_AFTER, POLISH_REACH, POLISH_STEPS = 0.03, 0.05, 30
+
+
+class BoxSearch:
+    def __init__(self, wired: Wired, proof: Proof) -> None:
+        self.proof, self.units, circuit = proof, wired.units, wired.circuit
+        self.variants = Variants._make(getattr(circuit, name)[None] for name in Variants._fields)
+        self.pool, self.closed, root = Pool(len(circuit.kind)), np.full(1, np.inf), roots(self.variants)
+        self.circuit = circuit = circuit._replace(slack=np.where(root.imposed[0], SLACK, 0.0))
+        self.crew, region = Crew(circuit, proof), Region(root.lower[0], root.upper[0], root.imposed[0])
+        possible = self.crew.run([partial(narrow_region, circuit, region, self.crew.workers[0].forms)])[0]
+        unstable = int(
+            np.where(circuit.kind == RELU, (region.lower < 0) & (region.upper > 0), circuit.kind > RELU).sum()
+        )
+        if (2 * unstable + region.imposed[circuit.decisions :].sum()) * (
+            unstable + circuit.decisions
+        ) > LARGEST_TABLEAU:
+            self.closed[0] = region.lower[-1]
+        elif possible:
+            self.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
+        circuit.width[:] = np.nan_to_num(region.upper - region.lower)
+        circuit.slack[:] *= _reach(circuit)
+        sides = int((circuit.nonlinear & (circuit.width[: circuit.decisions] > circuit.integer)).sum())
+        self.plan = plan_for(circuit, sides)
+        self.deep = self.plan.by_box and sides > MOST_BOX_SIDES and unstable > 4 * self.plan.most_choices
+        self.name = "box search" if self.plan.by_box else "neuron search"
+        self.solutions = np.full((1, circuit.decisions + 1), np.inf)
+        self._batch, self._started, self._repair_seconds = 16, time.perf_counter(), 0.0
+
+    def run(self, deadline: float, threads: int | None = None) -> bool:
+        """Work on the proof until `deadline`, and say whether any region is left."""
+        proof, pool, logged = self.proof, self.pool, time.perf_counter()
+        while True:
+            self.solutions[0, -1] = incumbent = min(self.solutions[0, -1], proof.objective)
+            goal = Goal(incumbent, 0.0, GAP_SHARE * proof.limits.gap, GAP_SHARE * proof.absolute_gap)
+            self.closed[0] = min(self.closed[0], pool.close(cutoff_for(goal, incumbent)))
+            proof.raise_bound(min(self.closed[0], pool.bound, proof.objective))
+            stop = proof.finished or not len(pool) or time.perf_counter() > deadline
+            if proof.limits.log and (stop or time.perf_counter() > logged + 1):
+                logged = time.perf_counter()
+                print(
+                    f"{logged - self._started:7.2f} s  {len(pool)} regions open, gap {proof.gap:.3%}", file=sys.stderr
+                )
+            if stop:
+                return len(pool) > 0
+            task = self.variants, self.plan, goal
+            done, hint = self.crew.expand(pool, self._batch, task, self.solutions, self.closed, threads)
+            self._batch = min(2 * done + 2, ROOM_FOR_CHILDREN // 4)
+            self._offer(hint, incumbent)
+
+    def _offer(self, hint: Floats, incumbent: float) -> None:
+        started = time.perf_counter()
+        if self.solutions[0, -1] < incumbent:
+            if self.plan.by_box and self.pool.bound < self.solutions[0, -1] and started > self._started + POLISH_AFTER:
+                self._polish()
+            self.proof.offer(self._columns(self.solutions[0]))
+        elif hint[-1] < incumbent and self._repair_seconds <= REPAIR_SHARE * (started - self._started):
+            self.proof.offer(self._columns(hint))
+            self._repair_seconds += time.perf_counter() - started
+
+    def _polish(self) -> None:
+        """Search a small box around the best solution, and move it along for as long as that gains."""
+        circuit, count = self.circuit, self.circuit.decisions
+        reach = np.where(circuit.nonlinear & ~circuit.integer, POLISH_REACH * circuit.width[:count], np.inf)
+        for _ in range(POLISH_STEPS):
+            before, root, pool = self.solutions[0].copy(), roots(self.variants), Pool(len(circuit.kind))
+            np.maximum(root.lower[0, :count], before[:-1] - reach, out=root.lower[0, :count])
+            np.minimum(root.upper[0, :count], before[:-1] + reach, out=root.upper[0, :count])
+            pool.add(root, slice(None))
+            task = self.variants, self.plan._replace(most_nodes=20), Goal(before[-1], 0.0, 1e-3, 0.0)
+            for _ in range(2):
+                if len(pool):
+                    self.crew.expand(pool, 2, task, self.solutions, np.full(1, np.inf), 1)
+            if self.proof.finished or self.solutions[0, -1] >= before[-1] - 1e-4 * abs(before[-1]):
+                return
+
+    def _columns(self, point: Floats) -> Floats:
+        value = np.zeros(len(self.circuit.kind))
+        value[: len(point) - 1] = point[:-1]
+        true_cost(self.circuit._replace(slack=np.full(len(value), np.inf)), value)
+        return enter(self.proof.repairer, value[self.units], self._fences(value))
+
+    def _fences(self, value: Floats) -> list[Fences]:
+        """The cell of each column that trees split on."""
+        circuit, forest = self.circuit, self.circuit.forest
+        if not len(circuit.blocks):
+            return []
+        lower, upper = np.full(len(value), -np.inf), np.full(len(value), np.inf)
+        for root, stop, start, *_ in circuit.blocks.tolist():
+            splits = root + np.flatnonzero(forest.feature[root:stop] != LEAF)
+            units, thresholds = circuit.features[start + forest.feature[splits]], forest.threshold[splits]
+            left = value[units] <= thresholds
+            np.minimum.at(upper, units[left], thresholds[left])
+            np.maximum.at(lower, units[~left], np.nextafter(thresholds[~left], np.inf))
+        # Any other feature must be linear in the columns, or it gets no margin from rounding.
+        fenced, expressions = self._linear_features
+        return [Fences(expressions, lower[fenced], upper[fenced])]
+
+    @cached_property
+    def _linear_features(self) -> tuple[Ints, Linear]:
+        circuit, count = self.circuit, len(self.circuit.kind)
+        features = np.unique(circuit.features)
+        own = np.isin(features, self.units)
+        arguments = Linear(csr_array((circuit.weight, circuit.source, circuit.first), (count, count)), circuit.bias)
+        parts = Linear.stacked([Linear.of(features[own]), arguments[features[~own]]])
+        matrix = parts.widened(count)
+        linear = np.diff(matrix[:, self.units].indptr) == np.diff(matrix.indptr)
+        return np.append(features[own], features[~own])[linear], Linear(matrix[:, self.units], parts.constant)[linear]
+
+
+def _reach(circuit: Circuit) -> Floats:
+    """How far its terms can move each unit, up to 1. Its own width will not do, since an equation leaves it none."""
+    count = len(circuit.kind)
+    reach = csr_array((np.abs(circuit.weight), circuit.source, circuit.first), (count, count)) @ circuit.width
+    return np.where(reach > 0, np.minimum(np.maximum(reach, circuit.width), 1.0), 1.0)

@@ -1,0 +1,109 @@
+"""What one thread needs to expand regions, and sharing a round of them among threads."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+
+import numpy as np
+
+from emlopt.methods.spatial.circuit import RELU, Circuit
+from emlopt.methods.spatial.expand import Findings, Plan, Regions, Variants, expand
+from emlopt.methods.spatial.pool import Pool, blank_regions
+from emlopt.methods.spatial.symbolic_bounds import blank_forms
+from emlopt.methods.state import Proof
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.dense.branch_and_bound import Goal
+
+BY_BOX = Plan(by_box=True, most_choices=45, most_nodes=1000, tighten_decisions=False, tightenings=0, most_priced=60)
+BY_NEURON = Plan(
+    by_box=False, most_choices=10**6, most_nodes=5000, tighten_decisions=False, tightenings=1, most_priced=10**6
+)
+MOST_BOX_SIDES, MOST_SIDES_IF_DEEP = 8, 16
+# About 20 ms, in multiplications.
+ROUND_WORK = 6e7
+ROOM_FOR_CHILDREN = 1024
+
+
+def plan_for(circuit: Circuit, sides: int) -> Plan:
+    # Only an LP tells the other binaries of a category, or the inputs of a feature, what a split implies for them.
+    indirect = bool(len(circuit.blocks) or (circuit.integer & circuit.nonlinear).any())
+    # In a long chain, an early decision sways so many neurons that splitting it beats splitting any of them.
+    by_box = sides <= MOST_BOX_SIDES or (sides <= MOST_SIDES_IF_DEEP and sides <= _depth(circuit))
+    plan = BY_BOX if by_box else BY_NEURON
+    return plan._replace(tighten_decisions=indirect and circuit.decisions <= 40)
+
+
+def _depth(circuit: Circuit) -> int:
+    """The most nonlinear units on a path to the cost."""
+    depth = np.zeros(len(circuit.kind), dtype=np.int64)
+    for unit, sources in enumerate(np.split(circuit.source, circuit.first[1:-1])):
+        depth[unit] = depth[sources].max(initial=0) + (circuit.kind[unit] >= RELU)
+    return int(depth[-1])
+
+
+def roots(variants: Variants) -> Regions:
+    """One region for each variant, which is all of it."""
+    count, imposed = len(variants.least), np.isfinite(variants.least) | np.isfinite(variants.most)
+    return Regions(variants.least.copy(), variants.most.copy(), imposed, np.full(count, -np.inf), np.arange(count))
+
+
+class Worker:
+    def __init__(self, circuit: Circuit) -> None:
+        units = len(circuit.kind)
+        self.circuit = circuit._replace(**{name: getattr(circuit, name).copy() for name in Variants._fields})
+        self.forms, self.children = blank_forms(circuit), blank_regions(ROOM_FOR_CHILDREN, units)
+        self.history = np.zeros((units, 2, 2))
+
+    def expand(self, variants: Variants, plan: Plan, goal: Goal, parents: Regions, solutions: Floats) -> int:
+        hint, closed = np.full(solutions.shape[1], np.inf), np.full(len(solutions), np.inf)
+        self.found = Findings(solutions.copy(), hint, closed, np.array([0.0, ROUND_WORK]), self.history)
+        return expand(self.circuit, variants, self.forms, plan, goal, parents, self.children, self.found)
+
+
+class Crew:
+    """Workers on threads of their own, so that the caller's thread is free to see the clock and Ctrl-C."""
+
+    def __init__(self, circuit: Circuit, proof: Proof) -> None:
+        self.proof, self.workers = (
+            proof,
+            [Worker(circuit) for _ in range(proof.limits.workers)],
+        )
+        self._threads = ThreadPoolExecutor(len(self.workers))
+
+    def run(self, jobs: Sequence[Callable[[], int]]) -> list[int]:
+        """Each job uses the worker of its number. All are cut short once the proof is finished."""
+        for worker in self.workers:
+            worker.forms.fuel[1] = 0.0
+        running = [self._threads.submit(job) for job in jobs]
+        try:
+            while wait(running, timeout=0.02).not_done and not self.proof.finished:
+                pass
+        finally:
+            for worker in self.workers:
+                worker.forms.fuel[1] = 1.0
+        return [job.result() for job in running]
+
+    def expand(
+        self,
+        pool: Pool,
+        count: int,
+        task: tuple[Variants, Plan, Goal],
+        solutions: Floats,
+        closed: Floats,
+        threads: int | None = None,
+    ) -> tuple[int, Floats]:
+        """Expand up to `count` regions on each worker, and improve `solutions` and `closed`, a line for each variant.
+
+        Returns the most regions that one worker expanded, and the best solution of an LP.
+        """
+        workers = self.workers[:threads]
+        jobs = list(zip(workers, pool.take(count * len(workers), len(workers)), strict=False))
+        done = self.run([partial(worker.expand, *task, hand, solutions) for worker, hand in jobs])
+        for (worker, hand), expanded in zip(jobs, done, strict=True):
+            found = worker.found
+            pool.add(hand, slice(expanded, None))
+            pool.add(worker.children, slice(int(found.tally[0])))
+            np.minimum(closed, found.closed, out=closed)
+            better = found.solutions[:, -1] < solutions[:, -1]
+            solutions[better] = found.solutions[better]
+        return max(done), min((worker.found.hint for worker, _ in jobs), key=lambda point: point[-1])

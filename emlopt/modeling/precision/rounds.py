@@ -1,0 +1,147 @@
+"""Solving the relaxation, judging its solution, and tightening it where rounding made that seem better than it is."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from emlopt.graph.batch import Batch
+from emlopt.methods.state import Limits, Proof
+from emlopt.modeling.compiled import Problem
+from emlopt.modeling.precision.noise import limited_noise, output_noise, passed_on
+from emlopt.modeling.precision.referee import Referee, Ruling
+from emlopt.modeling.precision.relaxation import Relaxation
+from emlopt.modeling.precision.truth import Truth
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.clock import OutOfTimeError
+from emlopt.solvers.errors import SolverError
+from emlopt.solvers.program.program import Program
+
+# Solves a program with its batches, and first hands the new proof to the third argument.
+Search: TypeAlias = Callable[[Program, list[Batch], Callable[[Proof], None]], Proof]
+
+MOST_ROUNDS = 40
+# After these seconds each new solution is judged at once, within this share of the time, so that a stop loses little.
+JUDGE_AFTER, JUDGING_SHARE = 0.1, 0.2
+SECONDS_AFTER_INTERRUPT = 0.2
+# A true solution that is further than this share of the objective's range from the claimed one is worth another round.
+LARGE_LOSS = 1e-4
+
+
+def needs_referee(problem: Problem) -> bool:
+    """Whether the user's objects can differ from the graphs by more than the solvers' tolerances."""
+    return bool(problem.sums) or any(origin.trained.is_coarse or origin.expressions for origin in problem.origins)
+
+
+def prove_despite_rounding(problem: Problem, search: Search, limits: Limits) -> Proof:
+    """A proof whose solution is true of the user's objects, and whose bound holds for them."""
+    rounds = _Rounds(problem, search, limits)
+    try:
+        rounds.run()
+    except (KeyboardInterrupt, OutOfTimeError) as cause:
+        if rounds.last is None:
+            raise
+        rounds.last.interrupted |= isinstance(cause, KeyboardInterrupt)
+    except SolverError:
+        # A later round that fails takes nothing away from the earlier ones.
+        if rounds.referee is None or rounds.referee.best is None:
+            raise
+    return rounds.outcome()
+
+
+class _Rounds:
+    def __init__(self, problem: Problem, search: Search, limits: Limits) -> None:
+        self.problem, self.search, self.limits, self.truth = problem, search, limits, Truth(problem)
+        self.last: Proof | None = None
+        self.referee: Referee | None = None
+        self.bound, self.loss = -math.inf, 0.0
+        self._started, self._judging_seconds = time.perf_counter(), 0.0
+        self._judged: tuple[Floats, Ruling] | None = None
+        self._earlier: list[Proof] = []
+
+    def run(self) -> None:
+        relaxation = Relaxation(self.truth, *limited_noise(self.problem, self.limits.seconds_left))
+        exact: tuple[Proof, Ruling | None] | None = None
+        for _ in range(MOST_ROUNDS):
+            proof, ruling = self._solve(*relaxation.build())
+            self.bound = max(self.bound, min(proof.bound, proof.objective))
+            if ruling is None:
+                return
+            self.loss = max(ruling.loss, 0.0) if ruling.upheld else 0.0
+            is_large = ruling.loss > LARGE_LOSS * proof.repairer.objective_range
+            if proof.interrupted or self.limits.seconds_left <= 0 or not is_large or self._is_closed(proof):
+                return
+            # Loose bounds overstate the noise.
+            nearby = 2 * output_noise(self.problem, ruling.claimed[None])
+            if (2 * nearby < relaxation.noise).any():
+                relaxation.noise, relaxation.points = np.minimum(relaxation.noise, nearby), ruling.claimed[None]
+                continue
+            if exact is None:
+                # The graphs as they are give a good solution soon, though their bound is not the models'.
+                exact = self._solve(self.problem.program, self.problem.batches)
+            if exact[0].interrupted or self.limits.seconds_left <= 0 or self._is_closed(proof):
+                return
+            if not relaxation.pin(ruling.claimed):
+                break
+        if exact and exact[1] and exact[1].upheld and not relaxation.pins and relaxation.noise.any():
+            self.loss = max(exact[1].loss, 0.0) + max(exact[0].bound - self.bound, 0.0)
+
+    def _is_closed(self, proof: Proof) -> bool:
+        objective = math.inf if self.referee is None else self.referee.objective
+        return objective < math.inf and objective - self.bound <= proof.allowance(objective)
+
+    def _solve(self, program: Program, batches: list[Batch]) -> tuple[Proof, Ruling | None]:
+        proof = self.search(program, batches, self._attach)
+        if proof is not self.last:
+            self._attach(proof)
+        if proof.best is None or proof.unbounded:
+            return proof, None
+        with proof.timing("checking"):
+            return proof, self._judge(proof.best)
+
+    def _attach(self, proof: Proof) -> None:
+        self._earlier += [self.last] if self.last else []
+        self.last, proof.on_solution = proof, self._on_solution
+
+    def _on_solution(self, x: Floats) -> None:
+        now = time.perf_counter()
+        if now - self._started > JUDGE_AFTER and self._judging_seconds <= JUDGING_SHARE * (now - self._started):
+            self._judge(x)
+            self._judging_seconds += time.perf_counter() - now
+
+    def _judge(self, x: Floats) -> Ruling:
+        assert self.last is not None
+        if self.referee is None:
+            self.referee = Referee(self.truth, self.last.repairer.narrowed, self.last.repairer.deadline)
+        if self.last.interrupted:
+            self.referee.repairer.deadline = time.perf_counter() + SECONDS_AFTER_INTERRUPT
+        if self._judged is None or self._judged[0] is not x:
+            self._judged = x, self.referee.judge(x)
+        return self._judged[1]
+
+    def outcome(self) -> Proof:
+        assert self.last is not None
+        last, problem, referee = self.last, self.problem, self.referee
+        proofs = [*self._earlier, last]
+        proof = replace(
+            last,
+            best=None,
+            objective=math.inf,
+            bound=self.bound,
+            nodes=sum(own.nodes for own in proofs),
+            methods=list(dict.fromkeys(method for own in proofs for method in own.methods)),
+            times={name: sum(own.times.get(name, 0.0) for own in proofs) for each in proofs for name in each.times},
+        )
+        if referee is None or referee.best is None:
+            return proof
+        noise = output_noise(problem, referee.best[None])
+        if noise.any():
+            noise = passed_on(problem.program, problem.batches, noise, referee.best[None])[0]
+        blur = float(np.abs(problem.program.cost) @ noise)
+        best = np.pad(referee.best, (0, last.repairer.stated.size - len(referee.best)))
+        return replace(
+            proof, best=best, objective=referee.objective, bound=self.bound - blur, rounding=blur + self.loss
+        )

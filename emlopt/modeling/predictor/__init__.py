@@ -1,0 +1,1 @@
+"""The Predictor component, and what a user declares with it."""

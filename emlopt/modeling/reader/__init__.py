@@ -1,0 +1,1 @@
+"""The user's Pyomo model -> a sparse program."""

@@ -1,0 +1,203 @@
+"""`emlopt.solve`: from the model's state now to a checked solution."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from numbers import Real
+from typing import Any, get_args
+
+import numpy as np
+from pyomo.common.gc_manager import PauseGC
+from pyomo.core import Objective
+
+from emlopt.bounds.fbbt import narrow
+from emlopt.encode.bilinear import oriented
+from emlopt.encode.relu import ReluEncoding
+from emlopt.graph.batch import Batch
+from emlopt.methods.jit_cache.loops import never_compiling
+from emlopt.methods.state import Limits, Proof
+from emlopt.methods.strategy import Method, Route, optimise
+from emlopt.modeling.compiled import Problem, compile_problem
+from emlopt.modeling.loading import current_values, load_if_true
+from emlopt.modeling.precision.rounds import needs_referee, prove_despite_rounding
+from emlopt.modeling.reader.host import Host, active_predictors, own_components
+from emlopt.modeling.requirements import (
+    require_bounded_factors,
+    require_bounded_inputs,
+    require_capabilities,
+    require_known_encoding,
+)
+from emlopt.presolve.outputs import peel
+from emlopt.result import Result
+from emlopt.solvers import clock
+from emlopt.solvers.backends.backend import Status
+from emlopt.solvers.backends.registry import get_backend
+from emlopt.solvers.errors import InputError, SolverError
+from emlopt.solvers.numerics.repair import Repairer
+from emlopt.solvers.options import require_choice, require_count, require_time_limit
+from emlopt.solvers.program.program import Program
+from emlopt.solvers.progress import Progress
+
+# A solution that a search returns at the deadline may take these seconds more to repair.
+REPAIR_GRACE = 0.2
+# A small model is read and bounded whatever the limit, so that its errors are still found.
+READING_GRACE = 0.15
+# Collecting the garbage of a large model takes 0.3 s at a stretch, which a limit of so few seconds cannot spare.
+SHORT_LIMIT = 5.0
+# Loading and checking a solution takes about this share of the time that reading took. The searches leave that.
+CHECKING_SHARE = 0.6
+
+
+@never_compiling()
+def solve(
+    model: Any,
+    solver: str = "highs",
+    time_limit: float | None = None,
+    gap: float = 1e-4,
+    *,
+    method: Method = "auto",
+    relu: ReluEncoding = "bigm",
+    threads: int | None = None,
+    log: bool = False,
+) -> Result:
+    """Solve a Pyomo model with its Predictors, check the solution against the trained models, and load it.
+
+    Args:
+        model: A concrete model with linear and quadratic constraints and at most one active objective.
+        solver: "highs", "gurobi" or "scip".
+        time_limit: Seconds for the whole call. The limit and Ctrl-C both keep the best solution so far.
+        gap: The relative distance between objective and bound at which a solution counts as optimal.
+        method: "auto" chooses among emlopt's searches. "milp" gives the back-end the plain encoding and nothing else.
+        relu: "bigm", or "sos1" on Gurobi and SCIP, which needs no bounds on the inputs.
+        threads: For emlopt's searches and for the back-end; by default one a core, and for the searches at most 8.
+        log: Print the back-end's log to stderr, in place of the progress line.
+    """
+    started = time.perf_counter()
+    _require_valid_options(time_limit, gap, threads)
+    require_known_encoding(relu)
+    require_choice("method", method, get_args(Method))
+    backend = get_backend(solver)
+    predictors, host = active_predictors(model), Host()
+    end = started + (math.inf if time_limit is None else float(time_limit))
+    try:
+        with PauseGC() if end - started <= SHORT_LIMIT else nullcontext():
+            with clock.until(end + READING_GRACE):
+                host.read(model)
+                problem = compile_problem(host, predictors)
+            require_capabilities(problem.program, backend, relu)
+
+            sign = -1.0 if host.maximise else 1.0
+            progress, read = Progress(sign, started), time.perf_counter()
+            deadline = end - CHECKING_SHARE * (read - started)
+            limits = Limits(gap, deadline, threads, log, progress.update)
+            with progress.shown(not log), clock.until(deadline + READING_GRACE):
+                proof = _prove(problem, Route(backend, relu, method), limits)
+    except (clock.OutOfTimeError, KeyboardInterrupt) as cause:
+        return _unread(model, backend.name, started, isinstance(cause, KeyboardInterrupt))
+
+    max_error, outside, proven = None, [], time.perf_counter()
+    solution = None if proof.unbounded else proof.best
+    if solution is not None:
+        checked = load_if_true(model, problem, solution, sign * proof.objective)
+        max_error, proof.objective = checked.prediction_error, sign * checked.objective
+        outside = [name for predictor in predictors for name in predictor.rows_outside_data(end + REPAIR_GRACE)]
+    bound = float(-math.inf if proof.unbounded else min(proof.bound, proof.objective))
+    checking = proof.times.pop("checking", 0.0) + time.perf_counter() - proven
+    return Result(
+        status=proof.status,
+        objective=None if solution is None else sign * proof.objective + 0.0,
+        bound=sign * bound + 0.0,
+        gap=float(proof.gap),
+        max_error=max_error,
+        seconds=time.perf_counter() - started,
+        solver=backend.name,
+        method=" + ".join(proof.methods) or "bounds",
+        times={"reading": read - started, **proof.times, "checking": checking},
+        nodes=proof.nodes,
+        interrupted=proof.interrupted,
+        outside_data=tuple(outside),
+        history=progress.history(proof.objective, bound),
+    )
+
+
+def _unread(model: Any, solver: str, started: float, interrupted: bool) -> Result:
+    """The result of a solve that ended before any method began."""
+    sign = 1.0 if all(objective.is_minimizing() for objective in own_components(model, Objective)) else -1.0
+    seconds, history = time.perf_counter() - started, Progress(sign, started).history(math.inf, -math.inf)
+    return Result(
+        status=Status.no_solution,
+        objective=None,
+        bound=-sign * math.inf,
+        gap=math.inf,
+        max_error=None,
+        seconds=seconds,
+        solver=solver,
+        method="bounds",
+        times={"reading": seconds},
+        nodes=0,
+        interrupted=interrupted,
+        outside_data=(),
+        history=history,
+    )
+
+
+def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
+    search = partial(_search, problem, route, limits)
+    if needs_referee(problem):
+        return prove_despite_rounding(problem, search, limits)
+    proof = search(problem.program, problem.batches, lambda _: None)
+    if proof.best is not None:
+        # The search may have dropped an output, or put a curve's argument in its place.
+        for batch in problem.batches:
+            proof.best[batch.outputs] = batch.values(proof.best[batch.inputs])
+    return proof
+
+
+def _search(
+    problem: Problem,
+    route: Route,
+    limits: Limits,
+    program: Program,
+    batches: list[Batch],
+    attach: Callable[[Proof], None],
+) -> Proof:
+    """Solve the problem's program and batches, or a relaxation of them with further columns."""
+    started = time.perf_counter()
+    stated, batches = peel(program, batches)
+    if (stated.lower > stated.upper).any() or (stated.row_lower > stated.row_upper).any():
+        return Proof(Repairer(stated, stated, batches), limits, bound=math.inf)
+    narrowed = narrow(stated, batches, limits.seconds_left)
+    decisions = np.concatenate([np.empty(0), *(batch.inputs.ravel() for batch in batches)])
+    narrowed = oriented(narrowed, np.isin(np.arange(narrowed.size), decisions))
+    # Had there been time, an LP might have found the bounds that are missing.
+    is_open = np.isinf(narrowed.upper - narrowed.lower)
+    if limits.seconds_left <= 0 and any(is_open[batch.nonlinear_inputs].any() for batch in batches):
+        raise clock.OutOfTimeError
+    require_bounded_inputs(problem, narrowed, batches, route.relu)
+    require_bounded_factors(problem, narrowed, route.backend)
+    repairer = Repairer(stated, narrowed, batches, limits.deadline + REPAIR_GRACE)
+    attach(proof := Proof(repairer, limits, times={"bounds": time.perf_counter() - started}))
+    try:
+        if route.method == "auto" and (start := current_values(problem)) is not None:
+            with proof.timing("last solution"):
+                proof.offer(np.pad(start, (0, stated.size - len(start))))
+        with clock.until(limits.deadline):
+            optimise(batches, route, proof)
+        if proof.best is None and not proof.finished:
+            raise SolverError(
+                f"{route.backend.name} found no point that is true of the trained models within its tolerances. "
+                "Tighten the bounds of the inputs, or rescale variables whose ranges are very large."
+            )
+    except (KeyboardInterrupt, clock.OutOfTimeError) as cause:
+        proof.interrupted = isinstance(cause, KeyboardInterrupt)
+    return proof
+
+
+def _require_valid_options(time_limit: object, gap: object, threads: object) -> None:
+    require_time_limit(time_limit)
+    if not (isinstance(gap, Real) and 0 <= float(gap) < math.inf):
+        raise InputError(f"gap is {gap!r}. Give a share of at least 0, such as 1e-4.")
+    if threads is not None:
+        require_count("threads", threads)

@@ -1,0 +1,1 @@
+"""The Pyomo writer: an encoding -> Pyomo components."""

@@ -1,0 +1,162 @@
+"""`emlopt.formulate`: the encoder's rows as ordinary Pyomo components."""
+
+import math
+from collections import defaultdict
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from pyomo.common.gc_manager import PauseGC
+from pyomo.core import Transformation, TransformationFactory
+from pyomo.core.base.var import VarData
+from scipy.sparse import csr_array
+
+from emlopt.bounds.crown import Interval, output_bounds
+from emlopt.bounds.fbbt import narrow
+from emlopt.encode.conditioning import NARROWEST, PLAY, SMALLEST_COEFFICIENT, WIDEST, condition, row_factors
+from emlopt.encode.relu import ReluEncoding
+from emlopt.graph.batch import Batch
+from emlopt.modeling.compiled import compile_problem
+from emlopt.modeling.precision.allowances import Allowances, allowances
+from emlopt.modeling.predictor.component import Predictor
+from emlopt.modeling.reader.host import Host, active_predictors
+from emlopt.modeling.requirements import require_bounded_inputs, require_known_encoding
+from emlopt.modeling.writer.components import Sheet, finite
+from emlopt.modeling.writer.standalone import Style, book_with_margins, close_thresholds, encode_alone, input_box
+from emlopt.presolve.outputs import own_limits
+from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.errors import InputError
+from emlopt.solvers.numerics.scaling import COMFORTABLE
+from emlopt.solvers.program.builder import Builder
+
+# A row that is fewer times too large stays as it was written.
+_WORTH_SCALING = 100
+
+
+def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False, tolerance: float = 1e-3) -> float:
+    """Write each active Predictor's rows into its block `encoding`, for any Pyomo solver, writer or `pprint`.
+
+    This is a snapshot. `encoding.input_box` pins the bounds that it assumed and `encoding.assumed` the Params and
+    fixed variables, so a later change can make the model infeasible, but never a prediction false. Call it again
+    after a change.
+
+    Args:
+        model: A concrete model.
+        relu: "bigm", with a binary for each unstable neuron, or "sos1", with an SOS1 constraint for each.
+        collapse: Write a row that depends on one decision as its linear pieces, not neuron by neuron.
+        tolerance: How far the straight pieces of a smooth function may be from it, as a share of its range.
+
+    Returns:
+        How far any output can be from the model's prediction, beyond the model's own rounding. It is 0 unless the
+        model is smooth, or rounding can decide a constraint or a split. `encoding.error_bound` has it for each output.
+    """
+    if not (isinstance(tolerance, Real) and 1e-7 <= float(tolerance) <= 1):
+        raise InputError(f"tolerance is {tolerance!r}. Give a share between 1e-7 and 1.")
+    require_known_encoding(relu)
+    predictors, host = active_predictors(model), Host()
+    host.read_understood(model)
+    problem = compile_problem(host, predictors)
+    allowed = allowances(problem)
+    program = narrow(allowed.program, problem.batches, math.inf)
+    require_bounded_inputs(problem, program, problem.batches, relu)
+    limits, style, worst = Interval(*own_limits(problem.program)), Style(relu, collapse, tolerance), 0.0
+
+    parts: dict[int, list[tuple[Batch, Ints, frozenset[int]]]] = defaultdict(list)
+    for batch, origin in zip(problem.batches, problem.origins, strict=True):
+        rows: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for row, (predictor, position) in enumerate(origin.rows):
+            rows[id(predictor)].append((row, position))
+        for key, places in rows.items():
+            own, positions = np.array(places).T
+            parts[key].append((batch.take(own), positions, origin.trained.unread_numbers))
+    neighbours = close_thresholds(problem.batches, program)
+    sheets = [Sheet(predictor.declaration.many) for predictor in predictors]
+    with PauseGC():
+        for predictor, sheet in zip(predictors, sheets, strict=True):
+            for batch, positions, unread in parts[id(predictor)]:
+                box = input_box(batch, program)
+                variables = _pin_inputs(sheet, predictor, host, batch, positions, box, unread)
+                variables += [variable for row in positions for variable in predictor.declaration.results(row)]
+                builder, errors = _encode(batch, box, limits[batch.outputs], style, allowed, neighbours)
+                sheet.write(builder, positions, variables)
+                for row, output in np.argwhere(errors).tolist():
+                    sheet.state("error_bound", sheet.key(int(positions[row]), output), float(errors[row, output]))
+                worst = max(worst, float(errors.max()))
+    # Nothing above touches the model, so an error there leaves it as it was.
+    for predictor, sheet in zip(predictors, sheets, strict=True):
+        predictor.del_component("encoding")
+        predictor.encoding = sheet.block
+        predictor.placeholder.deactivate()
+        predictor.unencoded.set_value(0.0)
+    return worst
+
+
+def _encode(
+    batch: Batch, box: Interval, limits: Interval, style: Style, allowed: Allowances, neighbours: dict[int, Floats]
+) -> tuple[Builder, Floats]:
+    integer, slack = allowed.program.integer[batch.inputs], allowed.slack[batch.outputs]
+    book = book_with_margins(batch, allowed.levels, neighbours)
+    builder, errors = encode_alone(batch, box, integer, limits, style, book, slack=slack)
+    condition(builder, np.arange(batch.inputs.size).reshape(batch.inputs.shape))
+    if len(rows := np.flatnonzero(allowed.is_ambiguous[batch.inputs].any(axis=1))):
+        errors[rows] = 2 * output_bounds(batch.take(rows), box[rows]).radius
+    return builder, errors
+
+
+@TransformationFactory.register("emlopt.formulate", doc="Write Predictors as Vars and Constraints.")
+class Formulate(Transformation):  # type: ignore[misc]
+    def _apply_to(self, model: Any, **options: Any) -> None:
+        formulate(model, **options)
+
+
+def _pin_inputs(
+    sheet: Sheet,
+    predictor: Predictor,
+    host: Host,
+    batch: Batch,
+    positions: Ints,
+    box: Interval,
+    unread: frozenset[int],
+) -> list[VarData]:
+    """Constrain the inputs to what the encoding assumes of them, and return the Vars of the decisions.
+
+    It assumes nothing of the `unread` entries, the numbers of categories that the graph knows by label alone.
+    """
+    variables: list[VarData] = []
+    ranges = np.nan_to_num(box.upper - box.lower, posinf=WIDEST)
+    widths = batch.placed(np.abs(batch.coefficients) * ranges[:, batch.term_decision])
+    for row, position in enumerate(positions.tolist()):
+        own = []
+        for decision, column in enumerate(batch.inputs[row].tolist()):
+            key, variable = sheet.key(position, decision), host.variables[column]
+            own.append(sheet.variable("input_sum", key) if variable is None else variable)
+            low, high = finite(box.lower[row, decision]), finite(box.upper[row, decision])
+            if batch.nonlinear[decision] and (low, high) != (None, None):
+                sheet.constrain("input_box", key, (low, own[-1], high))
+        terms, decisions = defaultdict(list), set(map(id, own))
+        for at, decision, coefficient in zip(
+            batch.term_position, batch.term_decision, batch.coefficients[row], strict=True
+        ):
+            terms[at].append(float(coefficient) * own[decision])
+        for at, entry in enumerate(predictor.declaration.rows[position].entries):
+            is_decision = isinstance(entry, VarData) and id(entry) in decisions
+            if at not in unread and type(entry) is not float and not is_decision:
+                # Solvers may drop a constraint with no variable, so a pin on Params gets one that must be zero.
+                assumed = float(batch.offset[row, at]) + sum(terms[at])
+                factor = _factor(list(host.linear(entry, predictor)[1].values()), widths[row, at])
+                play = 0.0 if factor <= 1 else PLAY * COMFORTABLE
+                drift = sheet.variable("drift", sheet.key(position, at), -play, play)
+                difference = entry - assumed if factor == 1 else factor * (entry - assumed)
+                sheet.constrain("assumed", sheet.key(position, at), drift == difference)
+        variables += own
+    return variables
+
+
+def _factor(coefficients: list[float], width: float) -> float:
+    """What the constraint on an input of this range is multiplied by, so that a solver heeds all its terms."""
+    sizes = [*map(abs, coefficients), 1.0]
+    if not 0 < width < NARROWEST and min(sizes) >= SMALLEST_COEFFICIENT:
+        # HiGHS's presolve loses solutions over a row of huge terms, whose rounding is near its tolerance.
+        excess = min(max(sizes) / WIDEST, width / WIDEST, min(sizes) * WIDEST)
+        return 2.0 ** -math.floor(math.log2(excess)) if excess > _WORTH_SCALING else 1.0
+    return float(row_factors(csr_array([sizes]), np.array([min(width, 1.0)]))[0])

@@ -1,0 +1,1 @@
+"""The `Problem` that the methods solve, and each step that simplifies it."""

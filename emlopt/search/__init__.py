@@ -1,1 +1,0 @@
-"""What uses the structure of the trained models to reach a proof sooner."""

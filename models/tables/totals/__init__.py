@@ -1,0 +1,1 @@
+"""Finding the rows of a table that are sums of others."""

@@ -1,0 +1,1 @@
+"""HiGHS, Gurobi and SCIP behind one interface."""

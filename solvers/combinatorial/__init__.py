@@ -1,0 +1,1 @@
+"""Knapsacks and bin packing."""

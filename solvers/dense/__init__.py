@@ -1,0 +1,1 @@
+"""A dense simplex method and branch and bound, for very many small programs."""

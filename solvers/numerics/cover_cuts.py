@@ -1,0 +1,42 @@
+"""Knapsack cover inequalities for rows of binaries that a solver breaks within its own tolerance.
+
+Among weights near 1e10, an excess of 1 is beneath any solver's notice. The cover has small whole coefficients.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emlopt.solvers.arrays import Floats
+from emlopt.solvers.numerics.repair import Repairer
+from emlopt.solvers.program.builder import Builder
+from emlopt.solvers.program.linear import Linear
+
+MOST_ROUNDS = 200
+
+
+class CoverCuts:
+    def __init__(self, repairer: Repairer) -> None:
+        self._repairer = repairer
+        self._cuts: list[Linear] = []
+
+    def write(self, builder: Builder) -> None:
+        for cut in self._cuts:
+            builder.add_rows(cut, 1.0, np.inf)
+
+    def separate(self, x: Floats) -> bool:
+        """Add a cut for each such row that `x` breaks: one of its binaries must move the way that helps."""
+        program = self._repairer.stated
+        x = np.round(x[: program.size])
+        binary = program.integer & (program.lower >= 0) & (program.upper <= 1)
+        is_pure = abs(program.matrix) @ ~binary == 0
+        rows = np.flatnonzero(is_pure & (self._repairer.row_violations(x) > 1))
+        if not len(rows) or len(self._cuts) >= MOST_ROUNDS:
+            return False
+        excess = np.sign(program.matrix[rows] @ x - program.row_upper[rows])
+        entries = program.matrix[rows].tocoo()
+        # 1 for a binary that would rise, and -1 for one that would fall.
+        move = 1 - 2 * x[entries.col]
+        helps = move * entries.data * excess[entries.row] < 0
+        moves = csr_array((move * helps, (entries.row, entries.col)), (len(rows), program.size))
+        self._cuts.append(Linear(moves, -(moves @ x)))
+        return True

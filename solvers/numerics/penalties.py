@@ -1,0 +1,65 @@
+"""A huge penalty blinds a solver to the rest of the objective, so such a program gets a second opinion without it."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, vstack
+
+from emlopt.solvers.arrays import Bools, Floats
+from emlopt.solvers.backends.backend import Backend, Outcome, Settings, Status
+from emlopt.solvers.numerics.scaling import row_maxima, scale, solve_scaled
+from emlopt.solvers.program.program import Program
+
+# A scaled entry is a penalty if it is this many times those of the tight, or else the other, columns in its line.
+PENALTY_RATIO = 1e5
+
+
+def solve_despite_penalties(backend: Backend, program: Program, tight: Bools, settings: Settings) -> Outcome:
+    """Solve again with the penalised columns that ended at a bound held there, and believe the lower of the bounds."""
+    first = solve_scaled(backend, program, tight, settings)
+    if first.x is None or first.status is not Status.optimal:
+        return first
+    values = first.x.clip(program.lower, program.upper)
+    unpaid = np.minimum(values - program.lower, program.upper - values) <= 1e-9
+    if not (held := _penalised(program, tight, unpaid)).any():
+        return first
+    values = np.where(held, values, 0.0)
+    again = replace(settings, start=None, trust_start=False, on_progress=None)
+    second = solve_scaled(backend, _without(program, held, values), tight, again)
+    both = replace(second, bound=min(first.bound, second.bound), nodes=first.nodes + second.nodes)
+    if second.x is None:
+        return replace(both, status=Status.feasible if both.bound < first.bound else first.status, x=first.x)
+    x = np.where(held, values, second.x)
+    better = program.objective(x) <= program.objective(first.x) + settings.absolute_gap
+    return replace(both, x=x if better else first.x)
+
+
+def _penalised(program: Program, tight: Bools, unpaid: Bools) -> Bools:
+    loose = unpaid & ~tight & (program.lower < program.upper)
+    if not loose.any():
+        return loose
+    lines, unit = csr_array(vstack([csr_array(program.cost[None]), program.matrix])), scale(program, tight).unit
+    line = np.repeat(np.arange(lines.shape[0]), np.diff(lines.indptr))
+    usual = np.where((by_tight := row_maxima(lines, unit * tight)) > 0, by_tight, row_maxima(lines, unit * ~loose))[
+        line
+    ]
+    huge = (np.abs(lines.data) * unit[lines.indices] > PENALTY_RATIO * usual) & (usual > 0)
+    # In a constraint, a huge entry of an integer is a big M.
+    huge &= (line == 0) | ~program.integer[lines.indices]
+    return loose & np.isin(np.arange(program.size), lines.indices[huge])
+
+
+def _without(program: Program, held: Bools, values: Floats) -> Program:
+    moved = program.matrix @ values
+    matrix = csr_array(program.matrix @ diags_array(~held * 1.0))
+    matrix.eliminate_zeros()
+    return replace(
+        program,
+        cost=program.cost * ~held,
+        offset=program.objective(values),
+        lower=np.where(held, values, program.lower),
+        upper=np.where(held, values, program.upper),
+        matrix=matrix,
+        row_lower=program.row_lower - moved,
+        row_upper=program.row_upper - moved,
+    )

@@ -1,0 +1,1 @@
+"""Sparse programs, and the means to build and reason about them."""
