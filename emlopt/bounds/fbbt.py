@@ -23,14 +23,14 @@ MOST_ROUNDS = 4
 MOST_TIGHTENED = 32
 
 
-def narrow(program: Program, batches: list[Batch], seconds: float) -> Program:
+def tighten_bounds(program: Program, batches: list[Batch], seconds: float) -> Program:
     """The program with implied bounds on the columns that take part in anything nonlinear."""
     deadline = time.perf_counter() + seconds
     if any(batch.graph.has(Trees) for batch in batches):
         program = with_exact_pins(program)
-    narrowed = _narrow(program, batches, deadline)
-    closed = close_flat_sides(narrowed, batches)
-    return narrowed if closed is narrowed else _narrow(closed, batches, deadline)
+    presolved = _narrow(program, batches, deadline)
+    closed = close_flat_sides(presolved, batches)
+    return presolved if closed is presolved else _narrow(closed, batches, deadline)
 
 
 def _narrow(program: Program, batches: list[Batch], deadline: float) -> Program:

@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from emlopt.encode.relaxation import Enclosure
+from emlopt.encode.relaxation import Relaxation
 from emlopt.solvers.arrays import Bools, Floats, Ints, ranks
 from emlopt.solvers.numerics.scaling import ranges
-from emlopt.solvers.numerics.threshold_bounds import Fences
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.choice import add_choice, add_share
 from emlopt.solvers.program.linear import Linear
@@ -42,18 +42,18 @@ def convex_squares(program: Program) -> Bools:
     """The products that are squares and cannot gain by being too high. Only these need no bounds."""
     product, left, right = program.products.T
     binary = program.integer[left] & (program.upper[left] - program.lower[left] <= 1)
-    convex: Bools = (left == right) & ~program.pressure()[1][product] & ~binary
+    convex: Bools = (left == right) & ~program.variable_locks()[1][product] & ~binary
     return convex
 
 
-def product_enclosures(program: Program, probe: Probe) -> list[Enclosure]:
+def product_relaxations(program: Program, probe: Probe) -> list[Relaxation]:
     convex = convex_squares(program)
-    enclosures: list[Enclosure] = []
+    relaxations: list[Relaxation] = []
     if convex.any():
-        enclosures.append(Tangents(program, program.products[convex]))
+        relaxations.append(Tangents(program, program.products[convex]))
     if not convex.all():
-        enclosures.append(Partitions(program, program.products[~convex], probe))
-    return enclosures
+        relaxations.append(Partitions(program, program.products[~convex], probe))
+    return relaxations
 
 
 def _untrue(products: Ints, x: Floats, width: Floats) -> Bools:
@@ -95,7 +95,7 @@ class Tangents:
         square, root, _ = self.squares[self.owner].T
         builder.add_rows(Linear.of(square) - Linear.of(root) * (2 * self.points), -(self.points**2), np.inf)
 
-    def fences(self, x: Floats) -> list[Fences]:
+    def threshold_bounds(self, x: Floats) -> list[ThresholdBounds]:
         return []
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
@@ -187,7 +187,7 @@ class Partitions:
         bend = (q * (rise * other_rise)[bent]).summed(number[bent], count)
         builder.equate(Linear.of(product), flat.summed(number, count) + bend)
 
-    def fences(self, x: Floats) -> list[Fences]:
+    def threshold_bounds(self, x: Floats) -> list[ThresholdBounds]:
         return []
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:

@@ -5,12 +5,12 @@ from typing import Protocol
 
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.clock import checkpoint
-from emlopt.solvers.numerics.threshold_bounds import Fences
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.program import Program
 
 
-class Enclosure(Protocol):
+class Relaxation(Protocol):
     """Mixed-integer rows that every true solution satisfies."""
 
     @property
@@ -25,13 +25,13 @@ class Enclosure(Protocol):
         A `fractional` x solves only the LP relaxation of the rows last written.
         """
 
-    def fences(self, x: Floats) -> list[Fences]:
+    def threshold_bounds(self, x: Floats) -> list[ThresholdBounds]:
         """Where the enclosed functions jump: the cells that a solution of the rows last written has chosen."""
 
 
-def relax(program: Program, enclosures: Sequence[Enclosure], start: Floats | None = None) -> Builder:
+def relax(program: Program, relaxations: Sequence[Relaxation], start: Floats | None = None) -> Builder:
     builder = Builder(program, start)
-    for enclosure in enclosures:
+    for enclosure in relaxations:
         enclosure.write(builder)
         checkpoint()
     return builder

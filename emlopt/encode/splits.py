@@ -15,7 +15,7 @@ import numpy as np
 
 from emlopt.encode.margins import Margins, Splits, hold_at, with_margins
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
-from emlopt.solvers.numerics.threshold_bounds import RETREAT, Fences
+from emlopt.solvers.numerics.threshold_bounds import RETREAT, ThresholdBounds
 from emlopt.solvers.program.builder import Builder, Names
 from emlopt.solvers.program.linear import Linear
 
@@ -104,7 +104,7 @@ class SplitBook:
             (above if is_right else below)[at] += (RETREAT if is_right else -RETREAT) * size[at]
         return below, above
 
-    def fences(self, x: Floats, host_size: int) -> list[Fences]:
+    def threshold_bounds(self, x: Floats, host_size: int) -> list[ThresholdBounds]:
         """The cell that the binaries in `x` choose."""
         if not self._parts:
             return []
@@ -129,4 +129,4 @@ class SplitBook:
                 self.retreated.update((column, threshold, right) for column, threshold in pairs)
             return len(self.retreated) > count
 
-        return [Fences(expressions[kept], lower[kept], upper[kept], retreat)]
+        return [ThresholdBounds(expressions[kept], lower[kept], upper[kept], retreat)]

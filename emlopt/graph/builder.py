@@ -31,7 +31,7 @@ class Erf:
     size: int
 
 
-class Tape:
+class GraphBuilder:
     def __init__(self, input_size: int) -> None:
         self._nodes: list[Any] = [Input(input_size)]
         self.input_size, self._neurons, self._held = input_size, 0, 0
@@ -46,10 +46,10 @@ class Tape:
         return Symbolic((node.size,), dict(zip(node.parents, node.weights, strict=True)), node.bias)
 
     @staticmethod
-    def continuing(graph: Graph) -> "Tape":
-        tape = Tape(graph.input_size)
-        tape._nodes = list(graph.nodes)
-        return tape
+    def continuing(graph: Graph) -> "GraphBuilder":
+        builder = GraphBuilder(graph.input_size)
+        builder._nodes = list(graph.nodes)
+        return builder
 
     def inline(self, graph: Graph, selection: csr_array) -> Symbolic:
         """The outputs of a graph whose inputs are `selection` times this tape's."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.forest import LEAF, plant
 from emlopt.graph.limits import MOST_NEURONS, MOST_TREE_NODES, RefusalError, require_at_most
 from emlopt.graph.nodes import Graph, Trees
@@ -28,7 +28,7 @@ class Splits:
     values: csr_array
 
 
-def tree_sums(tape: Tape, features: Tensor, splits: Splits) -> Symbolic:
+def tree_sums(builder: GraphBuilder, features: Tensor, splits: Splits) -> Symbolic:
     """The flat outputs of the trees, for one row of `features`."""
     features, inner = symbolic(features), np.flatnonzero(splits.feature != LEAF)
     require_at_most(len(splits.feature), MOST_TREE_NODES, "tree nodes")
@@ -53,12 +53,12 @@ def tree_sums(tape: Tape, features: Tensor, splits: Splits) -> Symbolic:
     forest, used, outputs = forest._replace(feature=renumbered[:-1] - 1), used[1:], splits.values.shape[1]
     if not len(used):
         return symbolic(np.bincount(forest.target, forest.weight, outputs))
-    both = joined([features, Symbolic.of_node(0, (tape.input_size,))])
+    both = joined([features, Symbolic.of_node(0, (builder.input_size,))])
     starts = both.taken(np.where(trail.source[used] == NO_SOURCE, used, features.size + trail.source[used]))
-    return tape.apply(lambda parents: Trees(parents, outputs, forest), (outputs,), scale(starts, signs[used]))
+    return builder.apply(lambda parents: Trees(parents, outputs, forest), (outputs,), scale(starts, signs[used]))
 
 
-def at_most(tape: Tape, tensor: Symbolic, thresholds: Floats) -> Symbolic:
+def at_most(builder: GraphBuilder, tensor: Symbolic, thresholds: Floats) -> Symbolic:
     """1 where an entry is at most its threshold, and else 0. A missing entry gives 0."""
     count = tensor.size
     require_at_most(count, MOST_NEURONS, "neurons")
@@ -72,12 +72,12 @@ def at_most(tape: Tape, tensor: Symbolic, thresholds: Floats) -> Symbolic:
         missing_left=np.zeros(2 * count + 1, dtype=bool),
         values=csr_array((np.ones(count), (count + stumps, stumps)), (2 * count + 1, count)),
     )
-    return replace(tree_sums(tape, tensor, splits), shape=tensor.shape)
+    return replace(tree_sums(builder, tensor, splits), shape=tensor.shape)
 
 
-def equal_to(tape: Tape, tensor: Symbolic, values: Floats) -> Symbolic:
+def equal_to(builder: GraphBuilder, tensor: Symbolic, values: Floats) -> Symbolic:
     """1 where an entry equals its value, and else 0."""
-    return between(tape, tensor, np.nextafter(values, -np.inf), values)
+    return between(builder, tensor, np.nextafter(values, -np.inf), values)
 
 
 def cut_to(wholes: Floats) -> tuple[Floats, Floats]:
@@ -86,10 +86,10 @@ def cut_to(wholes: Floats) -> tuple[Floats, Floats]:
     return above, np.where(wholes < 0, wholes, np.nextafter(wholes + 1, -np.inf))
 
 
-def between(tape: Tape, tensor: Symbolic, above: Floats, last: Floats) -> Symbolic:
+def between(builder: GraphBuilder, tensor: Symbolic, above: Floats, last: Floats) -> Symbolic:
     """1 where `above < entry <= last`, and else 0."""
     twice = tensor.taken(np.stack([tensor.positions] * 2))
-    below = at_most(tape, twice, np.append(last, above))
+    below = at_most(builder, twice, np.append(last, above))
     return symbolic(subtract(*(below.taken(np.asarray(half)) for half in below.positions)))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.tensor import Tensor, add, joined, scale, subtract, symbolic
 from emlopt.importers.class_rule import ClassRule
 from emlopt.importers.layout import Given
@@ -111,20 +111,20 @@ def _combine(members: tuple[TrainedModel, ...], quantile: float | None) -> Train
     categories = _shared_categories(members)
     place = {(c.column, label): 0 for c in categories for label in c.labels}
     place = {key: first.width + position for position, key in enumerate(place)}
-    tape, sources, outputs = Tape(first.width + len(place)), [], []
+    builder, sources, outputs = GraphBuilder(first.width + len(place)), [], []
     for member in members:
         own = [place.get((c.column, label), -1) for c in member.export.categories for label in c.labels]
         sources.append(source := np.array([*range(first.width), *own], dtype=np.int64))
         given = np.flatnonzero(source >= 0)
-        selection = csr_array((np.ones(len(given)), (given, source[given])), (len(source), tape.input_size))
-        outputs.append(tape.inline(member.graph, selection))
-    output = symbolic(_mean(outputs) if quantile is None else _quantile(tape, list(outputs), quantile))
+        selection = csr_array((np.ones(len(given)), (given, source[given])), (len(source), builder.input_size))
+        outputs.append(builder.inline(member.graph, selection))
+    output = symbolic(_mean(outputs) if quantile is None else _quantile(builder, list(outputs), quantile))
     # A class is required by the combined outputs. One probability is that of the second class.
     against = np.full(int(output.size == 1), first.cut)
     return _Combined(
         f"The ensemble of {len(members)} models",
-        tape.finish(output),
-        tape.finish(joined([output, against, output])),
+        builder.finish(output),
+        builder.finish(joined([output, against, output])),
         names,
         _Each(tuple(member.predict for member in members), tuple(sources), quantile),
         _Each(tuple(member.rounding for member in members), tuple(sources), 1.0),
@@ -179,7 +179,7 @@ def _mean(values: Iterable[Tensor]) -> Tensor:
     return scale(total, 1 / (1 + len(others)))
 
 
-def _quantile(tape: Tape, values: list[Tensor], quantile: float) -> Tensor:
+def _quantile(builder: GraphBuilder, values: list[Tensor], quantile: float) -> Tensor:
     """Sort with one ReLU for each comparison, leaving out those that the quantile does not depend on."""
     position = quantile * (len(values) - 1)
     below, above = math.floor(position), math.ceil(position)
@@ -189,7 +189,7 @@ def _quantile(tape: Tape, values: list[Tensor], quantile: float) -> Tensor:
             needed.update(pair)
             comparisons.append(pair)
     for i, j in reversed(comparisons):
-        excess = tape.relu(subtract(values[i], values[j]))
+        excess = builder.relu(subtract(values[i], values[j]))
         values[i], values[j] = subtract(values[i], excess), add(values[j], excess)
     return add(scale(values[below], 1 - (position - below)), scale(values[above], position - below))
 

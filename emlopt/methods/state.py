@@ -43,7 +43,7 @@ class Limits:
 
 
 @dataclass(eq=False)
-class Proof:
+class SolveState:
     """Every method adds to the same proof, so whatever one finds, the next one starts from."""
 
     repairer: Repairer
@@ -96,17 +96,17 @@ class Proof:
         with clock.until(self.limits.deadline, lambda: self.stopped), suppress(clock.OutOfTimeError):
             task()
 
-    def offer(self, x: Floats) -> None:
+    def submit(self, x: Floats) -> None:
         """Keep the true solution nearest to `x`, if there is one and it is the best so far."""
         solution = self.repairer.repair(x)
         with self._lock:
-            if solution is not None and (objective := self.repairer.stated.objective(solution)) < self.objective:
+            if solution is not None and (objective := self.repairer.original.objective(solution)) < self.objective:
                 self.best, self.objective = solution, objective
                 if self.on_solution:
                     self.on_solution(solution)
         self.report()
 
-    def raise_bound(self, bound: float) -> None:
+    def update_dual_bound(self, bound: float) -> None:
         with self._lock:
             self.bound = max(self.bound, float(bound))
         self.report()
@@ -123,7 +123,7 @@ class Proof:
     @property
     def resolution(self) -> float:
         """The distance below which floating-point solvers cannot tell objectives apart."""
-        terms = 0.0 if self.best is None else float(np.abs(self.repairer.stated.cost) @ np.abs(self.best))
+        terms = 0.0 if self.best is None else float(np.abs(self.repairer.original.cost) @ np.abs(self.best))
         size = abs(self.objective) if self.best is not None else 0.0
         return self.absolute_gap + 1e-9 * max(self.repairer.output_range, terms, size)
 

@@ -10,7 +10,7 @@ from typing import Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from emlopt.bounds.fbbt import narrow
+from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch, nonlinear_batches
 from emlopt.methods.decomposition.blocks import is_collapsible, is_decomposable
@@ -20,9 +20,9 @@ from emlopt.methods.heuristics.gradient_descent import descend
 from emlopt.methods.heuristics.neighbourhoods import Neighbourhoods
 from emlopt.methods.jit_cache import warm_up
 from emlopt.methods.milp.method import enclose
-from emlopt.methods.spatial.search import BoxSearch
+from emlopt.methods.spatial.search import SpatialSearch
 from emlopt.methods.spatial.wiring import wire
-from emlopt.methods.state import Proof
+from emlopt.methods.state import SolveState
 from emlopt.methods.trees.gather import gather
 from emlopt.methods.trees.search import TreeSearch
 from emlopt.presolve.joining import join_rows
@@ -62,41 +62,41 @@ class Search(Protocol):
         """Work on the proof until `deadline`, and say whether there is more to do."""
 
 
-def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
-    """Work on `proof` until it is finished, or until no method can add to it."""
-    narrowed = proof.repairer.narrowed
-    proof.raise_bound(narrowed.least_on_bounds())
+def optimise(batches: list[Batch], route: Route, state: SolveState) -> None:
+    """Work on `state` until it is finished, or until no method can add to it."""
+    presolved = state.repairer.presolved
+    state.update_dual_bound(presolved.least_on_bounds())
     if route.method == "milp":
-        return _milp(batches, [], route, proof)
-    batches = join_rows(batches, narrowed.size)
+        return _milp(batches, [], route, state)
+    batches = join_rows(batches, presolved.size)
     nonlinear = nonlinear_batches(batches)
-    covered = [batch for batch in nonlinear if is_collapsible(batch, narrowed)]
-    milp = partial(_milp, batches, covered, route, proof)
+    covered = [batch for batch in nonlinear if is_collapsible(batch, presolved)]
+    milp = partial(_milp, batches, covered, route, state)
     if len(covered) == len(nonlinear):
         return milp()
     if route.thorough:
-        _optimise_under_curve(batches, route, proof)
-    choices = anneal_assignment(batches, proof) if route.thorough and not proof.finished else None
-    if proof.finished:
+        _optimise_under_curve(batches, route, state)
+    choices = anneal_assignment(batches, state) if route.thorough and not state.finished else None
+    if state.finished:
         return None
-    with proof.timing("encoding"):
-        start = _search_for(batches, covered, route, proof)
+    with state.timing("encoding"):
+        start = _search_for(batches, covered, route, state)
         search = start() if start and warm_up.is_ready() else None
     if (
         route.thorough
-        and (choices is None or narrowed.size <= MOST_UNITS)
+        and (choices is None or presolved.size <= MOST_UNITS)
         and (search is None or search.name == "neuron search")
     ):
-        with proof.timing("first solutions"):
-            descend(narrowed, batches, proof)
-    patience = DEEP_SECONDS if isinstance(search, BoxSearch) and search.deep else FIRST_SECONDS
-    if search and not _search_while_promising(search, proof, patience if route.thorough else math.inf):
+        with state.timing("first solutions"):
+            descend(presolved, batches, state)
+    patience = DEEP_SECONDS if isinstance(search, SpatialSearch) and search.deep else FIRST_SECONDS
+    if search and not _search_while_promising(search, state, patience if route.thorough else math.inf):
         start = search = None
-    if proof.finished:
+    if state.finished:
         return None
     if not route.thorough:
         return milp()
-    with proof.beside(partial(_support, batches, route, proof, search, start, choices)) as support:
+    with state.beside(partial(_support, batches, route, state, search, start, choices)) as support:
         try:
             milp()
         except OutOfTimeError:
@@ -105,11 +105,11 @@ def optimise(batches: list[Batch], route: Route, proof: Proof) -> None:
     return None
 
 
-def _milp(batches: list[Batch], covered: list[Batch], route: Route, proof: Proof) -> None:
+def _milp(batches: list[Batch], covered: list[Batch], route: Route, state: SolveState) -> None:
     """HiGHS finishes what another back-end cannot, as SCIP cannot where its relative tolerance is too wide."""
-    is_doubtful = enclose(batches, covered, route.backend, route.relu, proof)
-    if is_doubtful and route.backend.name != "highs" and _suits_highs(proof.repairer.narrowed, route):
-        enclose(batches, covered, get_backend("highs"), route.relu, proof)
+    is_doubtful = enclose(batches, covered, route.backend, route.relu, state)
+    if is_doubtful and route.backend.name != "highs" and _suits_highs(state.repairer.presolved, route):
+        enclose(batches, covered, get_backend("highs"), route.relu, state)
 
 
 def _suits_highs(program: Program, route: Route) -> bool:
@@ -117,50 +117,54 @@ def _suits_highs(program: Program, route: Route) -> bool:
     return bool(route.relu == "bigm" and bounded and not program.ordered_sets)
 
 
-def _optimise_under_curve(batches: list[Batch], route: Route, proof: Proof) -> None:
+def _optimise_under_curve(batches: list[Batch], route: Route, state: SolveState) -> None:
     """If the cost is an increasing curve of something, such as a probability of its log-odds, minimise that instead."""
-    inner = without_outer_curve(proof.repairer.stated, batches)
+    inner = without_outer_curve(state.repairer.original, batches)
     if inner is None:
         return
-    limits, repairer = proof.limits, proof.repairer
+    limits, repairer = state.limits, state.repairer
     # An output's column may now hold a curve's argument, so only the inputs keep their narrowed bounds.
     output = np.isin(np.arange(inner.program.size), output_columns(batches))
     lower, upper = (
-        np.where(output, getattr(inner.program, s), getattr(repairer.narrowed, s)) for s in ("lower", "upper")
+        np.where(output, getattr(inner.program, s), getattr(repairer.presolved, s)) for s in ("lower", "upper")
     )
-    narrowed = narrow(replace(inner.program, lower=lower, upper=upper), inner.batches, limits.seconds_left)
-    report = limits.on_progress and (lambda best, bound: proof.report(inner.cost(best), inner.cost(bound)))
+    presolved = tighten_bounds(replace(inner.program, lower=lower, upper=upper), inner.batches, limits.seconds_left)
+    report = limits.on_progress and (lambda best, bound: state.report(inner.cost(best), inner.cost(bound)))
     limits = replace(limits, gap=limits.gap / 20, on_progress=report)
-    part = Proof(Repairer(inner.program, narrowed, inner.batches), limits, methods=proof.methods, times=proof.times)
+    part = SolveState(
+        Repairer(inner.program, presolved, inner.batches), limits, methods=state.methods, times=state.times
+    )
     try:
         optimise(inner.batches, route, part)
     finally:
         if part.best is not None:
-            proof.offer(part.best)
-        proof.raise_bound(inner.cost(part.bound))
-        proof.nodes += part.nodes
+            state.submit(part.best)
+        state.update_dual_bound(inner.cost(part.bound))
+        state.nodes += part.nodes
 
 
-def _search_for(batches: list[Batch], covered: list[Batch], route: Route, proof: Proof) -> Callable[[], Search] | None:
-    stated, narrowed = proof.repairer.stated, proof.repairer.narrowed
-    if route.relu != "bigm" or stated.ordered_sets:
+def _search_for(
+    batches: list[Batch], covered: list[Batch], route: Route, state: SolveState
+) -> Callable[[], Search] | None:
+    original, presolved = state.repairer.original, state.repairer.presolved
+    if route.relu != "bigm" or original.ordered_sets:
         return None
-    if gathered := gather(stated, narrowed, batches):
-        return partial(TreeSearch, gathered, proof)
-    if is_decomposable(nonlinear_batches(batches), narrowed):
-        return partial(Decomposition, batches, covered, proof)
-    small = stated.size + sum(len(batch) * batch.neurons for batch in batches) <= MOST_UNITS
-    wired = wire(stated, narrowed, batches) if small else None
-    return partial(BoxSearch, wired, proof) if wired else None
+    if gathered := gather(original, presolved, batches):
+        return partial(TreeSearch, gathered, state)
+    if is_decomposable(nonlinear_batches(batches), presolved):
+        return partial(Decomposition, batches, covered, state)
+    small = original.size + sum(len(batch) * batch.neurons for batch in batches) <= MOST_UNITS
+    wired = wire(original, presolved, batches) if small else None
+    return partial(SpatialSearch, wired, state) if wired else None
 
 
-def _search_while_promising(search: Search, proof: Proof, seconds: float) -> bool:
+def _search_while_promising(search: Search, state: SolveState, seconds: float) -> bool:
     """Says whether the search has more to do."""
     started = time.perf_counter()
-    with proof.running(search.name):
+    with state.running(search.name):
         more, before = search.run(started + seconds / 4), math.inf
-        while more and not proof.finished:
-            distance = proof.objective - proof.bound
+        while more and not state.finished:
+            distance = state.objective - state.bound
             if time.perf_counter() > started + seconds and not distance < PROMISING * before:
                 break
             more, before = search.run(2 * time.perf_counter() - started), distance
@@ -170,28 +174,28 @@ def _search_while_promising(search: Search, proof: Proof, seconds: float) -> boo
 def _support(
     batches: list[Batch],
     route: Route,
-    proof: Proof,
+    state: SolveState,
     search: Search | None,
     start: Callable[[], Search] | None,
     choices: Ints | None,
 ) -> None:
     """What the other core does while the MILP runs: better solutions, and the search once it is compiled."""
-    program, started = proof.repairer.narrowed, time.perf_counter()
+    program, started = state.repairer.presolved, time.perf_counter()
     # Of the back-ends, only HiGHS can run on two threads at once.
     inner = Route(get_backend("highs"), "bigm", "auto", thorough=False)
     possible = _suits_highs(program, route)
-    near = Neighbourhoods(batches, proof, partial(optimise, batches, inner), choices)
-    while not proof.finished:
+    near = Neighbourhoods(batches, state, partial(optimise, batches, inner), choices)
+    while not state.finished:
         now = time.perf_counter()
         turn = min(max(now - started, FIRST_SECONDS), 4.0)
         if start and not search and not warm_up.is_compiling():
             search, start = start() if warm_up.is_ready() else None, None
         if search:
-            with proof.running(search.name):
+            with state.running(search.name):
                 if not search.run(now + turn * (1 - NEIGHBOURHOOD_SHARE), threads=1):
                     search = start = None
-        elif not proof.finished:
+        elif not state.finished:
             time.sleep(0.02)
-        if possible and proof.best is not None and time.perf_counter() > started + FIRST_SECONDS / 2:
-            with proof.running("neighbourhoods"):
+        if possible and state.best is not None and time.perf_counter() > started + FIRST_SECONDS / 2:
+            with state.running("neighbourhoods"):
                 near.run(time.perf_counter() + turn * NEIGHBOURHOOD_SHARE)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emlopt.bounds.crown import Interval, next_bounds
-from emlopt.bounds.fbbt import narrow
+from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.encode.neuron_obbt import tight_bounds
 from emlopt.graph.batch import Batch
 from emlopt.graph.nodes import Relu
@@ -64,7 +64,7 @@ def bounded_row(predictor: Predictor, row: int) -> BoundedRow:
     predictors = [predictor, *(other for other in active_predictors(model) if other is not predictor)]
     host.read_understood(model)
     problem = compile_problem(host, predictors)
-    program = narrow(problem.program, problem.batches, math.inf)
+    program = tighten_bounds(problem.program, problem.batches, math.inf)
     trained, batch = next(
         (origin.trained, batch.take(np.array([index])))
         for batch, origin in zip(problem.batches, problem.origins, strict=True)

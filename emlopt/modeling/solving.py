@@ -12,12 +12,12 @@ import numpy as np
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Objective
 
-from emlopt.bounds.fbbt import narrow
+from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.encode.bilinear import oriented
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
 from emlopt.methods.jit_cache.loops import never_compiling
-from emlopt.methods.state import Limits, Proof
+from emlopt.methods.state import Limits, SolveState
 from emlopt.methods.strategy import Method, Route, optimise
 from emlopt.modeling.compiled import Problem, compile_problem
 from emlopt.modeling.loading import current_values, load_if_true
@@ -29,7 +29,7 @@ from emlopt.modeling.requirements import (
     require_capabilities,
     require_known_encoding,
 )
-from emlopt.presolve.outputs import peel
+from emlopt.presolve.outputs import presolve_outputs
 from emlopt.result import Result
 from emlopt.solvers import clock
 from emlopt.solvers.backends.backend import Status
@@ -93,32 +93,32 @@ def solve(
             deadline = end - CHECKING_SHARE * (read - started)
             limits = Limits(gap, deadline, threads, log, progress.update)
             with progress.shown(not log), clock.until(deadline + READING_GRACE):
-                proof = _prove(problem, Route(backend, relu, method), limits)
+                state = _prove(problem, Route(backend, relu, method), limits)
     except (clock.OutOfTimeError, KeyboardInterrupt) as cause:
         return _unread(model, backend.name, started, isinstance(cause, KeyboardInterrupt))
 
     max_error, outside, proven = None, [], time.perf_counter()
-    solution = None if proof.unbounded else proof.best
+    solution = None if state.unbounded else state.best
     if solution is not None:
-        checked = load_if_true(model, problem, solution, sign * proof.objective)
-        max_error, proof.objective = checked.prediction_error, sign * checked.objective
+        checked = load_if_true(model, problem, solution, sign * state.objective)
+        max_error, state.objective = checked.prediction_error, sign * checked.objective
         outside = [name for predictor in predictors for name in predictor.rows_outside_data(end + REPAIR_GRACE)]
-    bound = float(-math.inf if proof.unbounded else min(proof.bound, proof.objective))
-    checking = proof.times.pop("checking", 0.0) + time.perf_counter() - proven
+    bound = float(-math.inf if state.unbounded else min(state.bound, state.objective))
+    checking = state.times.pop("checking", 0.0) + time.perf_counter() - proven
     return Result(
-        status=proof.status,
-        objective=None if solution is None else sign * proof.objective + 0.0,
+        status=state.status,
+        objective=None if solution is None else sign * state.objective + 0.0,
         bound=sign * bound + 0.0,
-        gap=float(proof.gap),
+        gap=float(state.gap),
         max_error=max_error,
         seconds=time.perf_counter() - started,
         solver=backend.name,
-        method=" + ".join(proof.methods) or "bounds",
-        times={"reading": read - started, **proof.times, "checking": checking},
-        nodes=proof.nodes,
-        interrupted=proof.interrupted,
+        method=" + ".join(state.methods) or "bounds",
+        times={"reading": read - started, **state.times, "checking": checking},
+        nodes=state.nodes,
+        interrupted=state.interrupted,
         outside_data=tuple(outside),
-        history=progress.history(proof.objective, bound),
+        history=progress.history(state.objective, bound),
     )
 
 
@@ -143,16 +143,16 @@ def _unread(model: Any, solver: str, started: float, interrupted: bool) -> Resul
     )
 
 
-def _prove(problem: Problem, route: Route, limits: Limits) -> Proof:
+def _prove(problem: Problem, route: Route, limits: Limits) -> SolveState:
     search = partial(_search, problem, route, limits)
     if needs_referee(problem):
         return prove_despite_rounding(problem, search, limits)
-    proof = search(problem.program, problem.batches, lambda _: None)
-    if proof.best is not None:
+    state = search(problem.program, problem.batches, lambda _: None)
+    if state.best is not None:
         # The search may have dropped an output, or put a curve's argument in its place.
         for batch in problem.batches:
-            proof.best[batch.outputs] = batch.values(proof.best[batch.inputs])
-    return proof
+            state.best[batch.outputs] = batch.values(state.best[batch.inputs])
+    return state
 
 
 def _search(
@@ -161,38 +161,38 @@ def _search(
     limits: Limits,
     program: Program,
     batches: list[Batch],
-    attach: Callable[[Proof], None],
-) -> Proof:
+    attach: Callable[[SolveState], None],
+) -> SolveState:
     """Solve the problem's program and batches, or a relaxation of them with further columns."""
     started = time.perf_counter()
-    stated, batches = peel(program, batches)
-    if (stated.lower > stated.upper).any() or (stated.row_lower > stated.row_upper).any():
-        return Proof(Repairer(stated, stated, batches), limits, bound=math.inf)
-    narrowed = narrow(stated, batches, limits.seconds_left)
+    original, batches = presolve_outputs(program, batches)
+    if (original.lower > original.upper).any() or (original.row_lower > original.row_upper).any():
+        return SolveState(Repairer(original, original, batches), limits, bound=math.inf)
+    presolved = tighten_bounds(original, batches, limits.seconds_left)
     decisions = np.concatenate([np.empty(0), *(batch.inputs.ravel() for batch in batches)])
-    narrowed = oriented(narrowed, np.isin(np.arange(narrowed.size), decisions))
+    presolved = oriented(presolved, np.isin(np.arange(presolved.size), decisions))
     # Had there been time, an LP might have found the bounds that are missing.
-    is_open = np.isinf(narrowed.upper - narrowed.lower)
+    is_open = np.isinf(presolved.upper - presolved.lower)
     if limits.seconds_left <= 0 and any(is_open[batch.nonlinear_inputs].any() for batch in batches):
         raise clock.OutOfTimeError
-    require_bounded_inputs(problem, narrowed, batches, route.relu)
-    require_bounded_factors(problem, narrowed, route.backend)
-    repairer = Repairer(stated, narrowed, batches, limits.deadline + REPAIR_GRACE)
-    attach(proof := Proof(repairer, limits, times={"bounds": time.perf_counter() - started}))
+    require_bounded_inputs(problem, presolved, batches, route.relu)
+    require_bounded_factors(problem, presolved, route.backend)
+    repairer = Repairer(original, presolved, batches, limits.deadline + REPAIR_GRACE)
+    attach(state := SolveState(repairer, limits, times={"bounds": time.perf_counter() - started}))
     try:
         if route.method == "auto" and (start := current_values(problem)) is not None:
-            with proof.timing("last solution"):
-                proof.offer(np.pad(start, (0, stated.size - len(start))))
+            with state.timing("last solution"):
+                state.submit(np.pad(start, (0, original.size - len(start))))
         with clock.until(limits.deadline):
-            optimise(batches, route, proof)
-        if proof.best is None and not proof.finished:
+            optimise(batches, route, state)
+        if state.best is None and not state.finished:
             raise SolverError(
                 f"{route.backend.name} found no point that is true of the trained models within its tolerances. "
                 "Tighten the bounds of the inputs, or rescale variables whose ranges are very large."
             )
     except (KeyboardInterrupt, clock.OutOfTimeError) as cause:
-        proof.interrupted = isinstance(cause, KeyboardInterrupt)
-    return proof
+        state.interrupted = isinstance(cause, KeyboardInterrupt)
+    return state
 
 
 def _require_valid_options(time_limit: object, gap: object, threads: object) -> None:

@@ -7,7 +7,7 @@ from scipy.sparse import coo_array, eye_array
 from scipy.sparse.csgraph import connected_components
 
 from emlopt.graph.batch import Batch
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.tensor import joined
 from emlopt.solvers.arrays import Ints
 
@@ -49,13 +49,13 @@ def join_rows(batches: list[Batch], size: int) -> list[Batch]:
 
 def _side_by_side(parts: list[Batch], places: list[Ints], inputs: Ints) -> Batch:
     starts = np.cumsum([0, *(part.graph.input_size for part in parts)])
-    tape = Tape(int(starts[-1]))
+    builder = GraphBuilder(int(starts[-1]))
     outputs = [
-        tape.inline(part.graph, eye_array(part.graph.input_size, tape.input_size, k=start, format="csr"))
+        builder.inline(part.graph, eye_array(part.graph.input_size, builder.input_size, k=start, format="csr"))
         for part, start in zip(parts, starts.tolist(), strict=False)
     ]
     return Batch(
-        tape.finish(joined(outputs)),
+        builder.finish(joined(outputs)),
         np.hstack([part.offset for part in parts]),
         np.concatenate([part.term_position + start for part, start in zip(parts, starts, strict=False)]),
         np.concatenate([own[part.term_decision] for part, own in zip(parts, places, strict=True)]),

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.graph.batch import Batch
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.curves import INCREASING, Curve, inverse, values_and_slopes
 from emlopt.graph.nodes import Affine, Graph, Smooth
 from emlopt.graph.tensor import Symbolic, joined
@@ -49,7 +49,7 @@ def argument_limits(curve: Curve, weight: float, bias: float, lower: Floats, upp
     return (low, high) if weight > 0 else (high, low)
 
 
-def peel(program: Program, batches: list[Batch], wanted: int = -1) -> tuple[Program, list[Batch]]:
+def presolve_outputs(program: Program, batches: list[Batch], wanted: int = -1) -> tuple[Program, list[Batch]]:
     """The column `wanted` is never dropped."""
     matrix, (lower, upper) = program.matrix, own_limits(program)
     short = np.diff(matrix.indptr) == 1
@@ -98,7 +98,7 @@ def without_outer_curve(program: Program, batches: list[Batch]) -> Inner | None:
     (paid,) = np.nonzero(program.cost)
     for batch in batches if len(paid) == 1 else ():
         for output in np.flatnonzero(batch.outputs[0] == paid[0]).tolist() if len(batch) == 1 else ():
-            bare, peeled = peel(replace(program, cost=0 * program.cost, offset=0.0), batches, int(paid[0]))
+            bare, peeled = presolve_outputs(replace(program, cost=0 * program.cost, offset=0.0), batches, int(paid[0]))
             outer = outer_curve(batch.graph, output)
             if not outer or _shared_columns(program, batches)[paid[0]]:
                 return None
@@ -141,5 +141,5 @@ def _with_outputs(batch: Batch, kept: list[tuple[int, Affine, int]]) -> Batch:
         Symbolic((node.size,), dict(zip(node.parents, node.weights, strict=True)), node.bias).taken(np.array([entry]))
         for _, node, entry in kept
     ]
-    graph = Tape.continuing(batch.graph).finish(joined(entries))
+    graph = GraphBuilder.continuing(batch.graph).finish(joined(entries))
     return replace(batch, graph=graph, outputs=batch.outputs[:, [output for output, _, _ in kept]])

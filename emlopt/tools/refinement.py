@@ -20,7 +20,7 @@ from emlopt.solvers.options import require_count, require_seed
 from emlopt.solvers.progress import show_count
 from emlopt.text import Printed
 from emlopt.tools.copies import Values
-from emlopt.tools.surrogate import StandIn
+from emlopt.tools.surrogate import Surrogate
 from emlopt.tools.training import fit_network
 
 # The box around the best decision in which the stand-in is trusted, as shares of each input's range.
@@ -105,23 +105,23 @@ def refine(
         raise InputError(f"simulate is {simulate!r}. Give a function from an array of inputs to the outputs.")
     if train and embed:
         raise InputError("refine is given both `train` and `embed`. Give one of them.")
-    loop = _Loop(StandIn(model, inputs, outputs, solver, time_limit), train, np.random.default_rng(seed))
-    for x, y in _earlier_calls(data, loop.stand_in):
+    loop = _Loop(Surrogate(model, inputs, outputs, solver, time_limit), train, np.random.default_rng(seed))
+    for x, y in _earlier_calls(data, loop.surrogate):
         loop.add(Trial(x, y if np.isfinite(y).all() else None))
     known = len(loop.trials)
     with suppress(KeyboardInterrupt):
         for call in range(budget):
             if (trial := loop.embedded(embed) if embed else loop.propose(budget + known)) is None:
                 break
-            loop.add(_simulated(simulate, trial, len(loop.stand_in.outputs)))
+            loop.add(_simulated(simulate, trial, len(loop.surrogate.outputs)))
             show_count(call + 1, budget)
     if loop.values:
         loop.values.load()
     return Refinement(loop.best, loop.trials[known:])
 
 
-def _earlier_calls(data: tuple[ArrayLike, ArrayLike] | None, stand_in: StandIn) -> list[tuple[Floats, Floats]]:
-    widths = len(stand_in.inputs), len(stand_in.outputs)
+def _earlier_calls(data: tuple[ArrayLike, ArrayLike] | None, surrogate: Surrogate) -> list[tuple[Floats, Floats]]:
+    widths = len(surrogate.inputs), len(surrogate.outputs)
     given: tuple[ArrayLike, ArrayLike] = data or ([], [])
     try:
         x, y = (np.asarray(part, float).reshape(-1, width) for part, width in zip(given, widths, strict=True))
@@ -148,9 +148,9 @@ def _simulated(simulate: Callable[[Floats], ArrayLike], trial: Trial, width: int
 
 class _Loop:
     def __init__(
-        self, stand_in: StandIn, train: Callable[[Floats, Floats], object] | None, random: np.random.Generator
+        self, surrogate: Surrogate, train: Callable[[Floats, Floats], object] | None, random: np.random.Generator
     ) -> None:
-        self.stand_in, self.train, self.random = stand_in, train, random
+        self.surrogate, self.train, self.random = surrogate, train, random
         self.trials: list[Trial] = []
         self.best: Trial | None = None
         self.values: Values | None = None
@@ -158,18 +158,18 @@ class _Loop:
 
     @cached_property
     def spread(self) -> Any:
-        return qmc.Halton(len(self.stand_in.inputs), rng=self.random)
+        return qmc.Halton(len(self.surrogate.inputs), rng=self.random)
 
     def cost(self, trial: Trial | None) -> float:
-        return math.inf if trial is None or trial.objective is None else self.stand_in.sign * trial.objective
+        return math.inf if trial is None or trial.objective is None else self.surrogate.sign * trial.objective
 
     def add(self, trial: Trial) -> None:
         if trial.outputs is not None:
-            trial = replace(trial, objective=self.stand_in.score(trial.inputs, trial.outputs))
+            trial = replace(trial, objective=self.surrogate.score(trial.inputs, trial.outputs))
         self.trials.append(trial)
         better = self.cost(trial) < self.cost(self.best)
         if better:
-            self.best, self.values = trial, self.stand_in.copy.values()
+            self.best, self.values = trial, self.surrogate.copy.values()
         if trial.promised is None:
             return
         self.misses = 0 if better else self.misses + 1
@@ -180,38 +180,38 @@ class _Loop:
 
     def embedded(self, embed: Callable[[Any, list[Trial]], Any]) -> Trial | None:
         return self._solution(
-            embed(self.stand_in.copy.model, [trial for trial in self.trials if trial.outputs is not None])
+            embed(self.surrogate.copy.model, [trial for trial in self.trials if trial.outputs is not None])
         )
 
     def _solution(self, part: Any) -> Trial | None:
         """The optimum with this block added, if it is new."""
-        result = self.stand_in.solve(part)
-        if result.objective is None or not self._is_new(inputs := self.stand_in.decision()):
+        result = self.surrogate.solve(part)
+        if result.objective is None or not self._is_new(inputs := self.surrogate.decision()):
             return None
-        predicted = np.array([variable.value for variable in self.stand_in.outputs], dtype=float)
+        predicted = np.array([variable.value for variable in self.surrogate.outputs], dtype=float)
         return Trial(inputs, promised=result.objective, predicted=predicted, result=result)
 
     def propose(self, calls: int) -> Trial | None:
         """None if no new feasible point can be found."""
-        stand_in, working = self.stand_in, [trial for trial in self.trials if trial.outputs is not None]
-        lower, upper = stand_in.lower, stand_in.upper
+        surrogate, working = self.surrogate, [trial for trial in self.trials if trial.outputs is not None]
+        lower, upper = surrogate.lower, surrogate.upper
         # A few points all over the box come first.
         if len(working) >= max(min(3 * len(lower) + 2, calls // 3), 2):
             if self.best:
-                reach = np.maximum(self.reach * (upper - lower), stand_in.integer)
+                reach = np.maximum(self.reach * (upper - lower), surrogate.integer)
                 lower, upper = np.maximum(lower, self.best.inputs - reach), np.minimum(upper, self.best.inputs + reach)
-            if found := self._solution(stand_in.trusted(self._fit(working), lower, upper)):
+            if found := self._solution(surrogate.trusted(self._fit(working), lower, upper)):
                 return found
             self.reach = max(0.8 * self.reach, SMALLEST_REACH)
         for attempt in range(30):
-            low, high = (lower, upper) if attempt < 5 else (stand_in.lower, stand_in.upper)
-            point = stand_in.nearest(low + (high - low) * self.spread.random(1)[0])
+            low, high = (lower, upper) if attempt < 5 else (surrogate.lower, surrogate.upper)
+            point = surrogate.nearest(low + (high - low) * self.spread.random(1)[0])
             if point is not None and self._is_new(point):
                 return Trial(point)
         return None
 
     def _distances(self, point: Floats, trials: Sequence[Trial]) -> Floats:
-        width = np.maximum(self.stand_in.upper - self.stand_in.lower, 1e-300)
+        width = np.maximum(self.surrogate.upper - self.surrogate.lower, 1e-300)
         return np.array([np.abs((trial.inputs - point) / width).max() for trial in trials])
 
     def _is_new(self, point: Floats) -> bool:

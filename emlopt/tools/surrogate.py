@@ -18,7 +18,7 @@ from emlopt.tools.copies import WorkingCopy
 GAP = 1e-3
 
 
-class StandIn:
+class Surrogate:
     def __init__(self, model: Any, inputs: Any, outputs: Any, solver: str, time_limit: float) -> None:
         self.copy, self.solver, self.time_limit = WorkingCopy(model), solver, time_limit
         self.inputs, self.outputs = self._variables(inputs, "inputs"), self._variables(outputs, "outputs")

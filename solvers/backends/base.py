@@ -133,7 +133,7 @@ def tolerance(settings: Settings) -> float:
 def product_sides(program: Program) -> Iterator[tuple[int, int, int, bool, bool]]:
     """Each product `(w, a, b)`, with whether it needs `w >= a * b` and whether it needs `w <= a * b`."""
     if len(program.products):
-        downward, upward = program.pressure()
+        downward, upward = program.variable_locks()
         for product, left, right in program.products.tolist():
             yield product, left, right, bool(downward[product]), bool(upward[product])
 

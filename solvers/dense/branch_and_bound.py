@@ -65,7 +65,7 @@ def branch_and_bound(
     stack, scratch = [root], duplicate(root)
     bounds, amounts, branches = np.empty(deepest), np.zeros(deepest), np.zeros((deepest, 2), np.int64)
     bounds[0], best[-1] = least_cost(root), goal.incumbent
-    level, nodes, closed, reserve = 0, 0, math.inf, root.fuel[0] / 2
+    level, nodes, closed, reserve = 0, 0, math.inf, root.work_limit[0] / 2
     while 0 <= level < deepest - 1 and nodes < most_nodes:
         t, cutoff, nodes = stack[level], cutoff_for(goal, best[-1]), nodes + 1
         status = solve(t, cutoff)
@@ -149,7 +149,7 @@ def _choose(
             continue
         for side in range(2):
             gain = _rate(history, key, side) * distances[side]
-            if history[key, side, 1] < 2 and t.fuel[0] > reserve and not t.fuel[1]:
+            if history[key, side, 1] < 2 and t.work_limit[0] > reserve and not t.work_limit[1]:
                 overwrite(scratch, t)
                 _decide(scratch, choices, k, side)
                 reached = cutoff if solve(scratch, cutoff) == INFEASIBLE else min(scratch.value[-1], cutoff)

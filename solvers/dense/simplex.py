@@ -36,11 +36,13 @@ class Tableau(NamedTuple):
     # Weights under which the values sum to a constant, the last entry, for as long as rounding has done no harm.
     checksum: Floats
     # The multiplications that are still allowed, and a flag that another thread sets to end all work. Copies share it.
-    fuel: Floats
+    work_limit: Floats
 
 
 @inner
-def start(body: Floats, constants: Floats, lower: Floats, upper: Floats, checked: Floats, fuel: Floats) -> Tableau:
+def start(
+    body: Floats, constants: Floats, lower: Floats, upper: Floats, checked: Floats, work_limit: Floats
+) -> Tableau:
     """The columns are the first variables, and line r of `body` defines the r-th after them. Line 0 is left free.
 
     `checked` is 0 for a line that may be dropped later, and else 1.
@@ -63,7 +65,7 @@ def start(body: Floats, constants: Floats, lower: Floats, upper: Floats, checked
             checksum[column] -= weight * body[line, column]
     counts = np.zeros(2, np.int64)
     counts[0], counts[1] = lines, columns
-    return Tableau(body, basic, nonbasic, counts, place, value, lower, upper, checksum, fuel)
+    return Tableau(body, basic, nonbasic, counts, place, value, lower, upper, checksum, work_limit)
 
 
 @inner
@@ -78,7 +80,7 @@ def duplicate(t: Tableau) -> Tableau:
         t.lower.copy(),
         t.upper.copy(),
         t.checksum,
-        t.fuel,
+        t.work_limit,
     )
 
 
@@ -176,16 +178,16 @@ def least_cost(t: Tableau) -> float:
 @vectorised
 def solve(t: Tableau, cutoff: float) -> int:
     """Pivot until the point is feasible, or its cost has risen to `cutoff`."""
-    body, basic, nonbasic, counts, place, value, lower, upper, checksum, fuel = t
+    body, basic, nonbasic, counts, place, value, lower, upper, checksum, work_limit = t
     lines, columns = counts[0], counts[1]
     candidates, ratios, status = np.empty(columns, np.int64), np.empty(columns), FAILED
     for _ in range(10 * (lines + columns)):
         if value[-1] >= cutoff and least_cost(t) >= cutoff:
             status = CUT_OFF
             break
-        if fuel[0] <= 0 or fuel[1]:
+        if work_limit[0] <= 0 or work_limit[1]:
             break
-        fuel[0] -= lines * columns + 500
+        work_limit[0] -= lines * columns + 500
         # The steepest edge: the largest violation for the length of its line.
         line, steepest = 0, 0.0
         for r in range(1, lines):

@@ -25,7 +25,7 @@ class CoverCuts:
 
     def separate(self, x: Floats) -> bool:
         """Add a cut for each such row that `x` breaks: one of its binaries must move the way that helps."""
-        program = self._repairer.stated
+        program = self._repairer.original
         x = np.round(x[: program.size])
         binary = program.integer & (program.lower >= 0) & (program.upper <= 1)
         is_pure = abs(program.matrix) @ ~binary == 0

@@ -28,34 +28,36 @@ RELUCTANCE = 1e3
 
 
 class Repairer:
-    """Judges points by `stated`, the program as given. `narrowed` is the same with its implied bounds.
+    """Judges points by `original`, the program as given. `presolved` is the same with its implied bounds.
 
     No LP runs past the `deadline`, which is on the clock of `time.perf_counter`.
     """
 
-    def __init__(self, stated: Program, narrowed: Program, links: Sequence[Link], deadline: float = math.inf) -> None:
-        self.stated, self.narrowed, self.deadline = stated, narrowed, deadline
-        self.links = [*links, ProductLink(narrowed.products)]
-        self.linked = linked_columns(narrowed, links)
-        self._width = column_widths(narrowed)
-        effects = np.abs(stated.cost * working_widths(narrowed, self.linked))
+    def __init__(
+        self, original: Program, presolved: Program, links: Sequence[Link], deadline: float = math.inf
+    ) -> None:
+        self.original, self.presolved, self.deadline = original, presolved, deadline
+        self.links = [*links, ProductLink(presolved.products)]
+        self.linked = linked_columns(presolved, links)
+        self._width = column_widths(presolved)
+        effects = np.abs(original.cost * working_widths(presolved, self.linked))
         self.objective_range = float(effects.max(initial=0.0)) or 1.0
         # The part of that which comes from the links, since a penalty on another column says nothing of precision.
         outputs = output_columns(self.links)
-        self._is_output = np.isin(np.arange(stated.size), outputs)
-        self.output_range = float(np.abs(stated.cost * self._width)[outputs].max(initial=0.0))
+        self._is_output = np.isin(np.arange(original.size), outputs)
+        self.output_range = float(np.abs(original.cost * self._width)[outputs].max(initial=0.0))
         # The range on which solutions differ, which a penalty that dwarfs the outputs' part would overstate.
         fine = 100 * self.output_range or self.objective_range
         self.fine_range = float(np.clip(fine, 1e-4 * self.objective_range, self.objective_range))
         self._column_slack = TOLERANCE * np.minimum(self._width, 1.0)
-        self._row_slack = np.minimum(row_maxima(stated.matrix, self._column_slack), TOLERANCE)
+        self._row_slack = np.minimum(row_maxima(original.matrix, self._column_slack), TOLERANCE)
         self._row_slack[self._row_slack == 0] = TOLERANCE
-        rows = stated.sums[:, 0]
-        self._sums = Linear(stated.matrix[rows], -stated.row_lower[rows]) if len(rows) else None
+        rows = original.sums[:, 0]
+        self._sums = Linear(original.matrix[rows], -original.row_lower[rows]) if len(rows) else None
 
     def repair(self, x: Floats) -> Floats | None:
         """A true solution near `x` with the same integers, by Newton steps; None if they find none."""
-        x = x[: self.stated.size]
+        x = x[: self.original.size]
         nearest, least = None, math.inf
         for _ in range(MOST_STEPS):
             x = self.snapped(x)
@@ -72,13 +74,13 @@ class Repairer:
 
     def snapped(self, x: Floats) -> Floats:
         """`x` with whole integers, within its bounds, and with each link's outputs true of its inputs."""
-        stated = self.stated
-        x = np.clip(x, stated.lower, stated.upper)
-        x[stated.integer] = np.round(x[stated.integer])
+        original = self.original
+        x = np.clip(x, original.lower, original.upper)
+        x[original.integer] = np.round(x[original.integer])
         for link in self.links:
             if self._sums is not None:
-                x[stated.sums[:, 1]] = 0.0
-                x[stated.sums[:, 1]] = self._sums.value(x)
+                x[original.sums[:, 1]] = 0.0
+                x[original.sums[:, 1]] = self._sums.value(x)
             x[link.outputs] = link.values(x[link.inputs])
         return x
 
@@ -94,21 +96,21 @@ class Repairer:
 
     def program_violation(self, x: Floats, output_rounding: Floats | float = 0.0) -> float:
         """As `violation`, but for the links."""
-        stated = self.stated
+        original = self.original
         column_slack = self._column_slack + self._rounding(x, output_rounding)
         excesses = [
             self.row_violations(x, output_rounding),
-            np.maximum(stated.lower - x, x - stated.upper) / column_slack,
+            np.maximum(original.lower - x, x - original.upper) / column_slack,
         ]
-        for ordered in stated.ordered_sets:
+        for ordered in original.ordered_sets:
             idle = self._idle_members(x, ordered.columns, ordered.level)
             excesses.append(np.abs(x[idle]) / column_slack[idle])
         return float(np.max([excess.max(initial=0.0) for excess in excesses]))
 
     def row_violations(self, x: Floats, output_rounding: Floats | float = 0.0) -> Floats:
-        stated, activity = self.stated, self.stated.matrix @ x
-        slack = self._row_slack + abs(stated.matrix) @ self._rounding(x, output_rounding)
-        excess: Floats = np.maximum(stated.row_lower - activity, activity - stated.row_upper) / slack
+        original, activity = self.original, self.original.matrix @ x
+        slack = self._row_slack + abs(original.matrix) @ self._rounding(x, output_rounding)
+        excess: Floats = np.maximum(original.row_lower - activity, activity - original.row_upper) / slack
         return excess
 
     def output_steps(self, x: Floats) -> Floats:
@@ -136,11 +138,14 @@ class Repairer:
         builder, moving = self.linearised(x)
         step = builder.build()
         # In increments, so that a small violation is not lost among large values. The added rows hold at x.
-        origin, added = np.pad(x, (0, step.size - len(x))), np.zeros(len(step.row_lower) - len(self.narrowed.row_lower))
-        activity = self.narrowed.matrix @ x
+        origin, added = (
+            np.pad(x, (0, step.size - len(x))),
+            np.zeros(len(step.row_lower) - len(self.presolved.row_lower)),
+        )
+        activity = self.presolved.matrix @ x
         # What is only rounding cannot be mended, and must not make the LP infeasible.
-        noise = 4 * np.finfo(float).eps * (abs(self.narrowed.matrix) @ np.abs(x))
-        below, above = self.narrowed.row_lower - activity, self.narrowed.row_upper - activity
+        noise = 4 * np.finfo(float).eps * (abs(self.presolved.matrix) @ np.abs(x))
+        below, above = self.presolved.row_lower - activity, self.presolved.row_upper - activity
         increments = replace(
             step,
             cost=step.cost + RELUCTANCE * self.objective_range * moving,
@@ -173,20 +178,22 @@ class Repairer:
 
     def linearised(self, x: Floats) -> tuple[Builder, Floats]:
         """The LP of a step from `x`, and costs under which moving a nonlinear input over its range costs 1."""
-        narrowed = self.narrowed
-        lower, upper = (np.where(narrowed.integer, x, end) for end in (narrowed.lower, narrowed.upper))
-        for ordered in narrowed.ordered_sets:
+        presolved = self.presolved
+        lower, upper = (np.where(presolved.integer, x, end) for end in (presolved.lower, presolved.upper))
+        for ordered in presolved.ordered_sets:
             idle = self._idle_members(x, ordered.columns, ordered.level)
             lower[idle], upper[idle] = np.maximum(lower[idle], 0.0), np.minimum(upper[idle], 0.0)
         for link in self.links:
             # A tangent may leave the range of the function that it touches.
-            lower[link.outputs] = np.maximum(self.stated.lower, lower - self._width)[link.outputs]
-            upper[link.outputs] = np.minimum(self.stated.upper, upper + self._width)[link.outputs]
-        builder = Builder(replace(narrowed, lower=lower, upper=upper, products=narrowed.products[:0], ordered_sets=()))
+            lower[link.outputs] = np.maximum(self.original.lower, lower - self._width)[link.outputs]
+            upper[link.outputs] = np.minimum(self.original.upper, upper + self._width)[link.outputs]
+        builder = Builder(
+            replace(presolved, lower=lower, upper=upper, products=presolved.products[:0], ordered_sets=())
+        )
         for link in self.links:
             builder.equate(Linear.of(link.outputs), tangents(link, x[link.inputs], x[link.outputs]))
         nonlinear = np.unique(np.concatenate([link.nonlinear_inputs.ravel() for link in self.links]))
-        reach = np.maximum(ranges(narrowed)[nonlinear], np.abs(x - np.clip(x, lower, upper))[nonlinear])
+        reach = np.maximum(ranges(presolved)[nonlinear], np.abs(x - np.clip(x, lower, upper))[nonlinear])
         rise, fall = (builder.add_columns(np.zeros(len(nonlinear)), 2 * reach) for _ in range(2))
         builder.add_rows(Linear.of(nonlinear) - Linear.of(rise) + Linear.of(fall), x[nonlinear], x[nonlinear])
         return builder, np.concatenate([np.zeros(len(x)), np.tile(1 / self._width[nonlinear], 2)])

@@ -24,7 +24,7 @@ RETREAT = 2e-7
 
 
 @dataclass(frozen=True, eq=False)
-class Fences:
+class ThresholdBounds:
     """`lower <= expressions <= upper`, over the columns of the user's program, with no tolerance."""
 
     expressions: Linear
@@ -38,13 +38,13 @@ class Fences:
         return self.retreat(value < self.lower, value > self.upper)
 
 
-def enter(repairer: Repairer, x: Floats, all_fences: Sequence[Fences]) -> Floats:
+def enter(repairer: Repairer, x: Floats, all_threshold_bounds: Sequence[ThresholdBounds]) -> Floats:
     """A point near `x` within the fences, or as near to them as the constraints allow."""
-    program, x = repairer.narrowed, x[: repairer.narrowed.size]
-    if not all_fences:
+    program, x = repairer.presolved, x[: repairer.presolved.size]
+    if not all_threshold_bounds:
         return x
-    expressions = Linear.stacked([fences.expressions for fences in all_fences])
-    lower, upper = (np.concatenate([getattr(f, side) for f in all_fences]) for side in ("lower", "upper"))
+    expressions = Linear.stacked([threshold_bounds.expressions for threshold_bounds in all_threshold_bounds])
+    lower, upper = (np.concatenate([getattr(f, side) for f in all_threshold_bounds]) for side in ("lower", "upper"))
     matrix, plain = expressions.widened(len(x)), expressions.is_column()
     columns = matrix.indices[matrix.indptr[:-1][plain]]
     lower[plain] = np.where(lower[plain] > program.lower[columns], lower[plain], -np.inf)
@@ -89,7 +89,7 @@ def _clear_of_walls(
     step[columns] = margin * np.isin(columns, np.concatenate([link.rescaled for link in repairer.links]))
     step = np.clip((most - least) / 2, 0.0, step)
     return np.where(
-        step > 0, x.clip(least + step, most - step).clip(repairer.narrowed.lower, repairer.narrowed.upper), x
+        step > 0, x.clip(least + step, most - step).clip(repairer.presolved.lower, repairer.presolved.upper), x
     )
 
 
@@ -117,6 +117,8 @@ def _furthest_inside(
         costs = np.concatenate([costs, np.full(count, 1e3), np.full(count, 1e5)])
     program = builder.build()
     # The objective must not pull a fenced column back to its wall.
-    pull = np.abs(repairer.narrowed.cost * column_widths(repairer.narrowed))[expressions.matrix.indices].max(initial=0)
+    pull = np.abs(repairer.presolved.cost * column_widths(repairer.presolved))[expressions.matrix.indices].max(
+        initial=0
+    )
     weight = 0.01 / max(repairer.fine_range, pull)
     return repairer.solve_step(replace(program, cost=costs + weight * program.cost), strict=True)

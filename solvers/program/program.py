@@ -53,7 +53,7 @@ class Program:
         """A bound on the objective that ignores the rows."""
         return float(times(self.cost, np.where(self.cost > 0, self.lower, self.upper)).sum() + self.offset)
 
-    def pressure(self) -> tuple[Bools, Bools]:
+    def variable_locks(self) -> tuple[Bools, Bools]:
         """Which columns could gain by being too low, and which by being too high.
 
         A product that cannot gain on one side needs no constraint there, which keeps convex squares convex.

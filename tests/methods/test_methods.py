@@ -161,7 +161,7 @@ def test_neighbourhoods_improve_a_solution_that_cannot_be_proven(monkeypatch):
     # Ending on the solution, and not on the clock, keeps a busy machine from deciding the test.
     def until_better_than_sampled(self, deadline):
         run(self, deadline)
-        self.proof.stopped |= bool(-self.proof.objective > sampled)
+        self.state.stopped |= bool(-self.state.objective > sampled)
 
     monkeypatch.setattr(Neighbourhoods, "run", until_better_than_sampled)
     result = emlopt.solve(m, time_limit=30)

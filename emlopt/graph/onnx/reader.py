@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.limits import (
     MOST_HELD_NUMBERS,
     MOST_INPUTS,
@@ -141,7 +141,7 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int], score_name:
 
     size = sum(math.prod(tensor.shape) for tensor in inputs)
     require_at_most(size, MOST_INPUTS, "inputs")
-    tape = Tape(size)
+    builder = GraphBuilder(size)
     values = _input_values(inputs, size, missing, any(node.op_type in COMPARING for node in nodes))
     types = {tensor.name: tensor.dtype for tensor in inputs}
     # The tensors that were rounded to 16 bits on their way from the inputs.
@@ -170,7 +170,7 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int], score_name:
             dtype = types[node.input[0]] if is_skipped else result_type(node, types)
             # An output with no name is left out.
             count = max(index for index, key in enumerate(node.output, 1) if key or node.op_type == "Split")
-            call = Call(arguments, attributes, count, opsets[""], tape, dtype)
+            call = Call(arguments, attributes, count, opsets[""], builder, dtype)
             result = OPERATORS["Identity" if is_skipped else node.op_type](call)
             results = [result] if isinstance(result, Symbolic | np.ndarray) else result
             results = [_as_held(tensor, call) for tensor in results]
@@ -187,11 +187,11 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int], score_name:
     scores = symbolic(value_of(outputs[0])).scores if len(outputs) == 1 else None
     if score_name:
         scores = symbolic(value_of(score_name))
-    if scores is None and len(outputs) == 1 and (lead := binary_lead(tape, output)):
+    if scores is None and len(outputs) == 1 and (lead := binary_lead(builder, output)):
         scores = joined([np.zeros(1), lead])
     # One score is the lead of the second class over the first.
     scored: list[Tensor] = [output, np.zeros(int((scores or output).size == 1)), scores or output]
-    return Reading(tape.finish(output), inputs, outputs, tape.finish(joined(scored)))
+    return Reading(builder.finish(output), inputs, outputs, builder.finish(joined(scored)))
 
 
 def _as_held(tensor: Tensor, call: Call) -> Tensor:

@@ -58,8 +58,8 @@ def _history(operator: str) -> tuple[defs.OpSchema, ...]:
 def schema_of(operator: str, opsets: Mapping[str, int]) -> defs.OpSchema | None:
     """An operator that is newer than the opset is taken in its first version."""
     history = _history(operator)
-    stated = (schema for schema in history if schema.since_version <= opsets[schema.domain])
-    return next(stated, history[-1]) if history else None
+    original = (schema for schema in history if schema.since_version <= opsets[schema.domain])
+    return next(original, history[-1]) if history else None
 
 
 def require_understood(node: onnx.NodeProto, opsets: Mapping[str, int], arguments: Sequence[Tensor | None]) -> None:

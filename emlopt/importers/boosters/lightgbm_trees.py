@@ -57,17 +57,17 @@ def _trees(blocks: list[Fields], outputs: int, levels: Mapping[int, Lookup]) -> 
         for child in (field_numbers(blocks, "left_child"), field_numbers(blocks, "right_child"))
     )
     feature, decision = by_node(field_numbers(blocks, "split_feature")), by_node(field_numbers(blocks, "decision_type"))
-    stated = by_node(field_numbers(blocks, "threshold", float))
+    original = by_node(field_numbers(blocks, "threshold", float))
     values = by_node(field_numbers(blocks, "leaf_value", float), where=~inner)[:, None]
     categorical, missing = (decision & _CATEGORICAL) > 0, decision >> 2
-    threshold = np.where(np.abs(stated) > _ZERO, stated, np.where(stated < 0, np.nextafter(-_ZERO, -1), _ZERO))
-    missing_left = ~categorical & np.where(missing == _NOTHING_MISSING, stated >= 0, (decision & _DEFAULT_LEFT) > 0)
+    threshold = np.where(np.abs(original) > _ZERO, original, np.where(original < 0, np.nextafter(-_ZERO, -1), _ZERO))
+    missing_left = ~categorical & np.where(missing == _NOTHING_MISSING, original >= 0, (decision & _DEFAULT_LEFT) > 0)
     zero_missing = ~categorical & (missing == _ZERO_MISSING)
 
     trees, start = [], 0
     for number, (block, stop) in enumerate(zip(blocks, np.cumsum(2 * splits + 1).tolist(), strict=True)):
         own, start = slice(start, stop), stop
-        members = _members(block, np.flatnonzero(categorical[own]), feature[own], stated[own], levels)
+        members = _members(block, np.flatnonzero(categorical[own]), feature[own], original[own], levels)
         arrays = feature[own], threshold[own], left[own], right[own], missing_left[own], values[own]
         trees.append(Tree(*arrays, [number % outputs], members, zero_missing[own]))
     return trees

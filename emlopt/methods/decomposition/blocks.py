@@ -13,7 +13,7 @@ from emlopt.encode.cells import Cells
 from emlopt.graph.batch import Batch
 from emlopt.graph.nodes import Trees
 from emlopt.methods.decomposition.combinations import combinations_of
-from emlopt.methods.decomposition.piecewise_relaxation import Cover, with_products
+from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation, with_products
 from emlopt.methods.spatial.workers import MOST_BOX_SIDES
 from emlopt.solvers.arrays import Bools, Ints
 from emlopt.solvers.clock import checkpoint
@@ -86,7 +86,7 @@ def alike_rows(program: Program, batches: list[Batch], taken: Bools) -> Iterator
             yield Alike(batch.take(rows), batch, np.hstack([columns[rows], products]), factors)
 
 
-def build_covers(program: Program, batches: list[Batch], taken: Bools) -> list[Cover]:
+def piecewise_relaxations(program: Program, batches: list[Batch], taken: Bools) -> list[PiecewiseRelaxation]:
     # Exact cells need no function, so those of different batches can share a cover.
     merged: dict[tuple[RowFunction | None, bool, int, int, bytes], list[tuple[Alike, Cells]]] = defaultdict(list)
     for rows in alike_rows(program, batches, taken):
@@ -106,5 +106,9 @@ def build_covers(program: Program, batches: list[Batch], taken: Bools) -> list[C
         firsts = np.cumsum([0, *(len(rows.columns) for rows, _ in parts[:-1])])
         cells = Cells.joined([replace(c, row=c.row + first) for (_, c), first in zip(parts, firsts, strict=True)])
         integer = program.integer[columns[:, :dimension]]
-        covers.append(Cover(columns, factors, integer, width[columns], with_products(cells, factors), function, jumps))
+        covers.append(
+            PiecewiseRelaxation(
+                columns, factors, integer, width[columns], with_products(cells, factors), function, jumps
+            )
+        )
     return covers

@@ -13,10 +13,10 @@ import numpy as np
 
 from emlopt.methods.decomposition.count_branching import with_count
 from emlopt.methods.decomposition.coupling import Coupling, couple
-from emlopt.methods.decomposition.master import Master, Mix
-from emlopt.methods.decomposition.piecewise_relaxation import Cover
-from emlopt.methods.decomposition.pricing import Priced, PricedCover, Restriction
-from emlopt.methods.state import GAP_SHARE, Proof
+from emlopt.methods.decomposition.master import Master, MasterSolution
+from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
+from emlopt.methods.decomposition.pricing import PiecewisePricer, Pricer, Restriction
+from emlopt.methods.state import GAP_SHARE, SolveState
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.threshold_bounds import enter
@@ -42,34 +42,36 @@ class Node:
         return not self.restrictions and not self.limits
 
 
-def decompose(relaxation: Program, covers: list[Cover], proof: Proof) -> "BranchAndPrice | None":
-    """Work on `proof`, and return the search for its prices. `relaxation` is everything but the covers."""
-    if (coupling := couple(relaxation, groups := list[Priced](map(PricedCover, covers)))) is None:
+def decompose(relaxation: Program, covers: list[PiecewiseRelaxation], state: SolveState) -> "BranchAndPrice | None":
+    """Work on `state`, and return the search for its prices. `relaxation` is everything but the covers."""
+    if (coupling := couple(relaxation, groups := list[Pricer](map(PiecewisePricer, covers)))) is None:
         return None
-    _search(search := BranchAndPrice(coupling, groups, proof), relaxation, covers, proof)
+    _search(search := BranchAndPrice(coupling, groups, state), relaxation, covers, state)
     return search
 
 
-def _search(search: "BranchAndPrice", relaxation: Program, covers: list[Cover], proof: Proof) -> None:
+def _search(
+    search: "BranchAndPrice", relaxation: Program, covers: list[PiecewiseRelaxation], state: SolveState
+) -> None:
     search.run(FIRST_NODES)
     most_nodes = NODES_IF_EXACT if all(cover.exact for cover in covers) else NODES_IF_INEXACT
-    if not search.first_split or search.blocks <= 2 or proof.finished:
+    if not search.first_split or search.blocks <= 2 or state.finished:
         return search.run(most_nodes)
     index, jump = search.first_split
     if covers[index].dimension > 1:
         return search.run(most_nodes)
     costs = search.master.priced(search.root_prices)[0][search.coupling.columns[index]]
     counted, cover = with_count(relaxation, covers[index], costs, jump)
-    groups: list[Priced] = [PricedCover(cover if i == index else replace(other)) for i, other in enumerate(covers)]
+    groups: list[Pricer] = [PiecewisePricer(cover if i == index else replace(other)) for i, other in enumerate(covers)]
     if coupling := couple(counted, groups):
-        BranchAndPrice(coupling, groups, proof).run(most_nodes)
+        BranchAndPrice(coupling, groups, state).run(most_nodes)
     return search.drop_beaten_cells()
 
 
 class BranchAndPrice:
-    def __init__(self, coupling: Coupling, groups: list[Priced], proof: Proof) -> None:
-        self.coupling, self.groups, self.proof = coupling, groups, proof
-        self.master = Master(coupling, proof.repairer.fine_range)
+    def __init__(self, coupling: Coupling, groups: list[Pricer], state: SolveState) -> None:
+        self.coupling, self.groups, self.state = coupling, groups, state
+        self.master = Master(coupling, state.repairer.fine_range)
         self.blocks = sum(len(group.columns) for group in groups)
         self.guesses = any(group.guesses for group in groups)
         self.root_prices, self.root_bound = np.zeros(len(coupling.program.row_lower)), -math.inf
@@ -79,9 +81,9 @@ class BranchAndPrice:
 
     def run(self, most_nodes: int) -> None:
         """Dive from the node with the best bound, again and again."""
-        proof, nodes = self.proof, self.waiting
+        state, nodes = self.state, self.waiting
         for _ in range(most_nodes):
-            if not nodes or proof.finished:
+            if not nodes or state.finished:
                 return
             node = nodes.pop()
             bound, mix = (node.bound, None) if self._is_beaten(node.bound) else self._price(node)
@@ -90,19 +92,19 @@ class BranchAndPrice:
             if not children:
                 self._settled = min(self._settled, bound)
             least = min((waiting.bound for waiting in nodes), default=math.inf)
-            if not children or (proof.best is not None and bound > least + 0.3 * (proof.objective - least)):
+            if not children or (state.best is not None and bound > least + 0.3 * (state.objective - least)):
                 nodes.sort(key=lambda waiting: -waiting.bound)
-            proof.raise_bound(min(self._settled, proof.objective, least))
+            state.update_dual_bound(min(self._settled, state.objective, least))
 
     def _is_beaten(self, bound: float) -> bool:
-        objective = self.proof.objective
+        objective = self.state.objective
         return bound == math.inf or (
-            objective < math.inf and bound >= objective - GAP_SHARE * self.proof.allowance(objective)
+            objective < math.inf and bound >= objective - GAP_SHARE * self.state.allowance(objective)
         )
 
-    def _price(self, node: Node) -> tuple[float, Mix | None]:
+    def _price(self, node: Node) -> tuple[float, MasterSolution | None]:
         """Generate points until the node's bound meets the master's value."""
-        master, proof, bound = self.master, self.proof, node.bound
+        master, state, bound = self.master, self.state, node.bound
         mix, prices, precision, guess = None, node.prices, math.inf, self.guesses
         if not node.is_root:
             columns = np.array([self.coupling.columns[r.group][r.row, r.side] for r in node.restrictions], dtype=int)
@@ -120,13 +122,13 @@ class BranchAndPrice:
                 bound = lagrangian
                 if node.is_root:
                     self.root_prices, self.root_bound = prices, bound
-                    proof.raise_bound(bound)
+                    state.update_dual_bound(bound)
             if self._is_beaten(bound) or not complete:
                 return bound, None
             helpful = np.ones(master.bundles, dtype=bool)
             if mix is not None:
                 # Cells of few rows are cheap to make far more precise than the gap asks.
-                target = proof.allowance(mix.objective) * (0.3 if self.guesses else min(0.05, self.blocks / 10_000))
+                target = state.allowance(mix.objective) * (0.3 if self.guesses else min(0.05, self.blocks / 10_000))
                 gains = mix.thresholds - np.bincount(master.bundle, (costs * x)[master.owned], master.bundles)
                 helpful = gains > max(0.1 * target / master.bundles, 1e-9 * master.cost_unit)
                 distance = mix.objective - max(bound, lagrangian) if bound > -math.inf else math.inf
@@ -140,33 +142,33 @@ class BranchAndPrice:
                 guess = self.guesses and (not guess or gains[helpful].sum() > 0.1 * target)
             if helpful.any():
                 master.propose(x, helpful)
-            mix = master.solve(proof.limits.seconds_left)
-            if mix is None or proof.finished:
+            mix = master.solve(state.limits.seconds_left)
+            if mix is None or state.finished:
                 break
             prices = mix.prices
         return bound, mix
 
-    def _branch(self, node: Node, bound: float, mix: Mix) -> list[Node]:
+    def _branch(self, node: Node, bound: float, mix: MasterSolution) -> list[Node]:
         """Cut the row whose mix is least true. If all are true enough, offer the solution instead."""
         if mix.breaks_rows:
             return []
-        program, proof = self.coupling.program, self.proof
+        program, state = self.coupling.program, self.state
         x, node = self.master.mixed(mix), replace(node, bound=bound, prices=mix.prices)
         importance = np.abs(program.cost) + (np.abs(mix.prices) + 1e-2 * self.master.cost_unit) @ abs(program.matrix)
-        errors, fences = [], []
+        errors, threshold_bounds = [], []
         for group, columns in zip(self.groups, self.coupling.columns, strict=True):
             truth, walls = group.truth(x[columns], importance[columns])
             errors.append((np.abs(truth - x[columns]) * importance[columns]).sum(axis=1))
-            fences += walls
+            threshold_bounds += walls
         loose = self.master.loose[program.integer[self.master.loose]]
         fractional = loose[np.abs(x[loose] - np.round(x[loose])) > 1e-6]
-        error, allowance = sum(error.sum() for error in errors), proof.allowance(mix.objective)
+        error, allowance = sum(error.sum() for error in errors), state.allowance(mix.objective)
         # The user's integers must be whole in a solution, and a count need not be.
-        whole = not (fractional < proof.repairer.stated.size).any()
+        whole = not (fractional < state.repairer.original.size).any()
         if node.is_root or (whole and error <= (10 if self.guesses else 0.1) * allowance):
-            before = proof.objective
-            proof.offer(enter(proof.repairer, self.coupling.original.value(x), fences))
-            if proof.objective < before and not proof.closed:
+            before = state.objective
+            state.submit(enter(state.repairer, self.coupling.original.value(x), threshold_bounds))
+            if state.objective < before and not state.closed:
                 self.drop_beaten_cells()
         if self._is_beaten(bound):
             return []
@@ -183,7 +185,7 @@ class BranchAndPrice:
             for half in halves
         ]
 
-    def _halves(self, index: int, row: int, mix: Mix, x: Floats) -> list[Restriction]:
+    def _halves(self, index: int, row: int, mix: MasterSolution, x: Floats) -> list[Restriction]:
         """Two restrictions that part the row's mixed points, the one with the heavier point last."""
         group = self.groups[index]
         decisions = self.coupling.columns[index][row, : group.dimension]
@@ -197,17 +199,17 @@ class BranchAndPrice:
         halves = [Restriction(index, row, side, -math.inf, cut), Restriction(index, row, side, resume, math.inf)]
         return halves if mean - low > high - mean else halves[::-1]
 
-    def near_best(self, covers: list[Cover], room: float) -> list[Cover]:
+    def near_best(self, covers: list[PiecewiseRelaxation], room: float) -> list[PiecewiseRelaxation]:
         """Copies of the covers, with only the cells that cost at most `room` above their row's best."""
         costs, copies = self.master.priced(self.root_prices)[0], [replace(cover) for cover in covers]
         for cover, columns in zip(copies, self.coupling.columns, strict=True):
-            PricedCover(cover).drop_beyond(costs[columns], room)
+            PiecewisePricer(cover).drop_beyond(costs[columns], room)
         return copies
 
     def drop_beaten_cells(self) -> None:
-        proof, costs = self.proof, self.master.priced(self.root_prices)[0]
+        state, costs = self.state, self.master.priced(self.root_prices)[0]
         # The margin keeps the cells of the best solution, which is feasible only to a tolerance.
-        room = max(proof.objective - self.root_bound, 0.0) + 0.01 * proof.allowance(proof.objective) + proof.resolution
+        room = max(state.objective - self.root_bound, 0.0) + 0.01 * state.allowance(state.objective) + state.resolution
         for group, columns in zip(self.groups, self.coupling.columns, strict=True):
-            if isinstance(group, PricedCover) and room < math.inf:
+            if isinstance(group, PiecewisePricer) and room < math.inf:
                 group.drop_beyond(costs[columns], room)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from emlopt.methods.decomposition.piecewise_relaxation import Cover
+from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
 from emlopt.solvers.arrays import Floats, run_starts
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
@@ -19,7 +19,9 @@ FICKLE_ROWS, CLASSES = 20, 3
 GRID = 25
 
 
-def with_count(relaxation: Program, cover: Cover, weights: Floats, jump: float) -> tuple[Program, Cover]:
+def with_count(
+    relaxation: Program, cover: PiecewiseRelaxation, weights: Floats, jump: float
+) -> tuple[Program, PiecewiseRelaxation]:
     """Copies with a further column that says if a row is high, and integer columns that count those rows.
 
     `weights` are the columns' costs at good prices, and `jump` is a typical distance between a row's two optima. One

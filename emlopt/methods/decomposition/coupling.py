@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array, vstack
 
-from emlopt.methods.decomposition.pricing import Priced
+from emlopt.methods.decomposition.pricing import Pricer
 from emlopt.solvers.arrays import Floats, Ints, ranks
 from emlopt.solvers.numerics.scaling import row_maxima, units, working_widths
 from emlopt.solvers.program.builder import Builder
@@ -28,7 +28,7 @@ class Coupling:
     width: Floats
 
 
-def couple(relaxation: Program, groups: list[Priced]) -> Coupling | None:
+def couple(relaxation: Program, groups: list[Pricer]) -> Coupling | None:
     """Clips the cells by the rows that concern one block. None if that leaves a block no cell."""
     program, columns = _with_private_columns(relaxation, groups)
     firsts = np.cumsum([0, *map(len, columns)])
@@ -55,7 +55,7 @@ def couple(relaxation: Program, groups: list[Priced]) -> Coupling | None:
     return Coupling(tied, columns, block, original, width)
 
 
-def _with_private_columns(program: Program, groups: list[Priced]) -> tuple[Program, list[Ints]]:
+def _with_private_columns(program: Program, groups: list[Pricer]) -> tuple[Program, list[Ints]]:
     flat = np.concatenate([group.columns.ravel() for group in groups])
     repeats = np.delete(np.arange(len(flat)), np.unique(flat, return_index=True)[1])
     if len(repeats):

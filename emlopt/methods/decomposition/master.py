@@ -20,7 +20,7 @@ PENALTY = 1e3
 
 
 @dataclass(frozen=True, eq=False)
-class Mix:
+class MasterSolution:
     objective: float
     # A price for each tying row, and the cost at those prices below which a bundle's new point would help.
     prices: Floats
@@ -116,7 +116,7 @@ class Master:
         self.lp.set_costs(self.slacks, np.full(len(self.slacks), self.penalty))
         return True
 
-    def solve(self, seconds: float) -> Mix | None:
+    def solve(self, seconds: float) -> MasterSolution | None:
         solution = self.lp.solve(seconds)
         if solution.status is not Status.optimal:
             return None
@@ -127,7 +127,7 @@ class Master:
         shares[self.source[:, 0], self.source[:, 1]] = np.maximum(solution.x[len(self.loose) + len(self.slacks) :], 0.0)
         objective = solution.objective * self.cost_unit + program.offset
         breaks_rows = bool((solution.x[self.slacks] > 1e-7).any())
-        return Mix(
+        return MasterSolution(
             objective,
             prices,
             thresholds,
@@ -148,7 +148,7 @@ class Master:
         sides = np.where(prices > 0, program.row_lower, program.row_upper)
         return costs, float(program.offset + times(prices, sides).sum() + times(costs[loose], ends)[~negligible].sum())
 
-    def mixed(self, mix: Mix) -> Floats:
+    def mixed(self, mix: MasterSolution) -> Floats:
         x = np.zeros(self.program.size)
         x[self.loose] = mix.loose_values
         heaviest = mix.shares.argmax(axis=0)[self.bundle]
@@ -158,7 +158,7 @@ class Master:
         x[self.owned] = base + sum(mix.shares[p, self.bundle] * (self.proposals[p] - base) for p in used)
         return x
 
-    def span(self, mix: Mix, columns: Ints) -> tuple[Floats, Floats]:
+    def span(self, mix: MasterSolution, columns: Ints) -> tuple[Floats, Floats]:
         """The least and the most that the mixed points give to these columns of one block."""
         at = np.searchsorted(self.owned, columns)
         values = np.array([self.proposals[i][at] for i in np.flatnonzero(mix.shares[:, self.bundle[at[0]]] > 1e-12)])

@@ -8,7 +8,7 @@ import numpy as np
 from emlopt.encode.cells import Cells, write_cells
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_argmin
 from emlopt.solvers.clock import checkpoint
-from emlopt.solvers.numerics.threshold_bounds import RETREAT, Fences
+from emlopt.solvers.numerics.threshold_bounds import RETREAT, ThresholdBounds
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
 
@@ -29,7 +29,7 @@ class Function(Protocol):
 
 
 @dataclass(eq=False)
-class Cover:
+class PiecewiseRelaxation:
     """`columns` (rows, columns) are a row's decisions, its outputs, and then products of those."""
 
     columns: Ints
@@ -159,10 +159,10 @@ class Cover:
     def write(self, builder: Builder) -> None:
         self._chosen = write_cells(builder, self.cells, self.columns)
 
-    def fences(self, x: Floats) -> list[Fences]:
-        return self.fences_of(run_argmin(-self._chosen.value(x), self.cells.row)) if self.jumps else []
+    def threshold_bounds(self, x: Floats) -> list[ThresholdBounds]:
+        return self.threshold_bounds_of(run_argmin(-self._chosen.value(x), self.cells.row)) if self.jumps else []
 
-    def fences_of(self, chosen: Ints) -> list[Fences]:
+    def threshold_bounds_of(self, chosen: Ints) -> list[ThresholdBounds]:
         """The fences of one chosen cell for each row."""
         cells = self.cells[chosen]
         step = RETREAT * np.maximum(np.minimum(self.width[:, : self.dimension], 1.0), np.abs(cells.lower))
@@ -177,7 +177,11 @@ class Cover:
             self.replace(chosen[moved], chosen[moved], lower[moved], upper[moved])
             return bool(moved.any())
 
-        return [Fences(Linear.of(self.columns[:, : self.dimension]), cells.lower.ravel(), cells.upper.ravel(), retreat)]
+        return [
+            ThresholdBounds(
+                Linear.of(self.columns[:, : self.dimension]), cells.lower.ravel(), cells.upper.ravel(), retreat
+            )
+        ]
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:

@@ -7,9 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from emlopt.methods.decomposition.piecewise_relaxation import Cover
+from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
 from emlopt.solvers.arrays import Floats, Ints, run_argmin, run_starts
-from emlopt.solvers.numerics.threshold_bounds import Fences
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Restriction:
 
 
 @dataclass(frozen=True, eq=False)
-class Pick:
+class PricingResult:
     # The sum of the rows' lower bounds, and the true columns at a good point of each, if each has one.
     bound: float
     values: Floats | None
@@ -32,7 +32,7 @@ class Pick:
     unsettled: bool
 
 
-class Priced(Protocol):
+class Pricer(Protocol):
     # (rows, columns), with the decisions first, and the range of each.
     columns: Ints
     width: Floats
@@ -43,26 +43,30 @@ class Priced(Protocol):
     def clip(self, weights: Floats, limits: Floats) -> bool:
         """Hold each row to its lines `weights @ columns <= limits`. False if that is known to leave one nothing."""
 
-    def pick(self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool) -> Pick:
+    def pick(
+        self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool
+    ) -> PricingResult:
         """Minimise each row's `weights @ columns`."""
 
-    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[Fences]]:
+    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
         """The true columns at the decisions of `mixed`, and the cells in which they are true."""
 
     def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
         """Where to end one half of a decision's range and start the other, between `low` and `high`."""
 
 
-class PricedCover:
+class PiecewisePricer:
     guesses = False
 
-    def __init__(self, cover: Cover) -> None:
+    def __init__(self, cover: PiecewiseRelaxation) -> None:
         self.cover, self.columns, self.width, self.dimension = cover, cover.columns, cover.width, cover.dimension
 
     def clip(self, weights: Floats, limits: Floats) -> bool:
         return self.cover.clip(weights, limits)
 
-    def pick(self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool) -> Pick:
+    def pick(
+        self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool
+    ) -> PricingResult:
         cover, cells = self.cover, self.cover.cells
         least, slopes = self._least_costs(weights)
         for limit in restrictions:
@@ -75,14 +79,14 @@ class PricedCover:
         promising = cover.splittable(np.flatnonzero(least < ((weights * values).sum(axis=1) - precision)[cells.row]))
         if len(promising):
             cover.split(promising)
-        return Pick(float(least[best].sum()), values, len(promising) > 0)
+        return PricingResult(float(least[best].sum()), values, len(promising) > 0)
 
-    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[Fences]]:
+    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
         cover = self.cover
         points = np.where(cover.integer, np.round(mixed[:, : self.dimension]), mixed[:, : self.dimension])
         chosen = cover.likeliest(mixed, importance) if cover.jumps else cover.locate(points)
         values = cover.values(chosen, np.clip(points, cover.cells.lower[chosen], cover.cells.upper[chosen]))
-        return values, cover.fences_of(chosen) if cover.jumps else []
+        return values, cover.threshold_bounds_of(chosen) if cover.jumps else []
 
     def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
         cover, own = self.cover, self._cells_of(row)

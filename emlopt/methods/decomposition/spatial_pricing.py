@@ -9,16 +9,16 @@ from scipy.sparse import csr_array
 from scipy.stats import qmc
 
 from emlopt.graph.batch import Batch
-from emlopt.methods.decomposition.pricing import Pick, Restriction
+from emlopt.methods.decomposition.pricing import PricingResult, Restriction
 from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
 from emlopt.methods.spatial.wiring import wire
-from emlopt.methods.spatial.workers import Crew, plan_for, roots
-from emlopt.methods.state import Proof
+from emlopt.methods.spatial.workers import WorkerPool, plan_for, roots
+from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats, Ints, chunks
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.dense.branch_and_bound import Goal
-from emlopt.solvers.numerics.threshold_bounds import Fences
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import box_program
 from emlopt.solvers.program.program import Program
 
@@ -29,7 +29,7 @@ _ALL = slice(None)
 MOST_ROUNDS = 200
 
 
-class PricedBoxes:
+class SpatialPricer:
     """`columns` (rows, columns) are a row's decisions, its outputs, and then the products of its `factors`.
 
     Prices are set on a store of true points, which costs little. Only when that has nothing more to offer does the
@@ -39,9 +39,9 @@ class PricedBoxes:
     guesses = True
 
     def __init__(
-        self, batch: Batch, columns: Ints, factors: Ints, program: Program, width: Floats, proof: Proof
+        self, batch: Batch, columns: Ints, factors: Ints, program: Program, width: Floats, state: SolveState
     ) -> None:
-        self.batch, self.columns, self.factors, self.proof = batch, columns, factors, proof
+        self.batch, self.columns, self.factors, self.state = batch, columns, factors, state
         self.dimension, self.width = batch.dimension, width[columns]
         self.lower, self.upper, self.integer = (
             a[batch.inputs] for a in (program.lower, program.upper, program.integer)
@@ -111,9 +111,11 @@ class PricedBoxes:
         circuit.slack[count - 1 - lines : count - 1] = 1e-7 * min(self.width.min(), 1.0)
         circuit.width[:dimension] = self.width[:, :dimension].max(axis=0)
         self._plan = plan_for(circuit, 0)
-        self._crew = Crew(circuit, self.proof)
+        self._worker_pool = WorkerPool(circuit, self.state)
 
-    def pick(self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool) -> Pick:
+    def pick(
+        self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool
+    ) -> PricingResult:
         lower, upper, line = self.lower.copy(), self.upper.copy(), np.arange(len(weights))
         costs = np.nan_to_num(np.einsum("rpk,rk->rp", self._store, weights), nan=np.inf)
         for limit in restrictions:
@@ -123,7 +125,7 @@ class PricedBoxes:
         best = costs.argmin(axis=1)
         solutions = np.column_stack([self._store[line, best, : self.dimension], costs[line, best]])
         if guess and np.isfinite(solutions[:, -1]).all():
-            return Pick(-math.inf, self._store[line, best], unsettled=False)
+            return PricingResult(-math.inf, self._store[line, best], unsettled=False)
 
         variants, pool, closed = self._variants, Pool(len(self._variants.least[0])), np.full(len(weights), np.inf)
         variants.weight[:, self._cost_entries] = weights
@@ -133,17 +135,17 @@ class PricedBoxes:
         task = variants, self._plan, Goal(math.inf, 0.0, 0.0, precision)
         rounds = MOST_ROUNDS + 2 * len(weights)
         while len(pool):
-            if self.proof.finished or not (rounds := rounds - 1):
-                return Pick(-math.inf, None, unsettled=False)
-            self._crew.expand(pool, 256, task, solutions, closed)
+            if self.state.finished or not (rounds := rounds - 1):
+                return PricingResult(-math.inf, None, unsettled=False)
+            self._worker_pool.expand(pool, 256, task, solutions, closed)
         bound = float(np.minimum(closed, solutions[:, -1]).sum())
         if not np.isfinite(solutions[:, -1]).all():
-            return Pick(bound, None, unsettled=False)
+            return PricingResult(bound, None, unsettled=False)
         values = self._true_columns(solutions[:, None, :-1])[:, 0]
         self._store[:, -1 - self._searches % MOST_FOUND], self._searches = values, self._searches + 1
-        return Pick(bound, values, unsettled=False)
+        return PricingResult(bound, values, unsettled=False)
 
-    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[Fences]]:
+    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
         return self._true_columns(mixed[:, None, : self.dimension])[:, 0], []
 
     def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:

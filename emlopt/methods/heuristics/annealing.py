@@ -16,7 +16,7 @@ from emlopt.methods.heuristics.completion import derive
 from emlopt.methods.jit_cache.compiler import runs_compiled
 from emlopt.methods.spatial.circuit import Circuit
 from emlopt.methods.spatial.units import Wired
-from emlopt.methods.state import Proof
+from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.program.propagate import propagated
 
@@ -32,56 +32,56 @@ AMPLE_SECONDS = 60.0
 WAITING_SHARE = 0.5
 
 
-def anneal_assignment(batches: list[Batch], proof: Proof) -> Ints | None:
-    """If the problem is an assignment, offer `proof` what annealing finds, and return the choices."""
-    stated = proof.repairer.stated
-    if stated.ordered_sets or stated.integer.sum() < 2 * FEWEST_GROUPS or find_assignment(stated) is None:
+def anneal_assignment(batches: list[Batch], state: SolveState) -> Ints | None:
+    """If the problem is an assignment, offer `state` what annealing finds, and return the choices."""
+    original = state.repairer.original
+    if original.ordered_sets or original.integer.sum() < 2 * FEWEST_GROUPS or find_assignment(original) is None:
         return None
-    implied = propagated(stated)
-    lower, upper = np.where(stated.integer, [implied.lower, implied.upper], [stated.lower, stated.upper])
-    program = replace(stated, lower=lower, upper=upper)
+    implied = propagated(original)
+    lower, upper = np.where(original.integer, [implied.lower, implied.upper], [original.lower, original.upper])
+    program = replace(original, lower=lower, upper=upper)
     choices = find_assignment(program)
-    if choices is None or _are_categories(choices, batches, proof):
+    if choices is None or _are_categories(choices, batches, state):
         return None
     if (wired := derive(program, batches, choices[choices >= 0])) is None:
         return None
-    proof.raise_bound(propagated(proof.repairer.narrowed).least_on_bounds())
-    seconds_left = proof.limits.seconds_left
+    state.update_dual_bound(propagated(state.repairer.presolved).least_on_bounds())
+    seconds_left = state.limits.seconds_left
     patience = WAITING_SHARE * seconds_left if seconds_left >= AMPLE_SECONDS else 0.0
-    if not runs_compiled(partial(load_annealing, wired, choices, proof), patience):
+    if not runs_compiled(partial(load_annealing, wired, choices, state), patience):
         return choices
-    with proof.running("annealing"):
-        walks = [_Walk(wired, choices, proof, seed) for seed in range(proof.limits.workers)]
+    with state.running("annealing"):
+        walks = [_Walk(wired, choices, state, seed) for seed in range(state.limits.workers)]
         flow = _flow(wired.circuit)
         # The walk does not see the rows that were left out, so it is of no use if they forbid what it finds.
         if (
             not walks[0].sample(flow)
-            or (first := proof.repairer.repair(walks[0].best_values(flow)[wired.units])) is None
+            or (first := state.repairer.repair(walks[0].best_values(flow)[wired.units])) is None
         ):
             return None
-        proof.offer(first)
-        deadline = time.perf_counter() + TIME_SHARE * proof.limits.seconds_left
+        state.submit(first)
+        deadline = time.perf_counter() + TIME_SHARE * state.limits.seconds_left
         try:
-            with proof.beside(*(partial(walk.run, flow, deadline) for walk in walks)) as running:
+            with state.beside(*(partial(walk.run, flow, deadline) for walk in walks)) as running:
                 wait(running, return_when=FIRST_EXCEPTION)
         finally:
             for walk in sorted(walks, key=lambda walk: walk.best_cost[0]):
-                if walk.best_cost[0] < proof.objective:
-                    proof.offer(walk.best_values(flow)[wired.units])
+                if walk.best_cost[0] < state.objective:
+                    state.submit(walk.best_values(flow)[wired.units])
     return choices
 
 
-def load_annealing(wired: Wired, choices: Ints, proof: Proof) -> None:
+def load_annealing(wired: Wired, choices: Ints, state: SolveState) -> None:
     """Load or compile the kernel for these types, by a walk of no steps."""
     if not getattr(anneal, "signatures", None):
-        _Walk(wired, choices, proof, seed=0).best_values(_flow(wired.circuit))
+        _Walk(wired, choices, state, seed=0).best_values(_flow(wired.circuit))
 
 
-def _are_categories(choices: Ints, batches: list[Batch], proof: Proof) -> bool:
+def _are_categories(choices: Ints, batches: list[Batch], state: SolveState) -> bool:
     """Whether the groups are the labels of many rows, which the decomposition solves exactly."""
     nonlinear = nonlinear_batches(batches)
     return any(np.isin(batch.inputs, choices).any() for batch in nonlinear) and is_decomposable(
-        nonlinear, proof.repairer.narrowed
+        nonlinear, state.repairer.presolved
     )
 
 
@@ -102,8 +102,8 @@ def _flow(circuit: Circuit) -> Flow:
 
 
 class _Walk:
-    def __init__(self, wired: Wired, choices: Ints, proof: Proof, seed: int) -> None:
-        circuit, self.proof, self.random = wired.circuit, proof, np.random.default_rng(seed)
+    def __init__(self, wired: Wired, choices: Ints, state: SolveState, seed: int) -> None:
+        circuit, self.state, self.random = wired.circuit, state, np.random.default_rng(seed)
         units, count = np.where(choices >= 0, wired.units[choices], -1), len(circuit.kind)
         self.edges = csr_array((np.abs(circuit.weight), circuit.source, circuit.first), (count, count), copy=True)
         # A violation is measured in its row's largest coefficient.
@@ -133,7 +133,7 @@ class _Walk:
     def sample(self, flow: Flow) -> bool:
         """Walk at random to some points that keep the constraints, and say whether that worked."""
         for attempt in range(20 * STAGES):
-            if len(self.samples) == SAMPLES or (attempt > STAGES / 2 and self.proof.finished):
+            if len(self.samples) == SAMPLES or (attempt > STAGES / 2 and self.state.finished):
                 break
             if self._walk(flow, min(5 * len(self.places), MOST_STAGE_STEPS), np.inf)[0] < FEASIBLE:
                 self.samples.append(self.value.copy())
@@ -142,20 +142,20 @@ class _Walk:
     def run(self, flow: Flow, deadline: float) -> None:
         if not self.sample(flow):
             return
-        stage, proof = min(self.steps // STAGES, MOST_STAGE_STEPS), self.proof
+        stage, state = min(self.steps // STAGES, MOST_STAGE_STEPS), self.state
         spread = np.maximum(self.edges @ np.std(self.samples, axis=0) / np.maximum(np.diff(self.edges.indptr), 1), 1e-9)
         # With few groups, the barriers are as high as a random move's change.
         temperature = max(TEMPERATURE[0], 10 / len(self.places)), TEMPERATURE[1]
         self._blur(spread, 0.0)
         tally, started = self._walk(flow, stage, np.inf), time.perf_counter()
         change, progress, done = (tally[4] + tally[8]) / max(tally[2] + tally[6], 1), 0.0, 0
-        while progress < 1 and not proof.finished:
+        while progress < 1 and not state.finished:
             self._blur(spread, progress)
             last = max(1 - (1 - progress) / QUENCH_SHARE, 0.0)
             self._walk(flow, stage, change * _between(temperature, progress) * _between((1.0, QUENCH), last))
-            proof.report(best := float(self.best_cost[0]))
-            if best - proof.bound <= proof.allowance(best):
-                proof.stopped = True
+            state.report(best := float(self.best_cost[0]))
+            if best - state.bound <= state.allowance(best):
+                state.stopped = True
             progress = max(
                 (done := done + stage) / self.steps, (time.perf_counter() - started) / max(deadline - started, 1e-9)
             )

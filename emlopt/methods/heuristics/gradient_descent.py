@@ -6,7 +6,7 @@ import numpy as np
 
 from emlopt.graph.batch import Batch
 from emlopt.graph.evaluate import gradient, node_values
-from emlopt.methods.state import Proof
+from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.scaling import ranges, row_maxima
@@ -18,25 +18,25 @@ OFFERS = 3
 MANY_COLUMNS = 10_000
 
 
-def descend(program: Program, batches: list[Batch], proof: Proof) -> None:
-    """Offer `proof` the best points of an augmented Lagrangian of the host's rows."""
+def descend(program: Program, batches: list[Batch], state: SolveState) -> None:
+    """Offer `state` the best points of an augmented Lagrangian of the host's rows."""
     # On a large host a repair can take all the time that there is, so a solution that needs none comes first.
-    origin = proof.repairer.snapped(np.zeros(program.size))
-    if proof.best is None and program.size >= MANY_COLUMNS and proof.repairer.violation(origin) <= 0.01:
-        proof.offer(origin)
-    landscape = _Landscape(program, batches, proof.repairer.objective_range)
+    origin = state.repairer.snapped(np.zeros(program.size))
+    if state.best is None and program.size >= MANY_COLUMNS and state.repairer.violation(origin) <= 0.01:
+        state.submit(origin)
+    landscape = _Landscape(program, batches, state.repairer.objective_range)
     work = program.size + sum(len(batch) * (batch.neurons + batch.graph.input_size) for batch in batches)
     count = int(np.clip(40_000 // work, 4, MOST_STARTS))
     lower, upper = landscape.lower, landscape.upper
     x = np.random.default_rng(0).uniform(lower, upper, (count, program.size))
-    x[0] = (lower + upper) / 2 if proof.best is None else proof.best
+    x[0] = (lower + upper) / 2 if state.best is None else state.best
     best, best_merit = x.copy(), np.full(count, np.inf)
     multipliers = np.zeros((count, len(landscape.low)))
     momentum, size = np.zeros_like(x), np.full_like(x, 1e-30)
     started = time.perf_counter()
     for step in range(STEPS):
         # The next step and the repairs take about as long as two steps.
-        if proof.limits.seconds_left <= 2 * (time.perf_counter() - started) / max(step, 1):
+        if state.limits.seconds_left <= 2 * (time.perf_counter() - started) / max(step, 1):
             break
         merit, slope = landscape.evaluate(x, multipliers)
         better = merit < best_merit
@@ -46,7 +46,7 @@ def descend(program: Program, batches: list[Batch], proof: Proof) -> None:
         stride = 0.3 * 0.01 ** (step / STEPS)
         x = np.clip(x - stride * (upper - lower) * momentum / np.sqrt(size + 1e-300), program.lower, program.upper)
     for index in np.argsort(best_merit)[:OFFERS]:
-        proof.offer(best[index])
+        state.submit(best[index])
         checkpoint()
 
 

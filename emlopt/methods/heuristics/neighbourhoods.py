@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from emlopt.bounds.fbbt import narrow
+from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.graph.batch import Batch
-from emlopt.methods.state import Proof
+from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.errors import EmloptError
 from emlopt.solvers.numerics.repair import Repairer
@@ -21,11 +21,11 @@ SECONDS_EACH, SECONDS_A_COLUMN = 0.5, 5e-5
 
 class Neighbourhoods:
     def __init__(
-        self, batches: list[Batch], proof: Proof, optimise: Callable[[Proof], None], choices: Ints | None
+        self, batches: list[Batch], state: SolveState, optimise: Callable[[SolveState], None], choices: Ints | None
     ) -> None:
-        self.batches, self.proof, self.optimise, self.choices = batches, proof, optimise, choices
+        self.batches, self.state, self.optimise, self.choices = batches, state, optimise, choices
         self.random, self.tries = np.random.default_rng(0), 0
-        program = proof.repairer.narrowed
+        program = state.repairer.presolved
         inputs = np.concatenate([batch.nonlinear_inputs.ravel() for batch in batches])
         # In the order of the rows, so that a run of them frees whole rows. A column of an equation may follow others.
         inputs = inputs[np.sort(np.unique(inputs, return_index=True)[1])]
@@ -39,21 +39,21 @@ class Neighbourhoods:
         self.sizes = [float(min(6, len(self.decisions))), 0.1]
 
     def run(self, deadline: float) -> None:
-        while self.proof.best is not None and len(self.decisions) and not self.proof.finished:
+        while self.state.best is not None and len(self.decisions) and not self.state.finished:
             if time.perf_counter() > deadline:
                 return
             self.tries += 1
-            seconds = SECONDS_EACH + SECONDS_A_COLUMN * len(self.proof.best)
-            self._try(self.tries % 2 if self.choices is None else 0, self.proof.best, time.perf_counter() + seconds)
+            seconds = SECONDS_EACH + SECONDS_A_COLUMN * len(self.state.best)
+            self._try(self.tries % 2 if self.choices is None else 0, self.state.best, time.perf_counter() + seconds)
 
     def _try(self, kind: int, best: Floats, deadline: float) -> None:
-        proof, decisions = self.proof, self.decisions
-        narrowed, count = proof.repairer.narrowed, len(decisions)
-        lower, upper = narrowed.lower.copy(), narrowed.upper.copy()
+        state, decisions = self.state, self.decisions
+        presolved, count = state.repairer.presolved, len(decisions)
+        lower, upper = presolved.lower.copy(), presolved.upper.copy()
         reach = np.zeros(count)
         if kind:
             reach = self.sizes[1] * np.nan_to_num(upper - lower, posinf=0.0)[decisions]
-            reach = np.where(narrowed.integer[decisions], np.floor(reach + self.random.random(count)), reach)
+            reach = np.where(presolved.integer[decisions], np.floor(reach + self.random.random(count)), reach)
         elif self.choices is not None:
             reach[~np.isin(decisions, self._held(self.choices, best))] = np.inf
         else:
@@ -62,15 +62,15 @@ class Neighbourhoods:
         lower[decisions] = np.maximum(lower[decisions], np.minimum(best[decisions] - reach, upper[decisions]))
         upper[decisions] = np.minimum(upper[decisions], np.maximum(best[decisions] + reach, lower[decisions]))
         limits = replace(
-            proof.limits, deadline=min(deadline, proof.limits.deadline), threads=1, log=False, on_progress=None
+            state.limits, deadline=min(deadline, state.limits.deadline), threads=1, log=False, on_progress=None
         )
-        near = narrow(replace(narrowed, lower=lower, upper=upper), self.batches, limits.seconds_left)
-        part = Proof(Repairer(proof.repairer.stated, near, self.batches), limits, best, proof.objective)
+        near = tighten_bounds(replace(presolved, lower=lower, upper=upper), self.batches, limits.seconds_left)
+        part = SolveState(Repairer(state.repairer.original, near, self.batches), limits, best, state.objective)
         # Numerical trouble in one neighbourhood says nothing of the whole problem.
         with suppress(EmloptError):
             self.optimise(part)
-        if part.best is not None and part.objective < proof.objective:
-            proof.offer(part.best)
+        if part.best is not None and part.objective < state.objective:
+            state.submit(part.best)
         self.sizes[kind] = min(self.sizes[kind] * (1.4 if part.closed else 0.7), 1.0 if kind else count)
 
     def _held(self, choices: Ints, best: Floats) -> Ints:

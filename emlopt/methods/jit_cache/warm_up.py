@@ -9,16 +9,16 @@ from functools import cache
 import numpy as np
 
 from emlopt.graph.batch import Batch
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.splits import at_most
 from emlopt.graph.tensor import Symbolic
 from emlopt.methods.heuristics.annealing import load_annealing
 from emlopt.methods.jit_cache import compiler
 from emlopt.methods.jit_cache.loops import compile_loops, never_compiling
-from emlopt.methods.spatial.search import BoxSearch
+from emlopt.methods.spatial.search import SpatialSearch
 from emlopt.methods.spatial.units import Wired
 from emlopt.methods.spatial.wiring import wire
-from emlopt.methods.state import Limits, Proof
+from emlopt.methods.state import Limits, SolveState
 from emlopt.methods.trees.gather import gather
 from emlopt.methods.trees.search import TreeSearch
 from emlopt.solvers.numerics.repair import Repairer
@@ -37,7 +37,7 @@ def compile_all() -> None:
     """What is quickest to compile comes first, because solves use each part as soon as it is stored."""
     compile_loops()
     program, batches = _tiny_problem()
-    load_annealing(_wired(program, batches), np.zeros((1, 1), dtype=np.int64), _proof(program, batches))
+    load_annealing(_wired(program, batches), np.zeros((1, 1), dtype=np.int64), _state(program, batches))
     run_searches()
 
 
@@ -54,17 +54,17 @@ def is_compiling() -> bool:
 @cache
 def run_searches() -> None:
     program, batches = _tiny_problem()
-    BoxSearch(_wired(program, batches), _proof(program, batches)).run(np.inf)
+    SpatialSearch(_wired(program, batches), _state(program, batches)).run(np.inf)
     gathered = gather(program, program, batches)
     assert gathered
-    TreeSearch(gathered, _proof(program, batches)).run(np.inf)
+    TreeSearch(gathered, _state(program, batches)).run(np.inf)
 
 
 def _tiny_problem() -> tuple[Program, list[Batch]]:
     """Minimise a step function of one decision."""
     program = replace(box_program(np.array([0.0, -np.inf]), np.array([1.0, np.inf])), cost=np.array([0.0, 1.0]))
-    tape = Tape(1)
-    graph = tape.finish(at_most(tape, Symbolic.of_node(0, (1,)), np.full(1, 0.5)))
+    builder = GraphBuilder(1)
+    graph = builder.finish(at_most(builder, Symbolic.of_node(0, (1,)), np.full(1, 0.5)))
     one = np.ones((1, 1))
     first = np.zeros(1, dtype=np.int64)
     return program, [Batch(graph, 0 * one, first, first, one, first[None], first[None] + 1)]
@@ -76,5 +76,5 @@ def _wired(program: Program, batches: list[Batch]) -> Wired:
     return wired
 
 
-def _proof(program: Program, batches: list[Batch]) -> Proof:
-    return Proof(Repairer(program, program, batches), Limits(threads=1))
+def _state(program: Program, batches: list[Batch]) -> SolveState:
+    return SolveState(Repairer(program, program, batches), Limits(threads=1))

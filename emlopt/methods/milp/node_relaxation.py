@@ -11,10 +11,10 @@ from emlopt.encode.relu import GraphWriter, ReluEncoding
 from emlopt.encode.splits import SplitBook
 from emlopt.graph.batch import Batch
 from emlopt.graph.nodes import Product, Smooth
-from emlopt.methods.decomposition.piecewise_relaxation import Cover
+from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
 from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.clock import checkpoint
-from emlopt.solvers.numerics.threshold_bounds import Fences
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import Builder
 
 # In neurons and nodes of trees: about a tenth of a second.
@@ -22,13 +22,13 @@ ENTRIES_AT_ONCE = 1_000_000
 
 
 @dataclass(eq=False)
-class NodeEnclosure:
+class NodeRelaxation:
     """It must be written first, so that its columns have the same numbers each time."""
 
     batches: list[tuple[Batch, list[Interval]]]
     relu: ReluEncoding
     _book: SplitBook = field(default_factory=SplitBook)
-    _covers: list[Cover] = field(default_factory=list)
+    _covers: list[PiecewiseRelaxation] = field(default_factory=list)
 
     @property
     def exact(self) -> bool:
@@ -53,11 +53,13 @@ class NodeEnclosure:
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         return bool([cover for cover in self._covers if cover.refine(x, fractional)])
 
-    def fences(self, x: Floats) -> list[Fences]:
-        return self._book.fences(x, self._host_size)
+    def threshold_bounds(self, x: Floats) -> list[ThresholdBounds]:
+        return self._book.threshold_bounds(x, self._host_size)
 
 
-def _cover(builder: Builder, curve: CurveColumns) -> Cover:
+def _cover(builder: Builder, curve: CurveColumns) -> PiecewiseRelaxation:
     count, width = len(curve.columns), (builder.upper - builder.lower)[curve.columns]
     cells = curve.enclose(np.arange(count), curve.lower[:, None], curve.upper[:, None])
-    return Cover(curve.columns, np.empty((0, 2), dtype=np.int64), np.zeros((count, 1), dtype=bool), width, cells, curve)
+    return PiecewiseRelaxation(
+        curve.columns, np.empty((0, 2), dtype=np.int64), np.zeros((count, 1), dtype=bool), width, cells, curve
+    )

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from emlopt.encode.relaxation import Enclosure, relax
-from emlopt.methods.state import GAP_SHARE, Proof
+from emlopt.encode.relaxation import Relaxation, relax
+from emlopt.methods.state import GAP_SHARE, SolveState
 from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.backends.backend import Backend, Outcome, Settings, Status
 from emlopt.solvers.backends.lp import WarmLp
@@ -32,46 +32,46 @@ NEARLY_OPTIMAL = 0.02
 
 def refine_until_proven(
     program: Program,
-    enclosures: Sequence[Enclosure],
+    relaxations: Sequence[Relaxation],
     backend: Backend,
-    proof: Proof,
+    state: SolveState,
     trust_start: bool = False,
 ) -> bool:
-    """Work on `proof` until its gap closes or time runs out, or say that the back-end's precision allows no more."""
+    """Work on `state` until its gap closes or time runs out, or say that the back-end's precision allows no more."""
     # The rest of the gap is room for the distance from the relaxed solution to a true one.
-    exact = all(enclosure.exact for enclosure in enclosures)
-    final_gap = proof.limits.gap * (GAP_SHARE if exact else 0.5)
-    strict, presolve, cuts = False, True, CoverCuts(proof.repairer)
+    exact = all(enclosure.exact for enclosure in relaxations)
+    final_gap = state.limits.gap * (GAP_SHARE if exact else 0.5)
+    strict, presolve, cuts = False, True, CoverCuts(state.repairer)
     if not exact and not len(program.products):
-        _refine_fractionally(program, enclosures, proof)
-        trust_start = trust_start or proof.gap < NEARLY_OPTIMAL
-    while not proof.finished:
+        _refine_fractionally(program, relaxations, state)
+        trust_start = trust_start or state.gap < NEARLY_OPTIMAL
+    while not state.finished:
         started = time.perf_counter()
-        builder = relax(program, enclosures, proof.best)
+        builder = relax(program, relaxations, state.best)
         cuts.write(builder)
         relaxation = builder.build()
         checkpoint((time.perf_counter() - started) / 2)
-        outcome = _solve(relaxation, builder.start, backend, proof, final_gap, strict, presolve, trust_start, exact)
-        proof.nodes += outcome.nodes
-        fences = []
+        outcome = _solve(relaxation, builder.start, backend, state, final_gap, strict, presolve, trust_start, exact)
+        state.nodes += outcome.nodes
+        threshold_bounds = []
         if outcome.x is not None:
-            fences = [own for enclosure in enclosures for own in enclosure.fences(outcome.x)]
-            entered = enter(proof.repairer, outcome.x, fences)
-            proof.offer(entered)
-        _raise_plausible_bound(proof, outcome.bound)
+            threshold_bounds = [own for enclosure in relaxations for own in enclosure.threshold_bounds(outcome.x)]
+            entered = enter(state.repairer, outcome.x, threshold_bounds)
+            state.submit(entered)
+        _raise_plausible_bound(state, outcome.bound)
         if outcome.interrupted:
             raise KeyboardInterrupt
-        if proof.finished:
+        if state.finished:
             break
-        if outcome.status is Status.unbounded and (exact or _has_ray(relaxation, proof)):
-            _settle_unbounded(program, enclosures, backend, proof)
+        if outcome.status is Status.unbounded and (exact or _has_ray(relaxation, state)):
+            _settle_unbounded(program, relaxations, backend, state)
             break
         if outcome.x is not None and cuts.separate(outcome.x):
             continue
         refinable = outcome.x is not None or outcome.status is Status.unbounded
-        if refinable and [enclosure for enclosure in enclosures if enclosure.refine(outcome.x)]:
+        if refinable and [enclosure for enclosure in relaxations if enclosure.refine(outcome.x)]:
             continue
-        if [own for own in fences if own.retreat_from(entered)]:
+        if [own for own in threshold_bounds if own.retreat_from(entered)]:
             # Among walls that are this close to the values beside them, presolve cuts off solutions.
             strict, presolve = True, False
             continue
@@ -86,34 +86,34 @@ def refine_until_proven(
     return False
 
 
-def _refine_fractionally(program: Program, enclosures: Sequence[Enclosure], proof: Proof) -> None:
+def _refine_fractionally(program: Program, relaxations: Sequence[Relaxation], state: SolveState) -> None:
     """Refine by LP while the bound gains. That costs far less than a MILP, and often proves as much."""
     bounds = [-math.inf] * PATIENCE
-    while not proof.finished:
-        relaxation = relax(program, enclosures).build()
-        scaled = scale(relaxation, _tight_columns(relaxation, proof), for_bound=True)
-        solution = WarmLp(scaled.program).solve(proof.limits.seconds_left)
+    while not state.finished:
+        relaxation = relax(program, relaxations).build()
+        scaled = scale(relaxation, _tight_columns(relaxation, state), for_bound=True)
+        solution = WarmLp(scaled.program).solve(state.limits.seconds_left)
         if solution.status is not Status.optimal:
             return
         x = scaled.restore(solution.x)
-        proof.offer(x)
+        state.submit(x)
         bounds.append(solution.objective * scaled.cost_unit)
-        _raise_plausible_bound(proof, bounds[-1])
-        gain, remaining = bounds[-1] - bounds[-1 - PATIENCE], proof.objective - bounds[-1]
-        if gain <= max(0.1 * proof.allowance(bounds[-1]), 0.02 * remaining if proof.best is not None else 0.0):
+        _raise_plausible_bound(state, bounds[-1])
+        gain, remaining = bounds[-1] - bounds[-1 - PATIENCE], state.objective - bounds[-1]
+        if gain <= max(0.1 * state.allowance(bounds[-1]), 0.02 * remaining if state.best is not None else 0.0):
             return
-        if proof.finished or not [enclosure for enclosure in enclosures if enclosure.refine(x, fractional=True)]:
+        if state.finished or not [enclosure for enclosure in relaxations if enclosure.refine(x, fractional=True)]:
             return
 
 
-def _raise_plausible_bound(proof: Proof, bound: float) -> None:
+def _raise_plausible_bound(state: SolveState, bound: float) -> None:
     # A bound above a known solution can only come from numerical trouble.
-    if proof.best is None or bound <= proof.objective + proof.allowance(proof.objective) + proof.resolution:
-        proof.raise_bound(bound)
+    if state.best is None or bound <= state.objective + state.allowance(state.objective) + state.resolution:
+        state.update_dual_bound(bound)
 
 
-def _tight_columns(relaxation: Program, proof: Proof) -> Bools:
-    linked = proof.repairer.linked
+def _tight_columns(relaxation: Program, state: SolveState) -> Bools:
+    linked = state.repairer.linked
     return np.pad(linked, (0, relaxation.size - len(linked)), constant_values=True)
 
 
@@ -121,49 +121,51 @@ def _solve(
     relaxation: Program,
     start: Floats,
     backend: Backend,
-    proof: Proof,
+    state: SolveState,
     gap: float,
     strict: bool,
     presolve: bool,
     trust_start: bool,
     exact: bool,
 ) -> Outcome:
-    limits = proof.limits
+    limits = state.limits
     settings = Settings(
         seconds=limits.seconds_left,
         gap=gap / 10 if strict else gap,
-        absolute_gap=proof.absolute_gap / 2,
-        start=None if proof.best is None else start,
-        trust_start=trust_start and proof.best is not None,
+        absolute_gap=state.absolute_gap / 2,
+        start=None if state.best is None else start,
+        trust_start=trust_start and state.best is not None,
         strict=strict,
         presolve=presolve,
         threads=limits.threads,
         log=limits.log,
-        should_stop=lambda: proof.finished,
+        should_stop=lambda: state.finished,
         # The best point of a relaxation is no solution.
-        on_progress=lambda best, bound: proof.report(best if exact else math.inf, bound),
+        on_progress=lambda best, bound: state.report(best if exact else math.inf, bound),
     )
-    solve = partial(solve_despite_penalties, backend, relaxation, _tight_columns(relaxation, proof))
+    solve = partial(solve_despite_penalties, backend, relaxation, _tight_columns(relaxation, state))
     doubts_optimum = backend.name == "highs" and bool(relaxation.integer.any())
     return with_second_opinion(solve, settings, relaxation.objective, doubts_optimum)
 
 
-def _has_ray(relaxation: Program, proof: Proof) -> bool:
+def _has_ray(relaxation: Program, state: SolveState) -> bool:
     """Whether the objective falls without end while the nonlinear part stands still."""
-    nonlinear = np.concatenate([link.nonlinear_inputs.ravel() for link in proof.repairer.links])
+    nonlinear = np.concatenate([link.nonlinear_inputs.ravel() for link in state.repairer.links])
     steps = directions(relaxation)
     steps.lower[nonlinear] = steps.upper[nonlinear] = 0.0
     return has_ray(steps)
 
 
-def _settle_unbounded(program: Program, enclosures: Sequence[Enclosure], backend: Backend, proof: Proof) -> None:
+def _settle_unbounded(program: Program, relaxations: Sequence[Relaxation], backend: Backend, state: SolveState) -> None:
     """With a ray, the program is unbounded if it has any true solution, and infeasible if not."""
-    repairer = proof.repairer
-    stated, narrowed, aimless = (
-        replace(original, cost=np.zeros(original.size)) for original in (repairer.stated, repairer.narrowed, program)
+    repairer = state.repairer
+    original, presolved, aimless = (
+        replace(own, cost=np.zeros(own.size)) for own in (repairer.original, repairer.presolved, program)
     )
-    feasibility = Proof(Repairer(stated, narrowed, repairer.links[:-1]), replace(proof.limits, on_progress=None))
-    refine_until_proven(aimless, enclosures, backend, feasibility)
-    proof.unbounded = feasibility.best is not None
+    feasibility = SolveState(
+        Repairer(original, presolved, repairer.links[:-1]), replace(state.limits, on_progress=None)
+    )
+    refine_until_proven(aimless, relaxations, backend, feasibility)
+    state.unbounded = feasibility.best is not None
     if feasibility.status is Status.infeasible:
-        proof.raise_bound(math.inf)
+        state.update_dual_bound(math.inf)

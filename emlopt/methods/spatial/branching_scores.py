@@ -4,13 +4,15 @@ import numpy as np
 
 from emlopt.methods.spatial.circuit import PRODUCT, RELU, Circuit
 from emlopt.methods.spatial.region_lp import RegionLp
-from emlopt.methods.spatial.symbolic_bounds import Forms, Region
+from emlopt.methods.spatial.symbolic_bounds import Region, SymbolicBounds
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.jit.kernels import inner
 
 
 @inner
-def symbol_blame(circuit: Circuit, region: Region, forms: Forms, lp: RegionLp, symbols: int) -> tuple[Floats, Floats]:
+def symbol_blame(
+    circuit: Circuit, region: Region, forms: SymbolicBounds, lp: RegionLp, symbols: int
+) -> tuple[Floats, Floats]:
     """For each symbol: its effect on the cost and the priced rows, and that times the error of its relaxation."""
     t, effect, blame = lp.tableau, np.zeros(symbols), np.zeros(symbols)
     cost = len(t.value) - 2
@@ -34,7 +36,7 @@ def symbol_blame(circuit: Circuit, region: Region, forms: Forms, lp: RegionLp, s
 
 
 @inner
-def pass_to_decisions(circuit: Circuit, forms: Forms, blame: Floats) -> None:
+def pass_to_decisions(circuit: Circuit, forms: SymbolicBounds, blame: Floats) -> None:
     """Share each symbol's blame among the symbols that make its argument vary, last first."""
     share = np.zeros(len(blame))
     for s in range(len(blame) - 1, circuit.decisions - 1, -1):

@@ -8,7 +8,7 @@ import numpy as np
 from emlopt.methods.spatial.branching_scores import pass_to_decisions, symbol_blame
 from emlopt.methods.spatial.circuit import PRODUCT, RELU, TREES, Circuit, true_cost
 from emlopt.methods.spatial.region_lp import RegionLp, build, clip_by_reduced_costs, confine, read_decisions, tighten
-from emlopt.methods.spatial.symbolic_bounds import Forms, Region, fill_forms
+from emlopt.methods.spatial.symbolic_bounds import Region, SymbolicBounds, fill_forms
 from emlopt.methods.spatial.trees import choose_tree_split
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Goal, branch_and_bound, cutoff_for
@@ -67,7 +67,7 @@ class Findings(NamedTuple):
 def expand(
     circuit: Circuit,
     variants: Variants,
-    forms: Forms,
+    forms: SymbolicBounds,
     plan: Plan,
     goal: Goal,
     parents: Regions,
@@ -78,7 +78,7 @@ def expand(
     point, loaded = np.zeros(len(circuit.kind)), -1
     for i in range(len(parents.bound)):
         first, variant = int(found.tally[0]), parents.variant[i]
-        if found.tally[1] <= 0 or forms.fuel[1] or 2 * first > len(children.bound):
+        if found.tally[1] <= 0 or forms.work_limit[1] or 2 * first > len(children.bound):
             return i
         if variant != loaded:
             for k in range(len(circuit.weight)):
@@ -101,7 +101,7 @@ def expand(
 @inner
 def _expand_one(
     circuit: Circuit,
-    forms: Forms,
+    forms: SymbolicBounds,
     plan: Plan,
     goal: Goal,
     region: Region,
@@ -112,7 +112,7 @@ def _expand_one(
     point: Floats,
 ) -> float:
     """Returns a bound on all of the region that is in no child."""
-    closed, rounds, fuel = math.inf, 0, forms.fuel
+    closed, rounds, work_limit = math.inf, 0, forms.work_limit
     while True:
         cutoff = cutoff_for(goal, solution[-1])
         if bound >= cutoff:
@@ -133,10 +133,10 @@ def _expand_one(
             pairs += int(lp.choices.second[k] >= 0)
         for u in range(circuit.decisions):
             widest = max(widest, _share_left(circuit, region, u) if circuit.nonlinear[u] else 0.0)
-        fuel[0] = _LP_FUEL
+        work_limit[0] = _LP_FUEL
         priced = set_cost(t, cost, 1.0, cost, 0.0) and (pairs <= plan.most_priced or widest < 0.01)
         status = solve(t, (cutoff - origin) / unit) if priced else FAILED
-        found.tally[1] -= _LP_FUEL - fuel[0]
+        found.tally[1] -= _LP_FUEL - work_limit[0]
         if status == INFEASIBLE:
             return closed
         if status != FAILED:
@@ -158,9 +158,9 @@ def _expand_one(
         )
         clip_by_reduced_costs(circuit, region, lp, (cutoff - origin) / unit)
         if neurons or plan.tighten_decisions:
-            fuel[0] = _TIGHTENING_FUEL
+            work_limit[0] = _TIGHTENING_FUEL
             possible = tighten(circuit, region, lp, (cutoff - origin) / unit, plan.tighten_decisions, neurons)
-            found.tally[1] -= _TIGHTENING_FUEL - fuel[0]
+            found.tally[1] -= _TIGHTENING_FUEL - work_limit[0]
             if not possible:
                 return closed
         if not neurons:
@@ -171,11 +171,11 @@ def _expand_one(
     if finish:
         best = np.empty(len(t.value))
         own_goal = Goal((solution[-1] - origin) / unit, origin / unit, goal.gap, goal.absolute_gap / unit)
-        fuel[0] = _BRANCHING_FUEL
+        work_limit[0] = _BRANCHING_FUEL
         stack, bounds, least, nodes = branch_and_bound(
             t, lp.choices, own_goal, found.history, unit, plan.most_nodes, best
         )
-        found.tally[1] -= _BRANCHING_FUEL - fuel[0]
+        found.tally[1] -= _BRANCHING_FUEL - work_limit[0]
         if best[-1] < own_goal.incumbent:
             read_decisions(circuit, region, lp, best, point)
             _keep_if_better(solution, point, origin + unit * best[-1])
@@ -237,7 +237,7 @@ def _take_decided(circuit: Circuit, region: Region, lp: RegionLp, lower: Floats,
 
 @inner
 def _choose_split(
-    circuit: Circuit, region: Region, forms: Forms, lp: RegionLp, symbols: int, by_box: bool
+    circuit: Circuit, region: Region, forms: SymbolicBounds, lp: RegionLp, symbols: int, by_box: bool
 ) -> tuple[int, float, float]:
     """A unit, and where the two parts of its argument end and start. The unit is -1 if no split can help."""
     at, cut = -1, 0.0

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emlopt.methods.spatial.circuit import RELU, Circuit
-from emlopt.methods.spatial.symbolic_bounds import Forms, Region
+from emlopt.methods.spatial.symbolic_bounds import Region, SymbolicBounds
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Branches
 from emlopt.solvers.dense.simplex import (
@@ -45,7 +45,7 @@ class RegionLp(NamedTuple):
 
 
 @inner
-def build(circuit: Circuit, region: Region, forms: Forms, symbols: int) -> RegionLp:
+def build(circuit: Circuit, region: Region, forms: SymbolicBounds, symbols: int) -> RegionLp:
     kind, last = circuit.kind, len(circuit.kind) - 1
     lines, count = 1, 0
     for u in range(len(kind)):
@@ -106,7 +106,7 @@ def build(circuit: Circuit, region: Region, forms: Forms, symbols: int) -> Regio
             if high < ENDLESS:
                 upper[variable] = max(min(most + 1, (high - offset) / scale), least - 1)
         line += 1
-    tableau = start(body, constants, lower, upper, checked, forms.fuel)
+    tableau = start(body, constants, lower, upper, checked, forms.work_limit)
     return RegionLp(tableau, Branches(table[0], table[1], table[2], table[3]), origin, unit, owner)
 
 
@@ -164,7 +164,7 @@ def tighten(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float, decis
             if status == INFEASIBLE:
                 return False
             if status not in (OPTIMAL, CUT_OFF):
-                if t.fuel[0] <= 0 or t.fuel[1]:
+                if t.work_limit[0] <= 0 or t.work_limit[1]:
                     return True
                 overwrite(t, saved)
                 continue

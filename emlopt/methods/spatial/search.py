@@ -13,11 +13,11 @@ from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
 from emlopt.methods.spatial.symbolic_bounds import Region, narrow_region
 from emlopt.methods.spatial.units import Wired
-from emlopt.methods.spatial.workers import MOST_BOX_SIDES, ROOM_FOR_CHILDREN, Crew, plan_for, roots
-from emlopt.methods.state import GAP_SHARE, Proof
+from emlopt.methods.spatial.workers import MOST_BOX_SIDES, ROOM_FOR_CHILDREN, WorkerPool, plan_for, roots
+from emlopt.methods.state import GAP_SHARE, SolveState
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Goal, cutoff_for
-from emlopt.solvers.numerics.threshold_bounds import Fences, enter
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.linear import Linear
 
 # A constraint may be missed by this much, or by this share of a smaller range.
@@ -30,14 +30,14 @@ LARGEST_TABLEAU = 2**22
 POLISH_AFTER, POLISH_REACH, POLISH_STEPS = 0.03, 0.05, 30
 
 
-class BoxSearch:
-    def __init__(self, wired: Wired, proof: Proof) -> None:
-        self.proof, self.units, circuit = proof, wired.units, wired.circuit
+class SpatialSearch:
+    def __init__(self, wired: Wired, state: SolveState) -> None:
+        self.state, self.units, circuit = state, wired.units, wired.circuit
         self.variants = Variants._make(getattr(circuit, name)[None] for name in Variants._fields)
         self.pool, self.closed, root = Pool(len(circuit.kind)), np.full(1, np.inf), roots(self.variants)
         self.circuit = circuit = circuit._replace(slack=np.where(root.imposed[0], SLACK, 0.0))
-        self.crew, region = Crew(circuit, proof), Region(root.lower[0], root.upper[0], root.imposed[0])
-        possible = self.crew.run([partial(narrow_region, circuit, region, self.crew.workers[0].forms)])[0]
+        self.worker_pool, region = WorkerPool(circuit, state), Region(root.lower[0], root.upper[0], root.imposed[0])
+        possible = self.worker_pool.run([partial(narrow_region, circuit, region, self.worker_pool.workers[0].forms)])[0]
         unstable = int(
             np.where(circuit.kind == RELU, (region.lower < 0) & (region.upper > 0), circuit.kind > RELU).sum()
         )
@@ -58,33 +58,33 @@ class BoxSearch:
 
     def run(self, deadline: float, threads: int | None = None) -> bool:
         """Work on the proof until `deadline`, and say whether any region is left."""
-        proof, pool, logged = self.proof, self.pool, time.perf_counter()
+        state, pool, logged = self.state, self.pool, time.perf_counter()
         while True:
-            self.solutions[0, -1] = incumbent = min(self.solutions[0, -1], proof.objective)
-            goal = Goal(incumbent, 0.0, GAP_SHARE * proof.limits.gap, GAP_SHARE * proof.absolute_gap)
+            self.solutions[0, -1] = incumbent = min(self.solutions[0, -1], state.objective)
+            goal = Goal(incumbent, 0.0, GAP_SHARE * state.limits.gap, GAP_SHARE * state.absolute_gap)
             self.closed[0] = min(self.closed[0], pool.close(cutoff_for(goal, incumbent)))
-            proof.raise_bound(min(self.closed[0], pool.bound, proof.objective))
-            stop = proof.finished or not len(pool) or time.perf_counter() > deadline
-            if proof.limits.log and (stop or time.perf_counter() > logged + 1):
+            state.update_dual_bound(min(self.closed[0], pool.bound, state.objective))
+            stop = state.finished or not len(pool) or time.perf_counter() > deadline
+            if state.limits.log and (stop or time.perf_counter() > logged + 1):
                 logged = time.perf_counter()
                 print(
-                    f"{logged - self._started:7.2f} s  {len(pool)} regions open, gap {proof.gap:.3%}", file=sys.stderr
+                    f"{logged - self._started:7.2f} s  {len(pool)} regions open, gap {state.gap:.3%}", file=sys.stderr
                 )
             if stop:
                 return len(pool) > 0
             task = self.variants, self.plan, goal
-            done, hint = self.crew.expand(pool, self._batch, task, self.solutions, self.closed, threads)
+            done, hint = self.worker_pool.expand(pool, self._batch, task, self.solutions, self.closed, threads)
             self._batch = min(2 * done + 2, ROOM_FOR_CHILDREN // 4)
-            self._offer(hint, incumbent)
+            self._submit(hint, incumbent)
 
-    def _offer(self, hint: Floats, incumbent: float) -> None:
+    def _submit(self, hint: Floats, incumbent: float) -> None:
         started = time.perf_counter()
         if self.solutions[0, -1] < incumbent:
             if self.plan.by_box and self.pool.bound < self.solutions[0, -1] and started > self._started + POLISH_AFTER:
                 self._polish()
-            self.proof.offer(self._columns(self.solutions[0]))
+            self.state.submit(self._columns(self.solutions[0]))
         elif hint[-1] < incumbent and self._repair_seconds <= REPAIR_SHARE * (started - self._started):
-            self.proof.offer(self._columns(hint))
+            self.state.submit(self._columns(hint))
             self._repair_seconds += time.perf_counter() - started
 
     def _polish(self) -> None:
@@ -99,17 +99,17 @@ class BoxSearch:
             task = self.variants, self.plan._replace(most_nodes=20), Goal(before[-1], 0.0, 1e-3, 0.0)
             for _ in range(2):
                 if len(pool):
-                    self.crew.expand(pool, 2, task, self.solutions, np.full(1, np.inf), 1)
-            if self.proof.finished or self.solutions[0, -1] >= before[-1] - 1e-4 * abs(before[-1]):
+                    self.worker_pool.expand(pool, 2, task, self.solutions, np.full(1, np.inf), 1)
+            if self.state.finished or self.solutions[0, -1] >= before[-1] - 1e-4 * abs(before[-1]):
                 return
 
     def _columns(self, point: Floats) -> Floats:
         value = np.zeros(len(self.circuit.kind))
         value[: len(point) - 1] = point[:-1]
         true_cost(self.circuit._replace(slack=np.full(len(value), np.inf)), value)
-        return enter(self.proof.repairer, value[self.units], self._fences(value))
+        return enter(self.state.repairer, value[self.units], self._threshold_bounds(value))
 
-    def _fences(self, value: Floats) -> list[Fences]:
+    def _threshold_bounds(self, value: Floats) -> list[ThresholdBounds]:
         """The cell of each column that trees split on."""
         circuit, forest = self.circuit, self.circuit.forest
         if not len(circuit.blocks):
@@ -123,7 +123,7 @@ class BoxSearch:
             np.maximum.at(lower, units[~left], np.nextafter(thresholds[~left], np.inf))
         # Any other feature must be linear in the columns, or it gets no margin from rounding.
         fenced, expressions = self._linear_features
-        return [Fences(expressions, lower[fenced], upper[fenced])]
+        return [ThresholdBounds(expressions, lower[fenced], upper[fenced])]
 
     @cached_property
     def _linear_features(self) -> tuple[Ints, Linear]:

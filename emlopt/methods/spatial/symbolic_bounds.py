@@ -26,7 +26,7 @@ class Region(NamedTuple):
     imposed: Bools
 
 
-class Forms(NamedTuple):
+class SymbolicBounds(NamedTuple):
     """Unit u's argument is `constant[u] + terms[u, :length[u]] @ symbols`.
 
     Its value is `slope[u]` times that, plus the symbol `symbol[u]` if that is not negative.
@@ -45,12 +45,12 @@ class Forms(NamedTuple):
     # For each symbol while a bound is drawn: its factor, the slope of the line below it, and its value at the bound.
     scratch: Floats
     # As in a `Tableau`.
-    fuel: Floats
+    work_limit: Floats
 
 
-def blank_forms(circuit: Circuit) -> Forms:
+def blank_symbolic_bounds(circuit: Circuit) -> SymbolicBounds:
     units, symbols = len(circuit.kind), int((circuit.kind != LINEAR).sum())
-    return Forms(
+    return SymbolicBounds(
         np.zeros((units, symbols)),
         np.zeros(units),
         np.zeros(units, dtype=np.int64),
@@ -154,10 +154,10 @@ def _least(
 
 
 @vectorised
-def fill_forms(circuit: Circuit, region: Region, forms: Forms) -> int:
+def fill_forms(circuit: Circuit, region: Region, forms: SymbolicBounds) -> int:
     """Fill in the forms and narrow the region. Returns the number of symbols, or -1 if the region is empty."""
     decisions, kind, first, source, weight, bias, _, _, slack = circuit[:9]
-    terms, constant, length, slope, symbol, value, owner, span, scratch, fuel = forms
+    terms, constant, length, slope, symbol, value, owner, span, scratch, work_limit = forms
     lower, upper, imposed = region
     for unit in range(decisions):
         value[unit, 0] = span[unit, 0] = lower[unit]
@@ -206,7 +206,7 @@ def fill_forms(circuit: Circuit, region: Region, forms: Forms) -> int:
         elif kind[unit] != RELU or imposed[unit] or lower[unit] < 0:
             rounding = slack[unit] + 1e-13 * (abs(offset) + magnitude)
             for side in (1.0, -1.0):
-                if fuel[1]:
+                if work_limit[1]:
                     break
                 if (
                     kind[unit] == RELU
@@ -241,6 +241,6 @@ def fill_forms(circuit: Circuit, region: Region, forms: Forms) -> int:
 
 
 @compiled
-def narrow_region(circuit: Circuit, region: Region, forms: Forms) -> bool:
+def narrow_region(circuit: Circuit, region: Region, forms: SymbolicBounds) -> bool:
     """`fill_forms`, for Python to call. False if the region is empty."""
     return fill_forms(circuit, region, forms) >= 0

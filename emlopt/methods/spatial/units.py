@@ -84,14 +84,14 @@ class Units:
                     assert_never(node)
         self.define(batch.outputs.ravel(), LINEAR, np.repeat(step, batch.graph.output_size), values[-1])
 
-    def add_computed(self, stated: Program, products: Ints, batches: list[Batch], order: Order) -> None:
+    def add_computed(self, original: Program, products: Ints, batches: list[Batch], order: Order) -> None:
         """The columns that models, products and equations give."""
         step, (product, left, right), (row, column) = order.step, products.T, order.definitions.T
         for batch in batches:
             self.add_batch(batch, step[batch.outputs[:, 0]])
         self.define(product, LINEAR, step[product], self.multiply(step[product], left, right))
         if len(row):
-            self.define(column, LINEAR, step[column], solved_for(stated.matrix, row, column, stated.row_lower[row]))
+            self.define(column, LINEAR, step[column], solved_for(original.matrix, row, column, original.row_lower[row]))
 
     def finish(self, program: Program, rows: Ints, costs: Linear, step: int) -> Wired:
         """The circuit, with these rows and the program's bounds as its constraints, and the costs as its last units."""

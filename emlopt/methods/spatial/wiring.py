@@ -18,23 +18,23 @@ from emlopt.solvers.program.propagate import demands, propagated
 LARGEST_RANGE = 1e15
 
 
-def wire(stated: Program, narrowed: Program, batches: list[Batch]) -> Wired | None:
+def wire(original: Program, presolved: Program, batches: list[Batch]) -> Wired | None:
     """None if the problem is no function of decisions that each have a bound."""
-    order = causal_order(narrowed, [*batches, ProductLink(narrowed.products)])
+    order = causal_order(presolved, [*batches, ProductLink(presolved.products)])
     if order is None:
         return None
-    step, units = order.step, Units(stated.size)
+    step, units = order.step, Units(original.size)
     decisions = np.flatnonzero(step == 0)
-    lower, upper = (side[decisions] for side in _useful_bounds(narrowed, batches))
+    lower, upper = (side[decisions] for side in _useful_bounds(presolved, batches))
     if not (upper - lower < LARGEST_RANGE).all():
         return None
     units.define(decisions, DECISION, 0, Linear.fixed(np.zeros(len(decisions))))
-    units.add_computed(stated, narrowed.products, batches, order)
-    bounded = replace(stated, lower=stated.lower.copy(), upper=stated.upper.copy())
+    units.add_computed(original, presolved.products, batches, order)
+    bounded = replace(original, lower=original.lower.copy(), upper=original.upper.copy())
     bounded.lower[decisions], bounded.upper[decisions] = lower, upper
-    rows = np.delete(np.arange(len(stated.row_lower)), order.definitions[:, 0])
+    rows = np.delete(np.arange(len(original.row_lower)), order.definitions[:, 0])
     return units.finish(
-        bounded, rows, Linear(csr_array(stated.cost[None]), np.array([stated.offset])), int(step.max()) + 1
+        bounded, rows, Linear(csr_array(original.cost[None]), np.array([original.offset])), int(step.max()) + 1
     )
 
 

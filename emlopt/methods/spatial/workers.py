@@ -9,8 +9,8 @@ import numpy as np
 from emlopt.methods.spatial.circuit import RELU, Circuit
 from emlopt.methods.spatial.expand import Findings, Plan, Regions, Variants, expand
 from emlopt.methods.spatial.pool import Pool, blank_regions
-from emlopt.methods.spatial.symbolic_bounds import blank_forms
-from emlopt.methods.state import Proof
+from emlopt.methods.spatial.symbolic_bounds import blank_symbolic_bounds
+from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.dense.branch_and_bound import Goal
 
@@ -51,7 +51,7 @@ class Worker:
     def __init__(self, circuit: Circuit) -> None:
         units = len(circuit.kind)
         self.circuit = circuit._replace(**{name: getattr(circuit, name).copy() for name in Variants._fields})
-        self.forms, self.children = blank_forms(circuit), blank_regions(ROOM_FOR_CHILDREN, units)
+        self.forms, self.children = blank_symbolic_bounds(circuit), blank_regions(ROOM_FOR_CHILDREN, units)
         self.history = np.zeros((units, 2, 2))
 
     def expand(self, variants: Variants, plan: Plan, goal: Goal, parents: Regions, solutions: Floats) -> int:
@@ -60,27 +60,27 @@ class Worker:
         return expand(self.circuit, variants, self.forms, plan, goal, parents, self.children, self.found)
 
 
-class Crew:
+class WorkerPool:
     """Workers on threads of their own, so that the caller's thread is free to see the clock and Ctrl-C."""
 
-    def __init__(self, circuit: Circuit, proof: Proof) -> None:
-        self.proof, self.workers = (
-            proof,
-            [Worker(circuit) for _ in range(proof.limits.workers)],
+    def __init__(self, circuit: Circuit, state: SolveState) -> None:
+        self.state, self.workers = (
+            state,
+            [Worker(circuit) for _ in range(state.limits.workers)],
         )
         self._threads = ThreadPoolExecutor(len(self.workers))
 
     def run(self, jobs: Sequence[Callable[[], int]]) -> list[int]:
         """Each job uses the worker of its number. All are cut short once the proof is finished."""
         for worker in self.workers:
-            worker.forms.fuel[1] = 0.0
+            worker.forms.work_limit[1] = 0.0
         running = [self._threads.submit(job) for job in jobs]
         try:
-            while wait(running, timeout=0.02).not_done and not self.proof.finished:
+            while wait(running, timeout=0.02).not_done and not self.state.finished:
                 pass
         finally:
             for worker in self.workers:
-                worker.forms.fuel[1] = 1.0
+                worker.forms.work_limit[1] = 1.0
         return [job.result() for job in running]
 
     def expand(

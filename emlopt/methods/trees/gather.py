@@ -43,35 +43,35 @@ class _Nodes:
     value: Floats
 
 
-def gather(stated: Program, narrowed: Program, batches: list[Batch]) -> Gathered | None:
+def gather(original: Program, presolved: Program, batches: list[Batch]) -> Gathered | None:
     outputs = output_columns(batches)
-    columns = np.setdiff1d(np.arange(stated.size), outputs)
-    constrained = np.isfinite(stated.lower) | np.isfinite(stated.upper)
-    for used in (stated.matrix.indices, *(batch.inputs for batch in batches)):
+    columns = np.setdiff1d(np.arange(original.size), outputs)
+    constrained = np.isfinite(original.lower) | np.isfinite(original.upper)
+    for used in (original.matrix.indices, *(batch.inputs for batch in batches)):
         constrained[used] = True
-    idle = ~np.isin(columns, np.concatenate([stated.matrix.indices, *(b.inputs[:, b.read].ravel() for b in batches)]))
-    columns = columns[~idle | (stated.cost[columns] != 0)]
+    idle = ~np.isin(columns, np.concatenate([original.matrix.indices, *(b.inputs[:, b.read].ravel() for b in batches)]))
+    columns = columns[~idle | (original.cost[columns] != 0)]
     if (
-        len(stated.products)
+        len(original.products)
         or constrained[outputs].any()
         or len(columns) > MOST_COLUMNS
-        or len(stated.row_lower) > MOST_ROWS
-        or np.isinf(narrowed.upper - narrowed.lower)[columns].any()
+        or len(original.row_lower) > MOST_ROWS
+        or np.isinf(presolved.upper - presolved.lower)[columns].any()
         or not all(map(_is_sum_of_trees, batches))
         or sum(len(batch) * batch.tree_nodes for batch in batches) > MOST_NODES
     ):
         return None
     parts: list[_Nodes] = []
-    offset = stated.offset
+    offset = original.offset
     for batch in batches:
         last = batch.graph.affine(len(batch.graph.nodes) - 1)
-        offset += float((stated.cost[batch.outputs] @ last.bias).sum())
+        offset += float((original.cost[batch.outputs] @ last.bias).sum())
         for parent, weight in zip(last.parents, last.weights, strict=True):
-            part = _nodes(batch, parent, stated.cost[batch.outputs] @ dense(weight), narrowed)
+            part = _nodes(batch, parent, original.cost[batch.outputs] @ dense(weight), presolved)
             parts.append(replace(part, end=part.end + sum(len(earlier.end) for earlier in parts)))
     nodes = _Nodes(*(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0])))
     grid = _grid(
-        replace(nodes, column=np.where(nodes.column < 0, -1, columns.searchsorted(nodes.column))), narrowed, columns
+        replace(nodes, column=np.where(nodes.column < 0, -1, columns.searchsorted(nodes.column))), presolved, columns
     )
     return grid and Gathered(grid, columns, offset)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from emlopt.methods.state import GAP_SHARE, Proof
+from emlopt.methods.state import GAP_SHARE, SolveState
 from emlopt.methods.trees.dive import AT_CELL, FINISHED, Stack, dive
 from emlopt.methods.trees.gather import Gathered
 from emlopt.methods.trees.messages import Box, Scratch
@@ -14,7 +14,7 @@ from emlopt.solvers.backends.backend import Settings
 from emlopt.solvers.backends.registry import get_backend
 from emlopt.solvers.dense.branch_and_bound import Goal
 from emlopt.solvers.numerics.scaling import solve_scaled
-from emlopt.solvers.numerics.threshold_bounds import Fences, enter
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.linear import Linear
 
 MOST_LEVELS = 400
@@ -25,8 +25,8 @@ ROUND_WORK = 2e6
 class TreeSearch:
     name = "tree search"
 
-    def __init__(self, gathered: Gathered, proof: Proof) -> None:
-        self.gathered, self.proof, grid = gathered, proof, gathered.grid
+    def __init__(self, gathered: Gathered, state: SolveState) -> None:
+        self.gathered, self.state, grid = gathered, state, gathered.grid
         bins, leaves = len(grid.bin_lower) + 1, len(grid.leaf_value)
         root = Box(
             np.column_stack([grid.first_bin[:-1], grid.first_bin[1:]]),
@@ -55,40 +55,40 @@ class TreeSearch:
 
     def run(self, deadline: float, threads: int | None = None) -> bool:
         """Work on the proof until `deadline`, and say whether any box is left."""
-        proof, stack, offset, status = self.proof, self.stack, self.gathered.offset, AT_CELL
-        while status != FINISHED and not proof.finished and time.perf_counter() < deadline:
-            stack.solution[-1] = before = min(stack.solution[-1], proof.objective - offset)
-            goal = Goal(before, offset, GAP_SHARE * proof.limits.gap, GAP_SHARE * proof.absolute_gap)
+        state, stack, offset, status = self.state, self.stack, self.gathered.offset, AT_CELL
+        while status != FINISHED and not state.finished and time.perf_counter() < deadline:
+            stack.solution[-1] = before = min(stack.solution[-1], state.objective - offset)
+            goal = Goal(before, offset, GAP_SHARE * state.limits.gap, GAP_SHARE * state.absolute_gap)
             status = dive(self.gathered.grid, stack, self.work, goal, ROUND_WORK)
             if stack.solution[-1] < before:
-                x = np.zeros(proof.repairer.stated.size)
+                x = np.zeros(state.repairer.original.size)
                 x[self.gathered.columns] = stack.solution[:-1]
-                proof.offer(x)
+                state.submit(x)
             if status == AT_CELL:
                 self._close_cell()
             waiting = stack.bounds[: stack.top[0] + 1].min(initial=math.inf)
-            proof.raise_bound(min(min(waiting, stack.closed[0]) + offset, proof.objective))
+            state.update_dual_bound(min(min(waiting, stack.closed[0]) + offset, state.objective))
         return status != FINISHED
 
     def _close_cell(self) -> None:
         """The trees are constant on the top box, so what is left is the user's own program."""
-        proof, stack, grid, columns = self.proof, self.stack, self.gathered.grid, self.gathered.columns
-        level, program = int(stack.top[0]), proof.repairer.narrowed
+        state, stack, grid, columns = self.state, self.stack, self.gathered.grid, self.gathered.columns
+        level, program = int(stack.top[0]), state.repairer.presolved
         first, stop = stack.boxes.bins[level].T
         lower, upper, bound = program.lower.copy(), program.upper.copy(), stack.bounds[level]
         lower[columns], upper[columns] = grid.bin_lower[first], grid.bin_upper[stop - 1]
-        inside = proof.repairer.snapped(np.clip(0.0, lower, upper))
-        for link in proof.repairer.links:
+        inside = state.repairer.snapped(np.clip(0.0, lower, upper))
+        for link in state.repairer.links:
             lower[link.outputs] = upper[link.outputs] = inside[link.outputs]
-        settings = Settings(proof.limits.seconds_left, proof.limits.gap / 10, proof.absolute_gap / 10)
+        settings = Settings(state.limits.seconds_left, state.limits.gap / 10, state.absolute_gap / 10)
         outcome = solve_scaled(
-            get_backend("highs"), replace(program, lower=lower, upper=upper), proof.repairer.linked, settings
+            get_backend("highs"), replace(program, lower=lower, upper=upper), state.repairer.linked, settings
         )
         if outcome.interrupted:
             raise KeyboardInterrupt
         if outcome.x is not None:
-            walls = Fences(Linear.of(columns), lower[columns], upper[columns])
-            proof.offer(enter(proof.repairer, outcome.x, [walls]))
+            walls = ThresholdBounds(Linear.of(columns), lower[columns], upper[columns])
+            state.submit(enter(state.repairer, outcome.x, [walls]))
         if level + 1 < MOST_LEVELS:
             bound = max(bound, outcome.bound - self.gathered.offset)
         stack.closed[0], stack.top[0] = min(stack.closed[0], bound), level - 1

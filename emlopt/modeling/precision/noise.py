@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from emlopt.bounds.fbbt import narrow
+from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.graph.batch import Batch
 from emlopt.modeling.compiled import Problem
 from emlopt.presolve.outputs import outer_curve, own_limits
@@ -34,7 +34,7 @@ def limited_noise(problem: Problem, seconds: float) -> tuple[Floats, Floats]:
         return np.zeros(program.size), np.clip(0.0, program.lower, program.upper)[None]
     is_open = np.isinf(program.upper - program.lower)
     if is_open[program.products[:, 1:]].any() or any(is_open[batch.inputs].any() for batch in batches):
-        program = narrow(program, batches, seconds)
+        program = tighten_bounds(program, batches, seconds)
     anchor = np.clip(0.0, np.minimum(program.lower, program.upper), program.upper)
     low, high = (np.where(np.isfinite(end), end, anchor) for end in (program.lower, program.upper))
     points = low + (high - low) * np.random.default_rng(0).random((SAMPLES, program.size))

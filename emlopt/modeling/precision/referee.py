@@ -14,7 +14,7 @@ from emlopt.modeling.precision.noise import output_noise, passed_on, widened
 from emlopt.modeling.precision.truth import Truth
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.numerics.repair import Repairer
-from emlopt.solvers.numerics.threshold_bounds import Fences, enter
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.links import output_columns
 from emlopt.solvers.program.program import Program
 
@@ -38,7 +38,7 @@ class Ruling:
 class Referee:
     """Keeps the best true solution."""
 
-    def __init__(self, truth: Truth, narrowed: Program, deadline: float) -> None:
+    def __init__(self, truth: Truth, presolved: Program, deadline: float) -> None:
         self.truth, self.problem = truth, truth.problem
         self.best: Floats | None = None
         self.objective = math.inf
@@ -47,7 +47,7 @@ class Referee:
         own = np.isin(np.arange(program.size), output_columns(batches)) & (program.cost == 0)
         own &= np.bincount(program.matrix.indices, minlength=program.size) <= 2
         lower, upper = (
-            np.where(own, getattr(program, s), getattr(narrowed, s)[: program.size]) for s in ("lower", "upper")
+            np.where(own, getattr(program, s), getattr(presolved, s)[: program.size]) for s in ("lower", "upper")
         )
         lower, upper = np.clip([lower, upper], program.lower, program.upper)
         self.repairer = Repairer(program, replace(program, lower=lower, upper=upper), batches, deadline)
@@ -79,8 +79,8 @@ class Referee:
         cells, inside = self._cells(claimed), []
         for share in INSETS if noise.any() else INSETS[:1]:
             exact = self.repairer
-            stated, narrowed = (widened(own, -share * noise, defining) for own in (exact.stated, exact.narrowed))
-            repairer = Repairer(stated, narrowed, self.problem.batches, exact.deadline)
+            original, presolved = (widened(own, -share * noise, defining) for own in (exact.original, exact.presolved))
+            repairer = Repairer(original, presolved, self.problem.batches, exact.deadline)
             point = repairer.repair(enter(repairer, claimed, [_inset(own, share * noise) for own in cells]))
             if point is not None:
                 inside.append(point)
@@ -110,17 +110,20 @@ class Referee:
             x = self.truth.completed(moved, sloped_too)
         return tolerable
 
-    def _cells(self, x: Floats) -> list[Fences]:
-        fences = []
+    def _cells(self, x: Floats) -> list[ThresholdBounds]:
+        threshold_bounds = []
         for batch in self.problem.batches:
             if batch.graph.has(Trees):
                 lower, upper = (side.ravel() for side in cell_of(batch.graph, batch.graph_inputs(x[batch.inputs])))
                 inputs = input_expressions(batch)
                 kept = (np.diff(inputs.matrix.indptr) > 0) & (np.isfinite(lower) | np.isfinite(upper))
-                fences += [Fences(inputs[kept], lower[kept], upper[kept])] if kept.any() else []
-        return fences
+                threshold_bounds += [ThresholdBounds(inputs[kept], lower[kept], upper[kept])] if kept.any() else []
+        return threshold_bounds
 
 
-def _inset(fences: Fences, noise: Floats) -> Fences:
-    distance = np.minimum(abs(fences.expressions.widened(len(noise))) @ noise, (fences.upper - fences.lower) / 2)
-    return replace(fences, lower=fences.lower + distance, upper=fences.upper - distance)
+def _inset(threshold_bounds: ThresholdBounds, noise: Floats) -> ThresholdBounds:
+    distance = np.minimum(
+        abs(threshold_bounds.expressions.widened(len(noise))) @ noise,
+        (threshold_bounds.upper - threshold_bounds.lower) / 2,
+    )
+    return replace(threshold_bounds, lower=threshold_bounds.lower + distance, upper=threshold_bounds.upper - distance)

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from emlopt.bounds.pieces import has_exact_jumps, sloped_entries
 from emlopt.graph.batch import Batch
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.splits import between
 from emlopt.graph.tensor import Symbolic
 from emlopt.modeling.precision.cells import cell_of
@@ -51,7 +51,7 @@ class Pin:
 
 
 @dataclass(eq=False)
-class Relaxation:
+class RoundingRelaxation:
     truth: Truth
     # Of each output, and typical points, one a line.
     noise: Floats
@@ -180,7 +180,7 @@ def _crossing(rows: Batch, claimed: Floats, true: Floats) -> Ints:
 def _at_point(columns: list[int], x: Floats) -> Cell:
     inputs = np.unique(np.array(columns, dtype=np.int64))
     places, none = np.arange(len(inputs)), np.empty((1, 0), dtype=np.int64)
-    graph = Tape(len(inputs)).finish(Symbolic.of_node(0, (len(inputs),)))
+    graph = GraphBuilder(len(inputs)).finish(Symbolic.of_node(0, (len(inputs),)))
     row = Batch(graph, np.zeros((1, len(inputs))), places, places, np.ones((1, len(inputs))), inputs[None], none)
     return Cell(row, x[inputs], x[inputs])
 
@@ -193,10 +193,10 @@ def _write_pin(builder: Builder, pin: Pin, residual: int) -> list[Batch]:
         walled = walled[np.isin(walled, cell.row.term_position)]
         if not len(walled):
             continue
-        tape = Tape(cell.row.graph.input_size)
-        inputs = Symbolic.of_node(0, (tape.input_size,)).taken(walled)
+        stumps = GraphBuilder(cell.row.graph.input_size)
+        inputs = Symbolic.of_node(0, (stumps.input_size,)).taken(walled)
         walls = np.nextafter(cell.lower[walled], -np.inf).clip(-1e300), cell.upper[walled].clip(None, 1e300)
-        graph = tape.finish(between(tape, inputs, *walls).mapped(np.ones((1, len(walled))), (1,)))
+        graph = stumps.finish(between(stumps, inputs, *walls).mapped(np.ones((1, len(walled))), (1,)))
         inside = builder.add_columns(np.full(1, -np.inf), np.full(1, np.inf))
         batches.append(replace(cell.row, graph=graph, outputs=inside[None]))
         outside += Linear.fixed(np.array([float(len(walled))])) - Linear.of(inside)

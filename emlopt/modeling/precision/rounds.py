@@ -9,11 +9,11 @@ from typing import TypeAlias
 import numpy as np
 
 from emlopt.graph.batch import Batch
-from emlopt.methods.state import Limits, Proof
+from emlopt.methods.state import Limits, SolveState
 from emlopt.modeling.compiled import Problem
 from emlopt.modeling.precision.noise import limited_noise, output_noise, passed_on
 from emlopt.modeling.precision.referee import Referee, Ruling
-from emlopt.modeling.precision.relaxation import Relaxation
+from emlopt.modeling.precision.relaxation import RoundingRelaxation
 from emlopt.modeling.precision.truth import Truth
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.clock import OutOfTimeError
@@ -21,7 +21,7 @@ from emlopt.solvers.errors import SolverError
 from emlopt.solvers.program.program import Program
 
 # Solves a program with its batches, and first hands the new proof to the third argument.
-Search: TypeAlias = Callable[[Program, list[Batch], Callable[[Proof], None]], Proof]
+Search: TypeAlias = Callable[[Program, list[Batch], Callable[[SolveState], None]], SolveState]
 
 MOST_ROUNDS = 40
 # After these seconds each new solution is judged at once, within this share of the time, so that a stop loses little.
@@ -36,7 +36,7 @@ def needs_referee(problem: Problem) -> bool:
     return bool(problem.sums) or any(origin.trained.is_coarse or origin.expressions for origin in problem.origins)
 
 
-def prove_despite_rounding(problem: Problem, search: Search, limits: Limits) -> Proof:
+def prove_despite_rounding(problem: Problem, search: Search, limits: Limits) -> SolveState:
     """A proof whose solution is true of the user's objects, and whose bound holds for them."""
     rounds = _Rounds(problem, search, limits)
     try:
@@ -55,24 +55,24 @@ def prove_despite_rounding(problem: Problem, search: Search, limits: Limits) -> 
 class _Rounds:
     def __init__(self, problem: Problem, search: Search, limits: Limits) -> None:
         self.problem, self.search, self.limits, self.truth = problem, search, limits, Truth(problem)
-        self.last: Proof | None = None
+        self.last: SolveState | None = None
         self.referee: Referee | None = None
         self.bound, self.loss = -math.inf, 0.0
         self._started, self._judging_seconds = time.perf_counter(), 0.0
         self._judged: tuple[Floats, Ruling] | None = None
-        self._earlier: list[Proof] = []
+        self._earlier: list[SolveState] = []
 
     def run(self) -> None:
-        relaxation = Relaxation(self.truth, *limited_noise(self.problem, self.limits.seconds_left))
-        exact: tuple[Proof, Ruling | None] | None = None
+        relaxation = RoundingRelaxation(self.truth, *limited_noise(self.problem, self.limits.seconds_left))
+        exact: tuple[SolveState, Ruling | None] | None = None
         for _ in range(MOST_ROUNDS):
-            proof, ruling = self._solve(*relaxation.build())
-            self.bound = max(self.bound, min(proof.bound, proof.objective))
+            state, ruling = self._solve(*relaxation.build())
+            self.bound = max(self.bound, min(state.bound, state.objective))
             if ruling is None:
                 return
             self.loss = max(ruling.loss, 0.0) if ruling.upheld else 0.0
-            is_large = ruling.loss > LARGE_LOSS * proof.repairer.objective_range
-            if proof.interrupted or self.limits.seconds_left <= 0 or not is_large or self._is_closed(proof):
+            is_large = ruling.loss > LARGE_LOSS * state.repairer.objective_range
+            if state.interrupted or self.limits.seconds_left <= 0 or not is_large or self._is_closed(state):
                 return
             # Loose bounds overstate the noise.
             nearby = 2 * output_noise(self.problem, ruling.claimed[None])
@@ -82,29 +82,29 @@ class _Rounds:
             if exact is None:
                 # The graphs as they are give a good solution soon, though their bound is not the models'.
                 exact = self._solve(self.problem.program, self.problem.batches)
-            if exact[0].interrupted or self.limits.seconds_left <= 0 or self._is_closed(proof):
+            if exact[0].interrupted or self.limits.seconds_left <= 0 or self._is_closed(state):
                 return
             if not relaxation.pin(ruling.claimed):
                 break
         if exact and exact[1] and exact[1].upheld and not relaxation.pins and relaxation.noise.any():
             self.loss = max(exact[1].loss, 0.0) + max(exact[0].bound - self.bound, 0.0)
 
-    def _is_closed(self, proof: Proof) -> bool:
+    def _is_closed(self, state: SolveState) -> bool:
         objective = math.inf if self.referee is None else self.referee.objective
-        return objective < math.inf and objective - self.bound <= proof.allowance(objective)
+        return objective < math.inf and objective - self.bound <= state.allowance(objective)
 
-    def _solve(self, program: Program, batches: list[Batch]) -> tuple[Proof, Ruling | None]:
-        proof = self.search(program, batches, self._attach)
-        if proof is not self.last:
-            self._attach(proof)
-        if proof.best is None or proof.unbounded:
-            return proof, None
-        with proof.timing("checking"):
-            return proof, self._judge(proof.best)
+    def _solve(self, program: Program, batches: list[Batch]) -> tuple[SolveState, Ruling | None]:
+        state = self.search(program, batches, self._attach)
+        if state is not self.last:
+            self._attach(state)
+        if state.best is None or state.unbounded:
+            return state, None
+        with state.timing("checking"):
+            return state, self._judge(state.best)
 
-    def _attach(self, proof: Proof) -> None:
+    def _attach(self, state: SolveState) -> None:
         self._earlier += [self.last] if self.last else []
-        self.last, proof.on_solution = proof, self._on_solution
+        self.last, state.on_solution = state, self._on_solution
 
     def _on_solution(self, x: Floats) -> None:
         now = time.perf_counter()
@@ -115,33 +115,33 @@ class _Rounds:
     def _judge(self, x: Floats) -> Ruling:
         assert self.last is not None
         if self.referee is None:
-            self.referee = Referee(self.truth, self.last.repairer.narrowed, self.last.repairer.deadline)
+            self.referee = Referee(self.truth, self.last.repairer.presolved, self.last.repairer.deadline)
         if self.last.interrupted:
             self.referee.repairer.deadline = time.perf_counter() + SECONDS_AFTER_INTERRUPT
         if self._judged is None or self._judged[0] is not x:
             self._judged = x, self.referee.judge(x)
         return self._judged[1]
 
-    def outcome(self) -> Proof:
+    def outcome(self) -> SolveState:
         assert self.last is not None
         last, problem, referee = self.last, self.problem, self.referee
-        proofs = [*self._earlier, last]
-        proof = replace(
+        states = [*self._earlier, last]
+        state = replace(
             last,
             best=None,
             objective=math.inf,
             bound=self.bound,
-            nodes=sum(own.nodes for own in proofs),
-            methods=list(dict.fromkeys(method for own in proofs for method in own.methods)),
-            times={name: sum(own.times.get(name, 0.0) for own in proofs) for each in proofs for name in each.times},
+            nodes=sum(own.nodes for own in states),
+            methods=list(dict.fromkeys(method for own in states for method in own.methods)),
+            times={name: sum(own.times.get(name, 0.0) for own in states) for each in states for name in each.times},
         )
         if referee is None or referee.best is None:
-            return proof
+            return state
         noise = output_noise(problem, referee.best[None])
         if noise.any():
             noise = passed_on(problem.program, problem.batches, noise, referee.best[None])[0]
         blur = float(np.abs(problem.program.cost) @ noise)
-        best = np.pad(referee.best, (0, last.repairer.stated.size - len(referee.best)))
+        best = np.pad(referee.best, (0, last.repairer.original.size - len(referee.best)))
         return replace(
-            proof, best=best, objective=referee.objective, bound=self.bound - blur, rounding=blur + self.loss
+            state, best=best, objective=referee.objective, bound=self.bound - blur, rounding=blur + self.loss
         )

@@ -16,7 +16,7 @@ from emlopt.solvers.program.builder import Builder, Names
 Key: TypeAlias = int | tuple[int, ...]
 
 
-class Sheet:
+class PyomoWriter:
     """Fills a block that belongs to no model yet. Indices start with the row only if there are `many`."""
 
     def __init__(self, many: bool) -> None:

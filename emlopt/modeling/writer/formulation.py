@@ -12,7 +12,7 @@ from pyomo.core.base.var import VarData
 from scipy.sparse import csr_array
 
 from emlopt.bounds.crown import Interval, output_bounds
-from emlopt.bounds.fbbt import narrow
+from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.encode.conditioning import NARROWEST, PLAY, SMALLEST_COEFFICIENT, WIDEST, condition, row_factors
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
@@ -21,7 +21,7 @@ from emlopt.modeling.precision.allowances import Allowances, allowances
 from emlopt.modeling.predictor.component import Predictor
 from emlopt.modeling.reader.host import Host, active_predictors
 from emlopt.modeling.requirements import require_bounded_inputs, require_known_encoding
-from emlopt.modeling.writer.components import Sheet, finite
+from emlopt.modeling.writer.components import PyomoWriter, finite
 from emlopt.modeling.writer.standalone import Style, book_with_margins, close_thresholds, encode_alone, input_box
 from emlopt.presolve.outputs import own_limits
 from emlopt.solvers.arrays import Floats, Ints
@@ -57,7 +57,7 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     host.read_understood(model)
     problem = compile_problem(host, predictors)
     allowed = allowances(problem)
-    program = narrow(allowed.program, problem.batches, math.inf)
+    program = tighten_bounds(allowed.program, problem.batches, math.inf)
     require_bounded_inputs(problem, program, problem.batches, relu)
     limits, style, worst = Interval(*own_limits(problem.program)), Style(relu, collapse, tolerance), 0.0
 
@@ -70,22 +70,22 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
             own, positions = np.array(places).T
             parts[key].append((batch.take(own), positions, origin.trained.unread_numbers))
     neighbours = close_thresholds(problem.batches, program)
-    sheets = [Sheet(predictor.declaration.many) for predictor in predictors]
+    sheets = [PyomoWriter(predictor.declaration.many) for predictor in predictors]
     with PauseGC():
-        for predictor, sheet in zip(predictors, sheets, strict=True):
+        for predictor, writer in zip(predictors, sheets, strict=True):
             for batch, positions, unread in parts[id(predictor)]:
                 box = input_box(batch, program)
-                variables = _pin_inputs(sheet, predictor, host, batch, positions, box, unread)
+                variables = _pin_inputs(writer, predictor, host, batch, positions, box, unread)
                 variables += [variable for row in positions for variable in predictor.declaration.results(row)]
                 builder, errors = _encode(batch, box, limits[batch.outputs], style, allowed, neighbours)
-                sheet.write(builder, positions, variables)
+                writer.write(builder, positions, variables)
                 for row, output in np.argwhere(errors).tolist():
-                    sheet.state("error_bound", sheet.key(int(positions[row]), output), float(errors[row, output]))
+                    writer.state("error_bound", writer.key(int(positions[row]), output), float(errors[row, output]))
                 worst = max(worst, float(errors.max()))
     # Nothing above touches the model, so an error there leaves it as it was.
-    for predictor, sheet in zip(predictors, sheets, strict=True):
+    for predictor, writer in zip(predictors, sheets, strict=True):
         predictor.del_component("encoding")
-        predictor.encoding = sheet.block
+        predictor.encoding = writer.block
         predictor.placeholder.deactivate()
         predictor.unencoded.set_value(0.0)
     return worst
@@ -110,7 +110,7 @@ class Formulate(Transformation):  # type: ignore[misc]
 
 
 def _pin_inputs(
-    sheet: Sheet,
+    writer: PyomoWriter,
     predictor: Predictor,
     host: Host,
     batch: Batch,
@@ -128,11 +128,11 @@ def _pin_inputs(
     for row, position in enumerate(positions.tolist()):
         own = []
         for decision, column in enumerate(batch.inputs[row].tolist()):
-            key, variable = sheet.key(position, decision), host.variables[column]
-            own.append(sheet.variable("input_sum", key) if variable is None else variable)
+            key, variable = writer.key(position, decision), host.variables[column]
+            own.append(writer.variable("input_sum", key) if variable is None else variable)
             low, high = finite(box.lower[row, decision]), finite(box.upper[row, decision])
             if batch.nonlinear[decision] and (low, high) != (None, None):
-                sheet.constrain("input_box", key, (low, own[-1], high))
+                writer.constrain("input_box", key, (low, own[-1], high))
         terms, decisions = defaultdict(list), set(map(id, own))
         for at, decision, coefficient in zip(
             batch.term_position, batch.term_decision, batch.coefficients[row], strict=True
@@ -145,9 +145,9 @@ def _pin_inputs(
                 assumed = float(batch.offset[row, at]) + sum(terms[at])
                 factor = _factor(list(host.linear(entry, predictor)[1].values()), widths[row, at])
                 play = 0.0 if factor <= 1 else PLAY * COMFORTABLE
-                drift = sheet.variable("drift", sheet.key(position, at), -play, play)
+                drift = writer.variable("drift", writer.key(position, at), -play, play)
                 difference = entry - assumed if factor == 1 else factor * (entry - assumed)
-                sheet.constrain("assumed", sheet.key(position, at), drift == difference)
+                writer.constrain("assumed", writer.key(position, at), drift == difference)
         variables += own
     return variables
 

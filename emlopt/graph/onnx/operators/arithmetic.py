@@ -168,8 +168,8 @@ def _power(call: Call) -> Tensor:
     def raised(count: int) -> Tensor:
         if count < 2:
             return base if count else np.ones(base.shape)
-        square = call.tape.smooth(Curve.square, raised(count // 2))
-        return call.tape.product(square, base) if count % 2 else square
+        square = call.builder.smooth(Curve.square, raised(count // 2))
+        return call.builder.product(square, base) if count % 2 else square
 
     return raised(int(power))
 
@@ -180,13 +180,13 @@ def _reduce_product(call: Call) -> Tensor:
         return np.asarray(tensor.ravel()[positions].prod(axis=-1))
     require_at_most(positions.shape[-1], _MOST_FACTORS, "factors in a product")
     factors: list[Tensor] = [tensor.taken(np.asarray(line)) for line in np.moveaxis(positions, -1, 0)]
-    return reduce(partial(multiply, call.tape), factors)
+    return reduce(partial(multiply, call.builder), factors)
 
 
 OPERATORS: dict[str, Operator] = {
     "Add": _not_wrapping(lambda call: add(*call.tensors)),
     "Sub": _not_wrapping(lambda call: subtract(*call.tensors)),
-    "Mul": _not_wrapping(lambda call: multiply(call.tape, *call.tensors)),
+    "Mul": _not_wrapping(lambda call: multiply(call.builder, *call.tensors)),
     "Div": _divide,
     "Neg": _not_wrapping(lambda call: scale(call.tensor(), -1)),
     "Sum": lambda call: reduce(add, call.tensors),

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.limits import RefusalError
 from emlopt.graph.onnx.schemas import DType
 from emlopt.graph.tensor import Constant, Symbolic, Tensor
@@ -20,7 +20,7 @@ class Call:
     attributes: dict[str, Any]
     output_count: int
     opset: int
-    tape: Tape
+    builder: GraphBuilder
     # Of the result, in the model. The tensors here hold every float as a float64.
     dtype: DType
 

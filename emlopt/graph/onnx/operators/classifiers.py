@@ -27,14 +27,14 @@ def transformed(call: Call, scores: Tensor) -> Tensor:
             "Export it with 'NONE', and the transform as an operator of its own."
         )
     if transform == "SOFTMAX":
-        return softmax(call.tape, scores)
+        return softmax(call.builder, scores)
     if transform == "NONE":
         return scores
     scores = symbolic(scores)
     if scores.shape[-1] == 2 and not scores.combined(scores.positions, 1.0).magnitudes().any():
         # The sigmoids of -s and s add up to one, so one neuron gives both.
-        return softmax(call.tape, scale(scores, 0.5))
-    return sigmoid(call.tape, scores)
+        return softmax(call.builder, scale(scores, 0.5))
+    return sigmoid(call.builder, scores)
 
 
 def with_opposite(scores: Tensor) -> Tensor:
@@ -70,12 +70,12 @@ def _linear_classifier(call: Call) -> list[Tensor]:
 def _normalizer(call: Call) -> Tensor:
     tensor = call.tensor()
     if call.get("norm") == "L1" and isinstance(tensor, Symbolic):
-        if tensor.shares_of_one == tensor.shape[-1] or (tensor.shape[-1] == 2 and binary_lead(call.tape, tensor)):
+        if tensor.shares_of_one == tensor.shape[-1] or (tensor.shape[-1] == 2 and binary_lead(call.builder, tensor)):
             return tensor
-        if (found := applied(call.tape, tensor, Curve.sigmoid)) and found.is_plain:
+        if (found := applied(call.builder, tensor, Curve.sigmoid)) and found.is_plain:
             scores = replace(found.arguments[0], shape=tensor.shape)
-            logs = scale(call.tape.smooth(Curve.softplus, scale(scores, -1)), -1)
-            return replace(softmax(call.tape, logs), scores=scores)
+            logs = scale(call.builder.smooth(Curve.softplus, scale(scores, -1)), -1)
+            return replace(softmax(call.builder, logs), scores=scores)
     raise RefusalError("divides by a norm that depends on the inputs. Use it only on a classifier's probabilities.")
 
 

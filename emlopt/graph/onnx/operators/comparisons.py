@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.limits import RefusalError, checked_shape
 from emlopt.graph.onnx.operators.call import Call, Operator
 from emlopt.graph.onnx.operators.constants import folded
@@ -27,18 +27,18 @@ def _truth(tensor: Tensor) -> Tensor:
     return replace(tensor, kind="b") if tensor.weights else tensor.bias.reshape(tensor.shape) > 0.5
 
 
-def _compared(tape: Tape, relation: np.ufunc, left: Tensor, right: Tensor) -> Tensor:
+def _compared(builder: GraphBuilder, relation: np.ufunc, left: Tensor, right: Tensor) -> Tensor:
     if not isinstance(left, Symbolic):
         if not isinstance(right, Symbolic):
             return folded(relation, left, right)
-        return _compared(tape, _MIRRORED[relation], right, left)
+        return _compared(builder, _MIRRORED[relation], right, left)
     if isinstance(right, Symbolic):
-        return _compared(tape, relation, subtract(left, right), np.zeros(()))
+        return _compared(builder, relation, subtract(left, right), np.zeros(()))
     left = broadcast(left, common_shape(left, right))
     limits = broadcast(right, left.shape).bias
     if relation in (np.less, np.greater_equal):
         limits = np.nextafter(limits, -np.inf)
-    holds: Tensor = (equal_to if relation is np.equal else at_most)(tape, left, limits)
+    holds: Tensor = (equal_to if relation is np.equal else at_most)(builder, left, limits)
     is_above = relation in (np.greater, np.greater_equal)
     if is_above:
         holds = subtract(np.ones(()), holds)
@@ -48,7 +48,7 @@ def _compared(tape: Tape, relation: np.ufunc, left: Tensor, right: Tensor) -> Te
 
 
 def _comparison(relation: np.ufunc) -> Operator:
-    return lambda call: _compared(call.tape, relation, *call.tensors)
+    return lambda call: _compared(call.builder, relation, *call.tensors)
 
 
 def _logic(relation: np.ufunc, least_true: int, most_true: int) -> Operator:
@@ -60,8 +60,8 @@ def _logic(relation: np.ufunc, least_true: int, most_true: int) -> Operator:
             return folded(relation, left, right)
         count = symbolic(add(symbolic(left), symbolic(right)))
         if most_true == 1:
-            return _truth(between(call.tape, count, np.full(count.size, 0.5), np.full(count.size, 1.5)))
-        return _compared(call.tape, np.greater, count, np.array(least_true - 0.5))
+            return _truth(between(call.builder, count, np.full(count.size, 0.5), np.full(count.size, 1.5)))
+        return _compared(call.builder, np.greater, count, np.array(least_true - 0.5))
 
     return read
 
@@ -70,13 +70,13 @@ def _where(call: Call) -> Tensor:
     condition, if_true, if_false = call.tensors
     if not isinstance(condition, Symbolic):
         return chosen(condition, if_true, if_false)
-    if is_guarded_softplus(call.tape, condition, if_true, if_false):
+    if is_guarded_softplus(call.builder, condition, if_true, if_false):
         return if_false
     # An entry of the condition that a missing value decided must not let that value into a product.
     decided = (condition.magnitudes(with_bias=False) == 0).reshape(condition.shape)
     settled = chosen(condition.bias.reshape(condition.shape) > 0.5, if_true, if_false)
     change = chosen(decided, np.zeros(()), subtract(symbolic(if_true), if_false))
-    return add(chosen(decided, settled, if_false), call.tape.product(condition, change))
+    return add(chosen(decided, settled, if_false), call.builder.product(condition, change))
 
 
 def _imputer(call: Call) -> Tensor:
@@ -84,8 +84,8 @@ def _imputer(call: Call) -> Tensor:
     fill, replaced = call.floats(f"imputed_value_{kind}s"), call.floats(f"replaced_value_{kind}", 0.0)
     if np.isnan(replaced):
         return chosen(missing_entries(tensor), fill, tensor)
-    is_replaced = _compared(call.tape, np.equal, tensor, replaced)
-    return add(tensor, call.tape.product(is_replaced, fill - replaced))
+    is_replaced = _compared(call.builder, np.equal, tensor, replaced)
+    return add(tensor, call.builder.product(is_replaced, fill - replaced))
 
 
 def _one_hot(call: Call) -> Tensor:
@@ -101,11 +101,13 @@ def _one_hot(call: Call) -> Tensor:
     # A float is cut towards zero before it is looked up.
     above, last = cut_to(categories)
     repeated = tensor.taken(np.broadcast_to(tensor.positions[..., None], shape))
-    return between(call.tape, repeated, np.tile(above, tensor.size), np.tile(last, tensor.size))
+    return between(call.builder, repeated, np.tile(above, tensor.size), np.tile(last, tensor.size))
 
 
 def _binarizer(call: Call) -> Tensor:
-    return replace(symbolic(_compared(call.tape, np.greater, call.tensor(), call.floats("threshold", 0.0))), kind="f")
+    return replace(
+        symbolic(_compared(call.builder, np.greater, call.tensor(), call.floats("threshold", 0.0))), kind="f"
+    )
 
 
 OPERATORS: dict[str, Operator] = {

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.graph.builder import Erf, Tape
+from emlopt.graph.builder import Erf, GraphBuilder
 from emlopt.graph.curves import Curve
 from emlopt.graph.nodes import Product, Relu, Smooth
 from emlopt.graph.tensor import Symbolic, Tensor, add, broadcast, common_shape, scale, symbolic
@@ -36,18 +36,18 @@ class Applied(NamedTuple):
         return bool((self.factor == 1).all() and not self.offset.any())
 
 
-def applied(tape: Tape, tensor: Tensor, *functions: object) -> Applied | None:
+def applied(builder: GraphBuilder, tensor: Tensor, *functions: object) -> Applied | None:
     """How the tensor comes from one of these curves or kinds of node, if it does."""
     if not isinstance(tensor, Symbolic) or len(tensor.weights) != 1:
         return None
     ((index, weight),) = tensor.weights.items()
-    node = tape.node(index)
+    node = builder.node(index)
     function = node.curve if isinstance(node, Smooth) else type(node)
     if function not in functions or ((weight != 0).sum(axis=1) != 1).any():
         return None
     entries = csr_array(weight, copy=True)
     entries.eliminate_zeros()
-    arguments = [tape.value(parent).taken(entries.indices) for parent in node.parents]
+    arguments = [builder.value(parent).taken(entries.indices) for parent in node.parents]
     return Applied(function, arguments, entries.data, tensor.bias)
 
 
@@ -73,21 +73,21 @@ def _at_a_random_point(tensor: Symbolic) -> Floats:
     return np.stack([np.sign(total) * tensor.magnitudes(), total])
 
 
-def multiply(tape: Tape, left: Tensor, right: Tensor) -> Tensor:
+def multiply(builder: GraphBuilder, left: Tensor, right: Tensor) -> Tensor:
     """The product, as a single curve if it is a square, a SiLU or a GELU."""
     if not (symbolic(left).weights and symbolic(right).weights):
-        return tape.product(left, right)
+        return builder.product(left, right)
     shape = common_shape(left, right)
     first, second = (replace(broadcast(part, shape), shape=(math.prod(shape),)) for part in (left, right))
     if (factors := ratio(first, second)) is not None:
-        result = scale(tape.smooth(Curve.square, second), factors)
+        result = scale(builder.smooth(Curve.square, second), factors)
     else:
-        result = _gated(tape, first, second) or _gated(tape, second, first) or tape.product(first, second)
+        result = _gated(builder, first, second) or _gated(builder, second, first) or builder.product(first, second)
     return replace(symbolic(result), shape=shape)
 
 
-def _gated(tape: Tape, value: Symbolic, gate: Symbolic) -> Symbolic | None:
-    found = applied(tape, gate, Curve.sigmoid, Curve.tanh, Erf)
+def _gated(builder: GraphBuilder, value: Symbolic, gate: Symbolic) -> Symbolic | None:
+    found = applied(builder, gate, Curve.sigmoid, Curve.tanh, Erf)
     if found is None:
         return None
     argument: Symbolic | None = found.arguments[0]
@@ -98,23 +98,23 @@ def _gated(tape: Tape, value: Symbolic, gate: Symbolic) -> Symbolic | None:
     if found.function is Erf:
         curve, argument = Curve.gelu, symbolic(scale(found.arguments[0], math.sqrt(2)))
     elif found.function is Curve.tanh:
-        curve, argument = Curve.gelu_tanh, _inside_gelu_cubic(tape, found.arguments[0])
+        curve, argument = Curve.gelu_tanh, _inside_gelu_cubic(builder, found.arguments[0])
     if argument is None or (factors := ratio(value, argument)) is None:
         return None
-    result = scale(tape.smooth(curve, argument), factor * factors)
+    result = scale(builder.smooth(curve, argument), factor * factors)
     return symbolic(add(result, scale(value, offset)) if offset.any() else result)
 
 
-def _inside_gelu_cubic(tape: Tape, tensor: Symbolic) -> Symbolic | None:
+def _inside_gelu_cubic(builder: GraphBuilder, tensor: Symbolic) -> Symbolic | None:
     """The x of which the tensor is the cubic in GELU's tanh form."""
     last = max(tensor.weights, default=0)
     rest = {node: weight for node, weight in tensor.weights.items() if node != last}
-    cube = rest and applied(tape, Symbolic(tensor.shape, {last: tensor.weights[last]}, 0 * tensor.bias), Product)
+    cube = rest and applied(builder, Symbolic(tensor.shape, {last: tensor.weights[last]}, 0 * tensor.bias), Product)
     if not cube:
         return None
     x = symbolic(scale(Symbolic(tensor.shape, rest, tensor.bias), 1 / _GELU_SLOPE))
     for first, second in (cube.arguments, cube.arguments[::-1]):
-        square = applied(tape, first, Curve.square)
+        square = applied(builder, first, Curve.square)
         if square is None or square.offset.any():
             continue
         inner, outer = ratio(square.arguments[0], x), ratio(second, x)
@@ -124,9 +124,9 @@ def _inside_gelu_cubic(tape: Tape, tensor: Symbolic) -> Symbolic | None:
     return None
 
 
-def is_guarded_softplus(tape: Tape, condition: Symbolic, if_true: Tensor, if_false: Tensor) -> bool:
+def is_guarded_softplus(builder: GraphBuilder, condition: Symbolic, if_true: Tensor, if_false: Tensor) -> bool:
     """torch writes softplus as its argument where that is large, to avoid an overflow."""
-    found = applied(tape, if_false, Curve.softplus)
+    found = applied(builder, if_false, Curve.softplus)
     if found is None or condition.exceeds is None or found.offset.any():
         return False
     compared, thresholds = condition.exceeds
@@ -140,17 +140,17 @@ def is_guarded_softplus(tape: Tape, condition: Symbolic, if_true: Tensor, if_fal
     )
 
 
-def is_nonnegative(tape: Tape, tensor: Tensor) -> bool:
-    found = applied(tape, tensor, Relu, Curve.sigmoid)
+def is_nonnegative(builder: GraphBuilder, tensor: Tensor) -> bool:
+    found = applied(builder, tensor, Relu, Curve.sigmoid)
     if found is None:
         return False
     far_end = found.factor if found.function is Relu else found.factor + found.offset
     return bool((found.offset >= 0).all() and (far_end >= 0).all())
 
 
-def binary_lead(tape: Tape, tensor: Tensor) -> Symbolic | None:
+def binary_lead(builder: GraphBuilder, tensor: Tensor) -> Symbolic | None:
     """The u of a tensor that is the pair of probabilities `1 - sigmoid(u)` and `sigmoid(u)`."""
-    found = applied(tape, tensor, Curve.sigmoid) if tensor.size == 2 else None
+    found = applied(builder, tensor, Curve.sigmoid) if tensor.size == 2 else None
     if found is None or (np.abs(found.factor) != 1).any() or (found.offset != (found.factor < 0)).any():
         return None
     leads = symbolic(scale(found.arguments[0], found.factor))

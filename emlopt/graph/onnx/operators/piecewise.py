@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from emlopt.graph.builder import Tape
+from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.limits import RefusalError
 from emlopt.graph.nodes import Relu
 from emlopt.graph.onnx.operators.arithmetic import reduced_positions
@@ -40,16 +40,16 @@ def tournament(tensor: Symbolic, positions: Ints, merge: Callable[[Tensor, Tenso
     return tensor.taken(np.reshape(lines[:, 0], shape))
 
 
-def largest(tape: Tape, tensor: Tensor, positions: Ints) -> Tensor:
+def largest(builder: GraphBuilder, tensor: Tensor, positions: Ints) -> Tensor:
     """The maximum over the last axis of `positions`."""
-    found = applied(tape, tensor, Relu)
+    found = applied(builder, tensor, Relu)
     if found is not None and found.is_plain:
         # Taking the maximum first needs one ReLU for each window, not one for each entry.
-        return tape.relu(largest(tape, found.arguments[0], positions))
-    return tournament(symbolic(tensor), positions, lambda first, second: _larger(tape, first, second))
+        return builder.relu(largest(builder, found.arguments[0], positions))
+    return tournament(symbolic(tensor), positions, lambda first, second: _larger(builder, first, second))
 
 
-def _larger(tape: Tape, first: Tensor, second: Tensor) -> Tensor:
+def _larger(builder: GraphBuilder, first: Tensor, second: Tensor) -> Tensor:
     if not isinstance(second, Symbolic):
         first, second = second, first
     if not isinstance(first, Symbolic):
@@ -57,7 +57,7 @@ def _larger(tape: Tape, first: Tensor, second: Tensor) -> Tensor:
             return broadcast(second, common_shape(first, second))
         if (np.abs(first) > _NEAR_ZERO).any():
             first, second = second, first
-    return add(first, tape.relu(subtract(second, first)))
+    return add(first, builder.relu(subtract(second, first)))
 
 
 def _extreme(sign: int) -> Operator:
@@ -70,8 +70,8 @@ def _extreme(sign: int) -> Operator:
             return folded[0]
         entries = joined(others)
         positions = np.moveaxis(entries.positions.reshape(len(others), *shape), 0, -1)
-        result = largest(call.tape, scale(entries, sign), positions)
-        return scale(_larger(call.tape, result, scale(folded[0], sign)) if folded else result, sign)
+        result = largest(call.builder, scale(entries, sign), positions)
+        return scale(_larger(call.builder, result, scale(folded[0], sign)) if folded else result, sign)
 
     return read
 
@@ -81,38 +81,38 @@ def _reduce_extreme(sign: int) -> Operator:
         tensor, positions = call.tensor(), reduced_positions(call)
         if not isinstance(tensor, Symbolic):
             return np.asarray((np.max if sign > 0 else np.min)(tensor.ravel()[positions], axis=-1))
-        return scale(largest(call.tape, scale(tensor, sign), positions), sign)
+        return scale(largest(call.builder, scale(tensor, sign), positions), sign)
 
     return read
 
 
-def _clipped(tape: Tape, tensor: Tensor, low: float, high: float) -> Tensor:
+def _clipped(builder: GraphBuilder, tensor: Tensor, low: float, high: float) -> Tensor:
     if not isinstance(tensor, Symbolic):
         return np.asarray(np.clip(tensor, low, high)).astype(tensor.dtype)
     if low >= high:
         return np.full(tensor.shape, float(high))
     if low <= -_NO_BOUND:
-        return scale(_larger(tape, scale(tensor, -1), np.array(-high)), -1)
-    raised = _larger(tape, tensor, np.array(low))
-    return raised if high >= _NO_BOUND else subtract(raised, tape.relu(subtract(tensor, np.array(high))))
+        return scale(_larger(builder, scale(tensor, -1), np.array(-high)), -1)
+    raised = _larger(builder, tensor, np.array(low))
+    return raised if high >= _NO_BOUND else subtract(raised, builder.relu(subtract(tensor, np.array(high))))
 
 
 def _clip(call: Call) -> Tensor:
     low = call.constant(1).item() if call.has(1) else call.get("min", -np.inf)
     high = call.constant(2).item() if call.has(2) else call.get("max", np.inf)
-    return _clipped(call.tape, call.tensor(), float(low), float(high))
+    return _clipped(call.builder, call.tensor(), float(low), float(high))
 
 
-def _leaky(tape: Tape, tensor: Tensor, slope: Tensor) -> Tensor:
-    positive = tape.relu(tensor)
-    return add(positive, tape.product(slope, subtract(tensor, positive)))
+def _leaky(builder: GraphBuilder, tensor: Tensor, slope: Tensor) -> Tensor:
+    positive = builder.relu(tensor)
+    return add(positive, builder.product(slope, subtract(tensor, positive)))
 
 
 def _parametric_relu(call: Call) -> Tensor:
     tensor, slope = call.tensor(), call.constant(1)
     if call.opset < 7 and slope.size > 1 and slope.ndim < tensor.ndim - 1:
         raise RefusalError("has slopes whose axis its opset leaves open. Export it with opset 7 or later.")
-    return _leaky(call.tape, tensor, slope)
+    return _leaky(call.builder, tensor, slope)
 
 
 def _absolute(call: Call) -> Tensor:
@@ -121,31 +121,31 @@ def _absolute(call: Call) -> Tensor:
         return np.asarray(np.abs(tensor))
     return (
         tensor
-        if tensor.shares_of_one or is_nonnegative(call.tape, tensor)
-        else _leaky(call.tape, tensor, np.array(-1.0))
+        if tensor.shares_of_one or is_nonnegative(call.builder, tensor)
+        else _leaky(call.builder, tensor, np.array(-1.0))
     )
 
 
 def _hard_sigmoid(call: Call, slope: float) -> Tensor:
     line = add(scale(call.tensor(), call.floats("alpha", slope)), call.floats("beta", 0.5))
-    return _clipped(call.tape, line, 0.0, 1.0)
+    return _clipped(call.builder, line, 0.0, 1.0)
 
 
 def _relu(call: Call) -> Tensor:
     tensor = call.tensor()
-    if isinstance(tensor, Symbolic) and is_nonnegative(call.tape, tensor):
+    if isinstance(tensor, Symbolic) and is_nonnegative(call.builder, tensor):
         return replace(tensor, scores=None)
-    return call.tape.relu(tensor)
+    return call.builder.relu(tensor)
 
 
 OPERATORS: dict[str, Operator] = {
     "Relu": _relu,
-    "LeakyRelu": lambda call: _leaky(call.tape, call.tensor(), call.floats("alpha", np.float32(0.01))),
+    "LeakyRelu": lambda call: _leaky(call.builder, call.tensor(), call.floats("alpha", np.float32(0.01))),
     "PRelu": _parametric_relu,
     "Abs": _absolute,
     "Clip": _clip,
     "HardSigmoid": lambda call: _hard_sigmoid(call, float(np.float32(0.2))),
-    "HardSwish": lambda call: call.tape.product(call.tensor(), _hard_sigmoid(call, 1 / 6)),
+    "HardSwish": lambda call: call.builder.product(call.tensor(), _hard_sigmoid(call, 1 / 6)),
     "Max": _extreme(1),
     "Min": _extreme(-1),
     "ReduceMax": _reduce_extreme(1),

@@ -69,7 +69,7 @@ def _sums(call: Call, nodes: _Nodes) -> Tensor:
         missing_left=(nodes.missing_is_true | (mode == _NEQ)) == true_is_left,
         values=nodes.weights,
     )
-    sums = replace(tree_sums(call.tape, features, splits), shape=(1, nodes.weights.shape[1]))
+    sums = replace(tree_sums(call.builder, features, splits), shape=(1, nodes.weights.shape[1]))
     return scale(sums, 1 / len(nodes.roots)) if call.get("aggregate_function") == "AVERAGE" else sums
 
 
@@ -88,7 +88,7 @@ def _matches(call: Call, features: Symbolic, nodes: _Nodes, matching: Ints) -> t
     test, *keys = np.array([(i, f, cuts, v) for (f, cuts, values), i in tests.items() for v in values]).T
     (feature, is_cut, value), pair = np.unique(np.stack(keys), axis=1, return_inverse=True)
     above, last = np.where(is_cut, cut_to(value), (np.nextafter(value, -np.inf), value))
-    equal = between(call.tape, features.taken(feature.astype(np.int64)), above, last)
+    equal = between(call.builder, features.taken(feature.astype(np.int64)), above, last)
     matches = equal.mapped(csr_array((np.ones(len(test)), (test.astype(np.int64), pair.ravel()))), (len(tests),))
     missing = missing_entries(features).ravel()[[feature for feature, _, _ in tests]]
     return chosen(missing, np.array(np.nan), matches), np.array(columns)

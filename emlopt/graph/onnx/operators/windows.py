@@ -110,7 +110,7 @@ def _require_stated_pads(call: Call, reason: str) -> None:
 
 
 def _max_pool(call: Call, kernel: list[int]) -> Tensor:
-    return largest(call.tape, call.tensor(), _pooled(call, kernel).positions)
+    return largest(call.builder, call.tensor(), _pooled(call, kernel).positions)
 
 
 def _average_pool(call: Call, kernel: list[int]) -> Tensor:
