@@ -1,53 +1,86 @@
-"""The state of one solve: the best true solution, the best valid bound, and the time left."""
+"""The state of one solve: the incumbent, the dual bound, and the budget."""
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cache
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from threading import Lock
+from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 
+from emlopt.encode.relaxation import Relaxation
+from emlopt.encode.relu import ReluEncoding
+from emlopt.graph.batch import Batch
+from emlopt.methods.budget import Budget
+from emlopt.presolve.problem import Problem
 from emlopt.solvers import clock
-from emlopt.solvers.arrays import Floats
-from emlopt.solvers.backends.backend import Status
+from emlopt.solvers.arrays import Bools, Floats
+from emlopt.solvers.backends.backend import Backend, Status
+from emlopt.solvers.backends.registry import get_backend
 from emlopt.solvers.numerics.repair import Repairer
 
-MOST_WORKERS = 8
 # A search aims at this share of the gap. The rest is room for repairing its solution.
 GAP_SHARE = 0.9
-# Counting them reads the container's limits from disk.
-_cores = cache(cpu_count)
+# A solution that a method returns at the deadline may take these seconds more to repair.
+REPAIR_GRACE_SECONDS = 0.2
+# Objective and bound count as equal within this, which is the solvers' own absolute gap.
+ABSOLUTE_GAP_TOLERANCE = 1e-6
+# Floating-point solvers cannot tell objectives apart that differ by this share of their terms.
+OBJECTIVE_RESOLUTION_TOLERANCE = 1e-9
+
+_RUNNING: ContextVar[str] = ContextVar("running", default="")
 
 
 @dataclass(frozen=True)
-class Limits:
+class Options:
+    """What the user asked of a solve, apart from its budget.
+
+    Attributes:
+        solve_subproblem: Runs the exact methods on a child state, so that a heuristic need not know them.
+    """
+
+    backend: Backend = field(default_factory=lambda: get_backend("highs"))
+    relu: ReluEncoding = "bigm"
     gap: float = 1e-4
-    # On the clock of `time.perf_counter`.
-    deadline: float = math.inf
-    threads: int | None = None
     log: bool = False
     on_progress: Callable[[float, float], None] | None = None
+    solve_subproblem: Callable[["SolveState"], None] | None = None
 
-    @property
-    def workers(self) -> int:
-        return self.threads or min(_cores(), MOST_WORKERS)
+    def quiet(self, **changes: Any) -> "Options":
+        """For a subproblem, whose progress is not that of the solve."""
+        return replace(self, log=False, on_progress=None, **changes)
 
-    @property
-    def seconds_left(self) -> float:
-        return self.deadline - time.perf_counter()
+
+@dataclass(frozen=True, eq=False)
+class Reformulation:
+    """`relaxations` that can replace some `batches` and some `products`, without losing a solution that is better."""
+
+    batches: list[Batch]
+    products: Bools
+    relaxations: list[Relaxation]
 
 
 @dataclass(eq=False)
 class SolveState:
-    """Every method adds to the same proof, so whatever one finds, the next one starts from."""
+    """All methods share one, from any thread, so whatever one finds, the others go on from.
 
-    repairer: Repairer
-    limits: Limits
+    Attributes:
+        best: The incumbent, which is true of the trained models, and has this `objective`.
+        bound: The dual bound.
+        methods: The names of those that ran.
+        times: Seconds by activity. Two may run at once.
+        gains: By method, how much it has cut the logarithm of the distance between objective and bound.
+        on_solution: Is told of each new incumbent, one at a time.
+        rounding: The part of the distance to the bound that is due to the trained models' own rounding.
+    """
+
+    problem: Problem
+    options: Options = field(default_factory=Options)
+    budget: Budget = field(default_factory=Budget)
     best: Floats | None = None
     objective: float = math.inf
     bound: float = -math.inf
@@ -55,15 +88,28 @@ class SolveState:
     interrupted: bool = False
     nodes: int = 0
     methods: list[str] = field(default_factory=list)
-    # Seconds by activity. Two may run at once.
     times: dict[str, float] = field(default_factory=dict)
-    # Tells the methods on other threads to end.
-    stopped: bool = False
-    # Told of each new best solution, one at a time.
+    gains: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    reformulation: Reformulation | None = None
     on_solution: Callable[[Floats], None] | None = None
-    # The part of the distance to the bound that is due to the trained models' own rounding.
     rounding: float = 0.0
-    _lock: Lock = field(default_factory=Lock)
+
+    def __post_init__(self) -> None:
+        problem, deadline = self.problem, self.budget.deadline + REPAIR_GRACE_SECONDS
+        self.repairer = Repairer(problem.original, problem.presolved, problem.batches, deadline)
+        self._lock = Lock()
+
+    @contextmanager
+    def child(
+        self, problem: Problem | None = None, budget: Budget | None = None, options: Options | None = None
+    ) -> Iterator["SolveState"]:
+        """The state of a subproblem with the same columns. Its solution is submitted here, however the block ends."""
+        part = SolveState(problem or self.problem, options or self.options.quiet(), budget or self.budget)
+        try:
+            yield part
+        finally:
+            if part.best is not None and part.best is not self.best:
+                self.submit(part.best)
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:
@@ -73,63 +119,59 @@ class SolveState:
         finally:
             self.times[activity] = self.times.get(activity, 0.0) + time.perf_counter() - started
 
-    def running(self, method: str) -> AbstractContextManager[None]:
-        if method not in self.methods:
-            self.methods.append(method)
-        return self.timing(method)
-
     @contextmanager
-    def beside(self, *tasks: Callable[[], None]) -> Iterator[list[Future[None]]]:
-        """Run each task on a thread of its own until the block ends. This one stays free to take Ctrl-C."""
-        with ThreadPoolExecutor(len(tasks)) as threads:
-            try:
-                running = [threads.submit(self._run_while_wanted, task) for task in tasks]
-                yield running
-            finally:
-                self.stopped = True
-        # Not after an error: a second Ctrl-C can end the wait while the tasks still run.
-        self.stopped = False
-        for task in running:
-            task.result()
-
-    def _run_while_wanted(self, task: Callable[[], None]) -> None:
-        with clock.until(self.limits.deadline, lambda: self.stopped), suppress(clock.OutOfTimeError):
-            task()
+    def running(self, method: str, is_listed: bool = True) -> Iterator[None]:
+        """The time and the gains of the block are this method's."""
+        if is_listed and method not in self.methods:
+            self.methods.append(method)
+        with self.timing(method), clock.holding(_RUNNING, method):
+            yield
 
     def submit(self, x: Floats) -> None:
         """Keep the true solution nearest to `x`, if there is one and it is the best so far."""
-        solution = self.repairer.repair(x)
-        with self._lock:
-            if solution is not None and (objective := self.repairer.original.objective(solution)) < self.objective:
-                self.best, self.objective = solution, objective
-                if self.on_solution:
-                    self.on_solution(solution)
+        # A run that was paused in here would keep the lock from all others.
+        with clock.paced(clock.Pace(self.budget.clock)):
+            solution = self.repairer.repair(x)
+            with self._lock:
+                if solution is not None and (objective := self.problem.original.objective(solution)) < self.objective:
+                    self._credit(objective, self.bound)
+                    self.best, self.objective = solution, objective
+                    if self.on_solution:
+                        self.on_solution(solution)
         self.report()
 
     def update_dual_bound(self, bound: float) -> None:
         with self._lock:
-            self.bound = max(self.bound, float(bound))
+            if bound > self.bound:
+                self._credit(self.objective, bound)
+                self.bound = float(bound)
         self.report()
 
+    def _credit(self, objective: float, bound: float) -> None:
+        """A step counts for at most 1, as the one that first makes the distance finite does."""
+        before, after = float(self.objective) - self.bound, float(objective) - float(bound)
+        if 0 < after < math.inf:
+            self.gains[_RUNNING.get()] += min(math.log(before / after), 1.0)
+
     def report(self, objective: float = math.inf, bound: float = -math.inf) -> None:
-        if self.limits.on_progress:
-            self.limits.on_progress(min(objective, self.objective), max(bound, self.bound))
+        if self.options.on_progress:
+            self.options.on_progress(min(objective, self.objective), max(bound, self.bound))
 
     @property
     def absolute_gap(self) -> float:
         """The distance that counts as none, which an optimum of zero needs."""
-        return 1e-6 * min(self.repairer.fine_range, 1.0)
+        return ABSOLUTE_GAP_TOLERANCE * min(self.repairer.fine_range, 1.0)
 
     @property
     def resolution(self) -> float:
         """The distance below which floating-point solvers cannot tell objectives apart."""
-        terms = 0.0 if self.best is None else float(np.abs(self.repairer.original.cost) @ np.abs(self.best))
+        terms = 0.0 if self.best is None else float(np.abs(self.problem.original.cost) @ np.abs(self.best))
         size = abs(self.objective) if self.best is not None else 0.0
-        return self.absolute_gap + 1e-9 * max(self.repairer.output_range, terms, size)
+        return self.absolute_gap + OBJECTIVE_RESOLUTION_TOLERANCE * max(self.repairer.output_range, terms, size)
 
     def allowance(self, objective: float) -> float:
         """How far below a solution of this value the bound may stay."""
-        return max(self.limits.gap * abs(objective), self.absolute_gap)
+        return max(self.options.gap * abs(objective), self.absolute_gap)
 
     @property
     def closed(self) -> bool:
@@ -139,7 +181,7 @@ class SolveState:
 
     @property
     def finished(self) -> bool:
-        return self.closed or self.unbounded or self.stopped or self.limits.seconds_left <= 0 or clock.is_called_off()
+        return self.closed or self.unbounded or self.budget.is_over or clock.is_called_off()
 
     @property
     def gap(self) -> float:
@@ -154,4 +196,4 @@ class SolveState:
             return Status.unbounded
         if self.best is None:
             return Status.infeasible if self.closed else Status.no_solution
-        return Status.optimal if self.gap <= self.limits.gap else Status.feasible
+        return Status.optimal if self.gap <= self.options.gap else Status.feasible

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from numbers import Real
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from pyomo.common.gc_manager import PauseGC
@@ -16,9 +16,11 @@ from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.encode.bilinear import oriented
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
+from emlopt.methods.budget import Budget, blas_threads
+from emlopt.methods.driver import method_named, optimise, solve_subproblem
 from emlopt.methods.jit_cache.loops import never_compiling
-from emlopt.methods.state import Limits, SolveState
-from emlopt.methods.strategy import Method, Route, optimise
+from emlopt.methods.method import Method, Role
+from emlopt.methods.state import REPAIR_GRACE_SECONDS, Options, SolveState
 from emlopt.modeling.compiled import Problem, compile_problem
 from emlopt.modeling.loading import current_values, load_if_true
 from emlopt.modeling.precision.rounds import needs_referee, prove_despite_rounding
@@ -29,19 +31,18 @@ from emlopt.modeling.requirements import (
     require_capabilities,
     require_known_encoding,
 )
+from emlopt.presolve.joining import join_rows
 from emlopt.presolve.outputs import presolve_outputs
+from emlopt.presolve.problem import Problem as SearchProblem
 from emlopt.result import Result
 from emlopt.solvers import clock
 from emlopt.solvers.backends.backend import Status
 from emlopt.solvers.backends.registry import get_backend
 from emlopt.solvers.errors import InputError, SolverError
-from emlopt.solvers.numerics.repair import Repairer
-from emlopt.solvers.options import require_choice, require_count, require_time_limit
+from emlopt.solvers.options import require_count, require_seed, require_time_limit
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.progress import Progress
 
-# A solution that a search returns at the deadline may take these seconds more to repair.
-REPAIR_GRACE = 0.2
 # A small model is read and bounded whatever the limit, so that its errors are still found.
 READING_GRACE = 0.15
 # Collecting the garbage of a large model takes 0.3 s at a stretch, which a limit of so few seconds cannot spare.
@@ -57,10 +58,11 @@ def solve(
     time_limit: float | None = None,
     gap: float = 1e-4,
     *,
-    method: Method = "auto",
+    method: str = "auto",
     relu: ReluEncoding = "bigm",
     threads: int | None = None,
     log: bool = False,
+    seed: int = 0,
 ) -> Result:
     """Solve a Pyomo model with its Predictors, check the solution against the trained models, and load it.
 
@@ -69,15 +71,19 @@ def solve(
         solver: "highs", "gurobi" or "scip".
         time_limit: Seconds for the whole call. The limit and Ctrl-C both keep the best solution so far.
         gap: The relative distance between objective and bound at which a solution counts as optimal.
-        method: "auto" chooses among emlopt's searches. "milp" gives the back-end the plain encoding and nothing else.
+        method: "auto" shares the time among the methods that fit. "milp" gives the back-end the plain encoding and
+            nothing else. The name of any other method, such as "box search", runs that one alone.
         relu: "bigm", or "sos1" on Gurobi and SCIP, which needs no bounds on the inputs.
-        threads: For emlopt's searches and for the back-end; by default one a core, and for the searches at most 8.
+        threads: For all methods together; by default one a core, and at most 8. With 1, the same `seed` takes the same
+            path in every run, unless the time limit ends it.
         log: Print the back-end's log to stderr, in place of the progress line.
+        seed: For all random choices, those of the back-end included.
     """
     started = time.perf_counter()
     _require_valid_options(time_limit, gap, threads)
     require_known_encoding(relu)
-    require_choice("method", method, get_args(Method))
+    require_seed(seed)
+    chosen = method_named(method)
     backend = get_backend(solver)
     predictors, host = active_predictors(model), Host()
     end = started + (math.inf if time_limit is None else float(time_limit))
@@ -91,9 +97,10 @@ def solve(
             sign = -1.0 if host.maximise else 1.0
             progress, read = Progress(sign, started), time.perf_counter()
             deadline = end - CHECKING_SHARE * (read - started)
-            limits = Limits(gap, deadline, threads, log, progress.update)
-            with progress.shown(not log), clock.until(deadline + READING_GRACE):
-                state = _prove(problem, Route(backend, relu, method), limits)
+            options = Options(backend, relu, gap, log, progress.update, solve_subproblem)
+            budget = Budget.for_solve(deadline, threads, seed)
+            with progress.shown(not log), clock.until(deadline + READING_GRACE), blas_threads(threads):
+                state = _solve_compiled(problem, chosen, options, budget)
     except (clock.OutOfTimeError, KeyboardInterrupt) as cause:
         return _unread(model, backend.name, started, isinstance(cause, KeyboardInterrupt))
 
@@ -102,7 +109,7 @@ def solve(
     if solution is not None:
         checked = load_if_true(model, problem, solution, sign * state.objective)
         max_error, state.objective = checked.prediction_error, sign * checked.objective
-        outside = [name for predictor in predictors for name in predictor.rows_outside_data(end + REPAIR_GRACE)]
+        outside = [name for predictor in predictors for name in predictor.rows_outside_data(end + REPAIR_GRACE_SECONDS)]
     bound = float(-math.inf if state.unbounded else min(state.bound, state.objective))
     checking = state.times.pop("checking", 0.0) + time.perf_counter() - proven
     return Result(
@@ -143,10 +150,10 @@ def _unread(model: Any, solver: str, started: float, interrupted: bool) -> Resul
     )
 
 
-def _prove(problem: Problem, route: Route, limits: Limits) -> SolveState:
-    search = partial(_search, problem, route, limits)
+def _solve_compiled(problem: Problem, method: Method | None, options: Options, budget: Budget) -> SolveState:
+    search = partial(_search, problem, method, options, budget)
     if needs_referee(problem):
-        return prove_despite_rounding(problem, search, limits)
+        return prove_despite_rounding(problem, search, budget)
     state = search(problem.program, problem.batches, lambda _: None)
     if state.best is not None:
         # The search may have dropped an output, or put a curve's argument in its place.
@@ -157,8 +164,9 @@ def _prove(problem: Problem, route: Route, limits: Limits) -> SolveState:
 
 def _search(
     problem: Problem,
-    route: Route,
-    limits: Limits,
+    method: Method | None,
+    options: Options,
+    budget: Budget,
     program: Program,
     batches: list[Batch],
     attach: Callable[[SolveState], None],
@@ -167,27 +175,30 @@ def _search(
     started = time.perf_counter()
     original, batches = presolve_outputs(program, batches)
     if (original.lower > original.upper).any() or (original.row_lower > original.row_upper).any():
-        return SolveState(Repairer(original, original, batches), limits, bound=math.inf)
-    presolved = tighten_bounds(original, batches, limits.seconds_left)
+        return SolveState(SearchProblem(original, original, batches), options, budget, bound=math.inf)
+    presolved = tighten_bounds(original, batches, budget.seconds_left)
     decisions = np.concatenate([np.empty(0), *(batch.inputs.ravel() for batch in batches)])
     presolved = oriented(presolved, np.isin(np.arange(presolved.size), decisions))
     # Had there been time, an LP might have found the bounds that are missing.
     is_open = np.isinf(presolved.upper - presolved.lower)
-    if limits.seconds_left <= 0 and any(is_open[batch.nonlinear_inputs].any() for batch in batches):
+    if budget.seconds_left <= 0 and any(is_open[batch.nonlinear_inputs].any() for batch in batches):
         raise clock.OutOfTimeError
-    require_bounded_inputs(problem, presolved, batches, route.relu)
-    require_bounded_factors(problem, presolved, route.backend)
-    repairer = Repairer(original, presolved, batches, limits.deadline + REPAIR_GRACE)
-    attach(state := SolveState(repairer, limits, times={"bounds": time.perf_counter() - started}))
+    require_bounded_inputs(problem, presolved, batches, options.relu)
+    require_bounded_factors(problem, presolved, options.backend)
+    is_plain = method is not None and method.role is Role.FALLBACK
+    joined = batches if is_plain else join_rows(batches, presolved.size)
+    state = SolveState(SearchProblem(original, presolved, joined), options, budget)
+    state.times["bounds"] = time.perf_counter() - started
+    attach(state)
     try:
-        if route.method == "auto" and (start := current_values(problem)) is not None:
+        if not is_plain and (start := current_values(problem)) is not None:
             with state.timing("last solution"):
                 state.submit(np.pad(start, (0, original.size - len(start))))
-        with clock.until(limits.deadline):
-            optimise(batches, route, state)
-        if state.best is None and not state.finished:
+        with budget.applied():
+            optimise(state, method)
+        if state.best is None and not state.finished and (method is None or is_plain):
             raise SolverError(
-                f"{route.backend.name} found no point that is true of the trained models within its tolerances. "
+                f"{options.backend.name} found no point that is true of the trained models within its tolerances. "
                 "Tighten the bounds of the inputs, or rescale variables whose ranges are very large."
             )
     except (KeyboardInterrupt, clock.OutOfTimeError) as cause:

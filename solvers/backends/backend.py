@@ -34,6 +34,7 @@ class Settings:
     # Off for a second opinion, since presolve is where solvers most often lose solutions.
     presolve: bool = True
     threads: int | None = None
+    seed: int = 0
     log: bool = False
     # Asked now and then. True ends the solve as the time limit would.
     should_stop: Callable[[], bool] = lambda: False
@@ -60,5 +61,7 @@ class Backend(Protocol):
     name: str
     takes_products: bool
     takes_ordered_sets: bool
+    # Whether its branch and bound keeps several threads busy.
+    is_parallel: bool
 
     def solve(self, program: Program, settings: Settings) -> Outcome: ...

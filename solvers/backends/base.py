@@ -28,6 +28,7 @@ class BaseBackend(ABC):
     name: str
     takes_products: bool
     takes_ordered_sets: bool
+    is_parallel = False
 
     @abstractmethod
     def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
@@ -128,6 +129,11 @@ class BaseBackend(ABC):
 def tolerance(settings: Settings) -> float:
     """For both feasibility and integrality."""
     return 1e-9 if settings.strict else 1e-6
+
+
+def solver_seed(settings: Settings) -> int:
+    """Within the range that every solver takes."""
+    return int(settings.seed) % 10**9
 
 
 def product_sides(program: Program) -> Iterator[tuple[int, int, int, bool, bool]]:

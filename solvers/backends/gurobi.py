@@ -9,7 +9,15 @@ import numpy as np
 from gurobipy import GRB
 
 from emlopt.solvers.backends.backend import Outcome, Settings
-from emlopt.solvers.backends.base import INFEASIBLE, UNBOUNDED, BaseBackend, product_sides, search_outcome, tolerance
+from emlopt.solvers.backends.base import (
+    INFEASIBLE,
+    UNBOUNDED,
+    BaseBackend,
+    product_sides,
+    search_outcome,
+    solver_seed,
+    tolerance,
+)
 from emlopt.solvers.backends.starts import start_attempts
 from emlopt.solvers.backends.watch import Watch, reclaim_interrupts
 from emlopt.solvers.errors import SolverError, UnsupportedError
@@ -38,6 +46,7 @@ class GurobiBackend(BaseBackend):
     name = "gurobi"
     takes_products = True
     takes_ordered_sets = True
+    is_parallel = True
 
     def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
         try:
@@ -117,6 +126,7 @@ def _configure(model: gp.Model, program: Program, settings: Settings) -> None:
         "IntFeasTol": tolerance(settings),
         "Presolve": -1 if settings.presolve else 0,
         "Threads": settings.threads or 0,
+        "Seed": solver_seed(settings),
     }
     # Given an unbounded integer, the heuristics can end the search at a worse solution, and call it optimal.
     if settings.trust_start or _has_unbounded_integer(program):
@@ -148,6 +158,9 @@ def _optimise(model: gp.Model, watch: Watch, *, log: bool) -> None:
             watch.report(lambda: (model.cbGet(GRB.Callback.MIP_OBJBST), model.cbGet(GRB.Callback.MIP_OBJBND)))
         elif log and where == GRB.Callback.MESSAGE:
             sys.stderr.write(model.cbGet(GRB.Callback.MSG_STRING))
+        if where != GRB.Callback.POLLING:
+            # Only the polling calls come by the clock, and not by the work done.
+            watch.pace()
         if watch.must_stop:
             terminated = True
             model.terminate()

@@ -1,6 +1,7 @@
 """The HiGHS back-end: linear programs, with or without integers."""
 
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Outcome, Settings
@@ -32,8 +33,8 @@ def _run_on_thread(program: Program, settings: Settings, watch: Watch) -> Outcom
     """If HiGHS is overdue, it is left to end on its own."""
     solutions: list[Floats | None] = [None]
     thread = ThreadPoolExecutor(1)
-    running, overdue = thread.submit(run_highs, program, settings, watch, solutions.append), 0
+    running, overdue = thread.submit(copy_context().run, run_highs, program, settings, watch, solutions.append), 0
     thread.shutdown(wait=False)
     while wait([running], timeout=0.05).not_done and overdue < 3:
-        overdue += watch.must_stop or watch.seconds_left <= 0
+        overdue += not watch.is_paused and (watch.must_stop or watch.seconds_left <= 0)
     return running.result() if running.done() else search_outcome(solutions[-1], watch.bound, proven=False)

@@ -12,7 +12,7 @@ from highspy._core.cb import HighsCallbackInput, HighsCallbackOutput, HighsCallb
 
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Outcome, Settings
-from emlopt.solvers.backends.base import INFEASIBLE, UNBOUNDED, search_outcome, tolerance
+from emlopt.solvers.backends.base import INFEASIBLE, UNBOUNDED, search_outcome, solver_seed, tolerance
 from emlopt.solvers.backends.highs_model import Highs, new_highs, pass_program, require, set_options
 from emlopt.solvers.backends.starts import NODES_TO_COMPLETE_START, start_attempts, tidy_start
 from emlopt.solvers.backends.watch import Watch
@@ -70,6 +70,7 @@ def _load(program: Program, settings: Settings, watch: Watch, on_solution: Calla
         primal_feasibility_tolerance=tolerance(settings),
         presolve="choose" if settings.presolve else "off",
         threads=int(settings.threads or 0),
+        random_seed=solver_seed(settings),
         mip_heuristic_run_feasibility_jump=bool(program.integer.sum() >= _FEWEST_INTEGERS_TO_JUMP),
     )
     # Told to keep smaller numbers, presolve also keeps its own rounding errors, and cuts off solutions by them.
@@ -94,6 +95,7 @@ def _attach(highs: Highs, watch: Watch, on_solution: Callable[[Floats], None], *
             return
         if kind == _MIP_INTERRUPT:
             watch.report(lambda: (out.mip_primal_bound, out.mip_dual_bound))
+        watch.pace()
         reply.user_interrupt = watch.must_stop
 
     require(highs.setCallback(callback, None), "take a callback")

@@ -21,6 +21,7 @@ from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Outcome, Settings
 from emlopt.solvers.backends.base import NO_SOLUTION, search_outcome
 from emlopt.solvers.backends.watch import Watch
+from emlopt.solvers.clock import Pace, WorkClock, paced
 from emlopt.solvers.errors import EmloptError, SolverError
 from emlopt.solvers.program.program import Program
 
@@ -43,7 +44,7 @@ def run_in_process(run: Run, program: Program, settings: Settings, watch: Watch)
     courier = threading.Thread(target=_exchange, args=(process, job, messages), daemon=True)
     try:
         courier.start()
-        return _follow(messages, watch)
+        return _follow(process, messages, watch)
     finally:
         process.kill()
         courier.join()
@@ -58,7 +59,7 @@ def _exchange(process: "subprocess.Popen[bytes]", job: object, messages: SimpleQ
     messages.put(("error", SolverError("The solver's process ended early, as it does if memory runs out. Free some.")))
 
 
-def _follow(messages: SimpleQueue[tuple[str, Any]], watch: Watch) -> Outcome:
+def _follow(process: "subprocess.Popen[bytes]", messages: SimpleQueue[tuple[str, Any]], watch: Watch) -> Outcome:
     latest = NO_SOLUTION
     while watch.seconds_left > 0 and not watch.must_stop:
         try:
@@ -70,7 +71,13 @@ def _follow(messages: SimpleQueue[tuple[str, Any]], watch: Watch) -> Outcome:
         if kind == "done":
             watch.nodes += content.nodes
             return replace(content, nodes=0)  # type: ignore[no-any-return]
-        if kind == "log":
+        if kind == "work":
+            watch.pace(content)
+            assert process.stdin
+            # The process waits for this byte. If it has ended, the next message says so.
+            with suppress(OSError, ValueError):
+                os.write(process.stdin.fileno(), b".")
+        elif kind == "log":
             sys.stderr.write(content)
         elif kind == "solution":
             latest = search_outcome(content, latest.bound, proven=False)
@@ -101,15 +108,25 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     run, program, settings = pickle.load(sys.stdin.buffer)
 
+    may_go_on, work = threading.Semaphore(0), WorkClock(is_counted=True)
+
+    def wait_for_turn() -> None:
+        if work.now() >= _POLL_SECONDS:
+            tell("work", work.now())
+            work.charge(-work.now())
+            may_go_on.acquire()
+
     def exit_with_parent() -> None:
-        os.read(0, 1)
+        while os.read(0, 1):
+            may_go_on.release()
         os._exit(0)
 
     def tell(kind: str, content: Any) -> None:
         _send(channel, (kind, content))
 
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    watch = Watch(replace(settings, on_progress=lambda *figures: tell("progress", list(figures))))
+    with paced(Pace(work, wait_for_turn)):
+        watch = Watch(replace(settings, on_progress=lambda *figures: tell("progress", list(figures))))
     try:
         with redirect_stderr(_Log(tell)):
             outcome = run(program, settings, watch, lambda x: tell("solution", x))

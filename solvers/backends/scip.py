@@ -11,7 +11,15 @@ from pyscipopt.scip import PY_SCIP_EVENTTYPE, PY_SCIP_PARAMSETTING, Term
 
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Outcome, Settings
-from emlopt.solvers.backends.base import INFEASIBLE, UNBOUNDED, BaseBackend, product_sides, search_outcome, tolerance
+from emlopt.solvers.backends.base import (
+    INFEASIBLE,
+    UNBOUNDED,
+    BaseBackend,
+    product_sides,
+    search_outcome,
+    solver_seed,
+    tolerance,
+)
 from emlopt.solvers.backends.process import FEWEST_ENTRIES_FOR_PROCESS, run_in_process
 from emlopt.solvers.backends.starts import NODES_TO_COMPLETE_START, start_attempts
 from emlopt.solvers.backends.watch import Watch
@@ -88,6 +96,7 @@ def _configure(model: Model, program: Program, settings: Settings) -> None:
     if settings.log:
         model.redirectOutput()
     model.hideOutput(not settings.log)
+    model.setParam("randomization/randomseedshift", solver_seed(settings))
     model.setParam("limits/gap", settings.gap)
     model.setParam("limits/absgap", settings.absolute_gap)
     model.setParam("numerics/feastol", tolerance(settings))
@@ -138,6 +147,7 @@ def _add_nonlinear_parts(model: Model, columns: list[Variable], program: Program
 def _attach(model: Model, watch: Watch) -> None:
     def callback(model: Model, _: object) -> None:
         watch.report(lambda: (model.getPrimalbound(), model.getDualbound()))
+        watch.pace()
         if watch.must_stop:
             model.interruptSolve()
 

@@ -10,9 +10,12 @@ from types import FrameType
 from typing import TypeAlias
 
 from emlopt.solvers.backends.backend import Settings
+from emlopt.solvers.clock import current_pace
 from emlopt.solvers.program.magnitudes import INFINITE
 
 _SECONDS_BETWEEN_REPORTS = 0.02
+# The nominal seconds of work between two of a solver's callbacks.
+CALLBACK_WORK = 1e-3
 _Handler: TypeAlias = Callable[[int, FrameType | None], object] | int | None
 
 
@@ -28,6 +31,14 @@ class Watch:
         self._on_progress, self._should_stop = settings.on_progress, settings.should_stop
         self._deadline = time.monotonic() + float(settings.seconds)
         self._next_report = -math.inf
+        self._pace = current_pace()
+        self.is_paused = False
+
+    def pace(self, work: float = CALLBACK_WORK) -> None:
+        """Count the work since the last callback, and wait if it is another method's turn."""
+        self.is_paused = True
+        self._pace(work)
+        self.is_paused = False
 
     @property
     def seconds_left(self) -> float:

@@ -9,7 +9,6 @@ from hosts import random_mlp
 from sklearn.ensemble import GradientBoostingRegressor
 
 import emlopt
-from emlopt.methods import strategy
 
 JOBS, MACHINES = range(7), range(3)
 EVERY = np.eye(3)[list(itertools.product(MACHINES, repeat=7))]
@@ -37,14 +36,12 @@ def machines(model, sizes, goal):
 
 @pytest.mark.parametrize("goal", ["span", "late", "sum"])
 @pytest.mark.parametrize("kind", ["network", "trees"])
-def test_annealing_alone_finds_the_optimum_of_enumeration(kind, goal, monkeypatch):
-    random, found, anneal = np.random.default_rng(0), [], strategy.anneal_assignment
+def test_annealing_alone_finds_the_optimum_of_enumeration(kind, goal):
+    random = np.random.default_rng(0)
     seen = random.uniform(-2, 2, (100, 2))
     trees = GradientBoostingRegressor(n_estimators=6, random_state=0).fit(seen, np.sin(seen).sum(axis=1))
     m, best = machines(random_mlp([2, 6, 1], 1) if kind == "network" else trees, random.uniform(-1, 1, (2, 7)), goal)
-    monkeypatch.setattr(
-        strategy, "anneal_assignment", lambda *given: (anneal(*given), found.append(given[1].objective))[0]
-    )
+    found = emlopt.solve(m.clone(), time_limit=60, method="annealing").objective
     result = emlopt.solve(m, time_limit=60)
     assert result.status == "optimal" and result.method.startswith("annealing")
-    assert found[-1] == pytest.approx(best, abs=1e-6) and result.objective == pytest.approx(best, abs=1e-6)
+    assert found == pytest.approx(best, abs=1e-6) and result.objective == pytest.approx(best, abs=1e-6)

@@ -11,12 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hosts import random_mlp
-from numba.core import event
 from test_assignments import machines
 from test_methods import SHAPES, random_problem
 
 import emlopt
-from emlopt.methods.heuristics import annealing
 from emlopt.methods.jit_cache import background, compiler, loops, warm_up
 from emlopt.solvers.jit import cache
 from emlopt.solvers.jit.kernels import Kernel
@@ -129,22 +127,8 @@ def test_a_cold_solve_compiles_nothing_and_finds_the_same_optimum(shape, kind, r
     assert requests
 
 
-def test_a_cold_assignment_goes_without_annealing_when_time_is_short(cold):
+def test_a_cold_assignment_goes_without_annealing(cold):
     m, best = assignment()
-    result = emlopt.solve(m, time_limit=annealing.AMPLE_SECONDS / 2)
+    result = emlopt.solve(m, time_limit=30)
     assert result.objective == pytest.approx(best, abs=1e-6)
     assert "annealing" not in result.method and cold
-
-
-def test_a_task_with_patience_runs_once_the_compiler_has_stored_its_code(monkeypatch):
-    misses = [True, True]
-    monkeypatch.setattr(compiler, "start", lambda: None)
-    monkeypatch.setattr(compiler, "is_compiling", lambda: True)
-
-    def task():
-        if misses:
-            misses.pop()
-            event.start_event("numba:compile")
-
-    assert not compiler.runs_compiled(task)
-    assert compiler.runs_compiled(task, patience=10)

@@ -1,5 +1,7 @@
 """Random small problems: every method, the plain MILP and a second back-end must agree."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -7,12 +9,9 @@ from hosts import assert_feasible, random_mlp, values
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 
 import emlopt
-from emlopt.methods import strategy
-from emlopt.methods.decomposition import branch_and_price
+from emlopt.methods.decomposition import method as decomposition
 from emlopt.methods.heuristics.neighbourhoods import Neighbourhoods
-from emlopt.methods.jit_cache import warm_up
-from emlopt.methods.milp import method
-from emlopt.methods.spatial import workers
+from emlopt.methods.jit_cache import compiler
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -75,7 +74,7 @@ def random_problem(seed, shape, kind):
     return m, model, inputs
 
 
-def assert_methods_agree(seed, shape, kind, monkeypatch):
+def assert_methods_agree(seed, shape, kind):
     def solved(**options):
         m, model, inputs = random_problem(seed, shape, kind)
         result = emlopt.solve(m, gap=1e-5, time_limit=60, **options)
@@ -88,16 +87,16 @@ def assert_methods_agree(seed, shape, kind, monkeypatch):
     # SCIP is slow on the many rounds that a curve takes, but the coupled case is too large for Gurobi's free licence.
     second = "gurobi" if kind == "tanh" and shape != "coupled" else "scip"
     results = [solved(), solved(method="milp"), solved(method="milp", solver=second)]
-    with monkeypatch.context() as patch:
-        patch.setattr(strategy, "is_collapsible", lambda *_: False)
-        patch.setattr(strategy, "is_decomposable", lambda *_: False)
-        patch.setattr(strategy, "gather", lambda *_: None)
-        results.append(solved())
-        patch.setattr(workers, "MOST_BOX_SIDES", -1)
-        results.append(solved())
     assert len({result.status for result in results}) == 1
-    if results[0].status == "optimal":
-        assert max(result.bound for result in results) <= min(result.objective for result in results) + 2e-5
+    for name in ("tree search", "decomposition", "box search", "neuron search"):
+        with suppress(emlopt.UnsupportedError):
+            # Alone, a method may leave a gap, but what it claims must hold.
+            m = random_problem(seed, shape, kind)[0]
+            results.append(emlopt.solve(m, gap=1e-5, time_limit=0.3, method=name))
+            assert results[-1].method in (name, "bounds")
+    objectives = [result.objective for result in results if result.objective is not None]
+    assert bool(objectives) == (results[0].status == "optimal")
+    assert max(result.bound for result in results) <= min(objectives, default=np.inf) + 2e-5
 
 
 CASES = [
@@ -109,8 +108,8 @@ CASES = [
 
 
 @pytest.mark.parametrize(("shape", "kind", "seed"), CASES)
-def test_all_methods_find_the_same_optimum(shape, kind, seed, monkeypatch):
-    assert_methods_agree(seed, shape, kind, monkeypatch)
+def test_all_methods_find_the_same_optimum(shape, kind, seed):
+    assert_methods_agree(seed, shape, kind)
 
 
 @pytest.mark.parametrize(
@@ -132,8 +131,7 @@ def test_the_result_names_its_method_and_where_the_time_went(shape, kind, seed, 
 
 def test_the_milp_stands_in_until_the_search_is_compiled(monkeypatch):
     compiled = emlopt.solve(random_problem(0, "row", "relu")[0])
-    monkeypatch.setattr(warm_up, "is_ready", lambda: False)
-    monkeypatch.setattr(warm_up, "is_compiling", lambda: True)
+    monkeypatch.setattr(compiler, "runs_compiled", lambda _: False)
     result = emlopt.solve(random_problem(0, "row", "relu")[0])
     assert (result.method, result.objective) == ("MILP", pytest.approx(compiled.objective, rel=1e-4))
 
@@ -156,14 +154,16 @@ def test_neighbourhoods_improve_a_solution_that_cannot_be_proven(monkeypatch):
     m.x = pyo.Var(range(40), domain=pyo.Binary, initialize=0)
     m.net = emlopt.Predictor(net, m.x)
     m.goal = pyo.Objective(expr=m.net.output, sense=pyo.maximize)
-    sampled, run = net.predict(np.random.default_rng(0).integers(2, size=(100_000, 40))).max(), Neighbourhoods.run
+    sampled, run = net.predict(np.random.default_rng(0).integers(2, size=(100_000, 40))).max(), Neighbourhoods.step
 
     # Ending on the solution, and not on the clock, keeps a busy machine from deciding the test.
-    def until_better_than_sampled(self, deadline):
-        run(self, deadline)
-        self.state.stopped |= bool(-self.state.objective > sampled)
+    def until_better_than_sampled(self, budget):
+        outcome = run(self, budget)
+        if -self.state.objective > sampled:
+            self.state.budget.stop()
+        return outcome
 
-    monkeypatch.setattr(Neighbourhoods, "run", until_better_than_sampled)
+    monkeypatch.setattr(Neighbourhoods, "step", until_better_than_sampled)
     result = emlopt.solve(m, time_limit=30)
     assert "neighbourhoods" in result.method
     assert result.bound > result.objective > sampled
@@ -171,12 +171,10 @@ def test_neighbourhoods_improve_a_solution_that_cannot_be_proven(monkeypatch):
 
 @pytest.mark.parametrize("case", [(0, "labelled", "relu"), (4, "labelled", "trees"), (8, "catalogue", "trees")])
 def test_a_milp_over_the_best_cells_leaves_the_optimum_as_it_is(case, monkeypatch):
-    searches, search = [], method._search_near_best
-    monkeypatch.setattr(
-        method, "_search_near_best", lambda *given: (searches.append(not given[-1].finished), search(*given))
-    )
-    monkeypatch.setattr(method, "MANY_CELLS", 0)
-    monkeypatch.setattr(branch_and_price, "FIRST_NODES", 1)
-    monkeypatch.setattr(branch_and_price, "NODES_IF_EXACT", 1)
-    assert_methods_agree(*case, monkeypatch)
-    assert any(searches)
+    cores, refine = [], decomposition.refine_until_proven
+    monkeypatch.setattr(decomposition, "refine_until_proven", lambda *a, **k: (cores.append(1), refine(*a, **k))[1])
+    monkeypatch.setattr(decomposition, "CORE_FEWEST_PIECES", 0)
+    monkeypatch.setattr(decomposition, "PRICE_FIRST_NODES", 1)
+    monkeypatch.setattr(decomposition, "PRICE_NODES_IF_EXACT", 1)
+    assert_methods_agree(*case)
+    assert cores

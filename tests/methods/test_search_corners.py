@@ -132,7 +132,7 @@ def test_another_thread_may_compile_while_readiness_is_checked():
     inside, leave = threading.Event(), threading.Event()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(warm_up, "run_searches", lambda: (inside.set(), leave.wait(20)))
-        asking = threading.Thread(target=warm_up.is_ready)
+        asking = threading.Thread(target=warm_up.searches_are_compiled)
         asking.start()
         inside.wait()
         try:
@@ -146,4 +146,4 @@ def test_asking_whether_the_search_is_ready_compiles_nothing_on_its_worker_threa
     started, fresh = [], numba.njit(lambda: 1)
     monkeypatch.setattr(warm_up, "run_searches", lambda: ThreadPoolExecutor(1).submit(fresh).result())
     monkeypatch.setattr(compiler, "start", lambda: started.append(True))
-    assert not warm_up.is_ready() and started and not fresh.signatures
+    assert not warm_up.searches_are_compiled() and started and not fresh.signatures

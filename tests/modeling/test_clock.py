@@ -13,6 +13,7 @@ import xgboost
 from hosts import box_model, random_mlp
 
 import emlopt
+from emlopt.methods import budget
 from emlopt.modeling import solving
 from emlopt.solvers import clock
 from emlopt.solvers.backends import highs, process, scip
@@ -41,7 +42,8 @@ def test_the_clock_can_run_out_at_any_checkpoint(monkeypatch):
     best, until, statuses = emlopt.solve(problem(), method="milp").objective, clock.until, set()
     for allowed in range(0, 200, 7):
         looks = iter(range(allowed))
-        monkeypatch.setattr(clock, "until", lambda end, own=looks: until(end, lambda: next(own, None) is None))
+        for module in (clock, budget):
+            monkeypatch.setattr(module, "until", lambda end, *_, own=looks: until(end, lambda: next(own, None) is None))
         result = emlopt.solve(m := problem(), method="milp")
         statuses.add(result.status)
         assert result.bound >= best - 1e-4

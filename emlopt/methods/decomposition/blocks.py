@@ -15,6 +15,7 @@ from emlopt.graph.nodes import Trees
 from emlopt.methods.decomposition.combinations import combinations_of
 from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation, with_products
 from emlopt.methods.spatial.workers import MOST_BOX_SIDES
+from emlopt.presolve.problem import Problem
 from emlopt.solvers.arrays import Bools, Ints
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.scaling import column_widths
@@ -24,7 +25,12 @@ from emlopt.solvers.program.program import Program
 MOST_ROW_DECISIONS = 4
 
 
-def is_collapsible(batch: Batch, program: Program) -> bool:
+def collapsible_batches(problem: Problem) -> list[Batch]:
+    """Those whose evaluations can each be listed as pieces."""
+    return [batch for batch in problem.nonlinear if _is_collapsible(batch, problem.presolved)]
+
+
+def _is_collapsible(batch: Batch, program: Program) -> bool:
     if not _is_bounded(batch, program):
         return False
     if batch.dimension == 1:
@@ -37,8 +43,9 @@ def _is_bounded(batch: Batch, program: Program) -> bool:
     return bool(np.isfinite((program.upper - program.lower)[batch.inputs]).all())
 
 
-def is_decomposable(batches: list[Batch], program: Program) -> bool:
+def is_decomposable(problem: Problem) -> bool:
     """Whether these are rows of few decisions, too many for one box, and none feeds or shares one with another."""
+    batches, program = problem.nonlinear, problem.presolved
     inputs = np.concatenate([np.empty(0, dtype=np.int64), *(batch.inputs.ravel() for batch in batches)])
     rows, free = sum(map(len, batches)), (program.upper > program.lower)[inputs].sum()
     if free <= MOST_BOX_SIDES - 2 or rows < 3 or len(np.unique(inputs)) < len(inputs):

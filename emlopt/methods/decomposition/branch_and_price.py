@@ -8,11 +8,12 @@ early, the MILP that finishes the proof is small.
 
 import math
 from dataclasses import dataclass, replace
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from emlopt.methods.decomposition.count_branching import with_count
-from emlopt.methods.decomposition.coupling import Coupling, couple
+from emlopt.methods.decomposition.coupling import Coupling
 from emlopt.methods.decomposition.master import Master, MasterSolution
 from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
 from emlopt.methods.decomposition.pricing import PiecewisePricer, Pricer, Restriction
@@ -20,10 +21,7 @@ from emlopt.methods.state import GAP_SHARE, SolveState
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.threshold_bounds import enter
-from emlopt.solvers.program.program import Program
 
-# Exact cells make one small MILP, and others need many in turn, so this search stays longer with those.
-FIRST_NODES, NODES_IF_EXACT, NODES_IF_INEXACT = 4, 40, 600
 MOST_PRICINGS = 150
 
 
@@ -42,30 +40,11 @@ class Node:
         return not self.restrictions and not self.limits
 
 
-def decompose(relaxation: Program, covers: list[PiecewiseRelaxation], state: SolveState) -> "BranchAndPrice | None":
-    """Work on `state`, and return the search for its prices. `relaxation` is everything but the covers."""
-    if (coupling := couple(relaxation, groups := list[Pricer](map(PiecewisePricer, covers)))) is None:
-        return None
-    _search(search := BranchAndPrice(coupling, groups, state), relaxation, covers, state)
-    return search
+class Split(NamedTuple):
+    """The group of a block that was branched on, and how far apart the points were that the master had mixed."""
 
-
-def _search(
-    search: "BranchAndPrice", relaxation: Program, covers: list[PiecewiseRelaxation], state: SolveState
-) -> None:
-    search.run(FIRST_NODES)
-    most_nodes = NODES_IF_EXACT if all(cover.exact for cover in covers) else NODES_IF_INEXACT
-    if not search.first_split or search.blocks <= 2 or state.finished:
-        return search.run(most_nodes)
-    index, jump = search.first_split
-    if covers[index].dimension > 1:
-        return search.run(most_nodes)
-    costs = search.master.priced(search.root_prices)[0][search.coupling.columns[index]]
-    counted, cover = with_count(relaxation, covers[index], costs, jump)
-    groups: list[Pricer] = [PiecewisePricer(cover if i == index else replace(other)) for i, other in enumerate(covers)]
-    if coupling := couple(counted, groups):
-        BranchAndPrice(coupling, groups, state).run(most_nodes)
-    return search.drop_beaten_cells()
+    group: int
+    distance: float
 
 
 class BranchAndPrice:
@@ -75,15 +54,14 @@ class BranchAndPrice:
         self.blocks = sum(len(group.columns) for group in groups)
         self.guesses = any(group.guesses for group in groups)
         self.root_prices, self.root_bound = np.zeros(len(coupling.program.row_lower)), -math.inf
-        # The group of the first row that was split, and how far apart its mixed points were.
-        self.first_split: tuple[int, float] | None = None
+        self.first_split: Split | None = None
         self.waiting, self._settled = [Node(-math.inf, self.root_prices)], math.inf
 
-    def run(self, most_nodes: int) -> None:
+    def run(self, most_nodes: float) -> None:
         """Dive from the node with the best bound, again and again."""
         state, nodes = self.state, self.waiting
-        for _ in range(most_nodes):
-            if not nodes or state.finished:
+        for done in count():
+            if done >= most_nodes or not nodes or state.finished:
                 return
             node = nodes.pop()
             bound, mix = (node.bound, None) if self._is_beaten(node.bound) else self._price(node)
@@ -142,7 +120,7 @@ class BranchAndPrice:
                 guess = self.guesses and (not guess or gains[helpful].sum() > 0.1 * target)
             if helpful.any():
                 master.propose(x, helpful)
-            mix = master.solve(state.limits.seconds_left)
+            mix = master.solve(state.budget.seconds_left)
             if mix is None or state.finished:
                 break
             prices = mix.prices
@@ -164,7 +142,7 @@ class BranchAndPrice:
         fractional = loose[np.abs(x[loose] - np.round(x[loose])) > 1e-6]
         error, allowance = sum(error.sum() for error in errors), state.allowance(mix.objective)
         # The user's integers must be whole in a solution, and a count need not be.
-        whole = not (fractional < state.repairer.original.size).any()
+        whole = not (fractional < state.problem.original.size).any()
         if node.is_root or (whole and error <= (10 if self.guesses else 0.1) * allowance):
             before = state.objective
             state.submit(enter(state.repairer, self.coupling.original.value(x), threshold_bounds))
@@ -194,7 +172,7 @@ class BranchAndPrice:
         low, high, mean = low[side], high[side], x[decisions[side]]
         if low == high:
             return []
-        self.first_split = self.first_split or (index, float(high - low))
+        self.first_split = self.first_split or Split(index, float(high - low))
         cut, resume = group.part(row, side, float(low), float(high), float(mean))
         halves = [Restriction(index, row, side, -math.inf, cut), Restriction(index, row, side, resume, math.inf)]
         return halves if mean - low > high - mean else halves[::-1]

@@ -1,38 +1,137 @@
-"""The decomposition of rows of several decisions, as a search that can be paused."""
+"""The method "decomposition": Dantzig-Wolfe (1960), with each evaluation of a trained model as a block.
 
-import time
+A block of one decision is priced on its pieces, and one of a few decisions by spatial branch and bound. Any other model
+stays in the master problem as its LP relaxation. After some nodes of branch and price, the pieces that reduced costs
+have not ruled out are published as a reformulation, which makes a small MILP.
+"""
+
+import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from emlopt.graph.batch import Batch, nonlinear_batches
-from emlopt.methods.decomposition.blocks import alike_rows, piecewise_relaxations
+from emlopt.encode.relaxation import relax
+from emlopt.methods.decomposition.blocks import alike_rows, collapsible_batches, is_decomposable, piecewise_relaxations
 from emlopt.methods.decomposition.branch_and_price import BranchAndPrice
+from emlopt.methods.decomposition.count_branching import with_count
 from emlopt.methods.decomposition.coupling import couple
+from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
 from emlopt.methods.decomposition.pricing import PiecewisePricer, Pricer
 from emlopt.methods.decomposition.spatial_pricing import SpatialPricer
-from emlopt.methods.state import SolveState
+from emlopt.methods.jit_cache.warm_up import searches_are_compiled
+from emlopt.methods.method import Fit, Method, Role, Step
+from emlopt.methods.milp.model import RelaxedModel, relaxed_model
+from emlopt.methods.milp.refinement import refine_until_proven
+from emlopt.methods.pausable import PausableRun
+from emlopt.methods.state import Reformulation, SolveState
+from emlopt.presolve.problem import Problem
+from emlopt.solvers.backends.registry import get_backend
+from emlopt.solvers.errors import EmloptError
 from emlopt.solvers.numerics.scaling import column_widths
-from emlopt.solvers.program.links import with_linear_links
+from emlopt.solvers.program.program import Program
+
+# So many nodes show whether branching on single blocks gets anywhere.
+PRICE_FIRST_NODES = 4
+# Exact pieces make one small MILP, so branch and price hands over early.
+PRICE_NODES_IF_EXACT = 40
+# Other pieces need many MILPs in turn, so it stays longer with those.
+PRICE_NODES_IF_INEXACT = 600
+# Once the MILP has the pieces, branch and price goes on with this weight.
+PRICE_WEIGHT_AFTER_HANDOVER = 0.1
+# A MILP over so many pieces is slow to find good solutions.
+CORE_FEWEST_PIECES = 2000
+# A core holds the pieces whose reduced cost is within these shares of the allowed gap, in turn.
+CORE_GAP_SHARES = (0.1, 0.5, 2.5)
+# A core that takes longer than this is no shortcut.
+CORE_SECONDS = 2.0
 
 
-class Decomposition:
-    """The `covered` batches get cells, and the others a box search."""
+class DecompositionRun(PausableRun):
+    holds_interpreter = True
 
-    name = "decomposition"
+    def __init__(self, problem: Problem, state: SolveState) -> None:
+        super().__init__(state)
+        self._collapsed = problem.structure(collapsible_batches)
+        others = [batch for batch in problem.nonlinear if batch not in self._collapsed]
+        self._searched, self._in_master = (others, []) if _prices_by_search(problem, state) else ([], others)
+        self.most_threads = state.budget.threads if self._searched else 1
 
-    def __init__(self, batches: list[Batch], covered: list[Batch], state: SolveState) -> None:
-        program, self.state = state.repairer.presolved, state
-        taken, width = np.zeros(len(program.products), dtype=bool), column_widths(program)
-        groups: list[Pricer] = [PiecewisePricer(cover) for cover in piecewise_relaxations(program, covered, taken)]
-        for rows in alike_rows(program, [b for b in nonlinear_batches(batches) if b not in covered], taken):
-            groups.append(SpatialPricer(rows.batch, rows.columns, rows.factors, program, width, state))
-        # A product of columns of different rows is no row's own.
-        rest = replace(with_linear_links(program, batches), products=program.products[:0])
-        coupling = couple(rest, groups) if taken.all() else None
-        self.search = BranchAndPrice(coupling, groups, state) if coupling else None
+    def work(self) -> Step:
+        state, program = self.state, self.state.problem.presolved
+        in_a_block = np.zeros(len(program.products), dtype=bool)
+        pieces = piecewise_relaxations(program, self._collapsed, in_a_block)
+        pricers: list[Pricer] = [*map(PiecewisePricer, pieces)]
+        for blocks in alike_rows(program, self._searched, in_a_block):
+            pricers.append(SpatialPricer(blocks, column_widths(program), state, lambda: self.slice.threads))
+        if self._searched and not in_a_block.all():
+            # No prices can close the gap of a product of two blocks' columns.
+            return Step.GAVE_UP
+        model = relaxed_model(state, self._in_master, in_a_block, state.options.backend)
+        master_program = relax(model.program, model.relaxations).build()
+        coupling = couple(master_program, pricers)
+        search = None if coupling is None else BranchAndPrice(coupling, pricers, state)
+        if not self._searched:
+            if search:
+                self._search_briefly(search, master_program, pieces)
+                self._solve_cores(search, model, pieces)
+            # The copies keep their pieces while this search goes on splitting its own.
+            state.reformulation = Reformulation(self._collapsed, in_a_block, [*map(replace, pieces)])
+            self.weight = PRICE_WEIGHT_AFTER_HANDOVER
+        if search:
+            search.run(math.inf)
+        return Step.GAVE_UP
 
-    def run(self, deadline: float, threads: int | None = None) -> bool:
-        while self.search and self.search.waiting and not self.state.finished and time.perf_counter() < deadline:
-            self.search.run(1)
-        return bool(self.search and self.search.waiting)
+    def _search_briefly(self, search: BranchAndPrice, program: Program, pieces: list[PiecewiseRelaxation]) -> None:
+        """Where many blocks each have a low and a high optimum, a second search branches on how many are high."""
+        search.run(PRICE_FIRST_NODES)
+        nodes = PRICE_NODES_IF_EXACT if all(group.exact for group in pieces) else PRICE_NODES_IF_INEXACT
+        split = search.first_split
+        if split is None or search.blocks <= 2 or self.state.finished or pieces[split.group].dimension > 1:
+            search.run(nodes)
+            return
+        costs = search.master.priced(search.root_prices)[0][search.coupling.columns[split.group]]
+        copies = [*map(replace, pieces)]
+        counted, copies[split.group] = with_count(program, pieces[split.group], costs, split.distance)
+        pricers: list[Pricer] = [*map(PiecewisePricer, copies)]
+        if coupling := couple(counted, pricers):
+            BranchAndPrice(coupling, pricers, self.state).run(nodes)
+        search.drop_beaten_cells()
+
+    def _solve_cores(self, search: BranchAndPrice, model: RelaxedModel, pieces: list[PiecewiseRelaxation]) -> None:
+        """The core heuristic (Balas and Zemel 1980): good solutions take a piece of low reduced cost in each block."""
+        state, program = self.state, model.program
+        is_plain = len(model.relaxations) == 1 and not (
+            self._in_master or len(program.products) or program.ordered_sets
+        )
+        if not is_plain or sum(len(group.cells) for group in pieces) < CORE_FEWEST_PIECES:
+            return
+        for share in CORE_GAP_SHARES:
+            if state.finished or not math.isfinite(search.root_bound):
+                return
+            core = search.near_best(pieces, share * state.allowance(search.root_bound))
+            options = state.options.quiet(gap=state.options.gap / 4)
+            # Trouble with these pieces says nothing of the whole problem. Only HiGHS can run beside another MILP.
+            with state.child(budget=state.budget.part(CORE_SECONDS), options=options) as part, suppress(EmloptError):
+                refine_until_proven(program, [*model.relaxations, *core], get_backend("highs"), part, threads=1)
+        search.drop_beaten_cells()
+
+
+def _prices_by_search(problem: Problem, state: SolveState) -> bool:
+    if state.options.relu != "bigm" or problem.original.ordered_sets:
+        return False
+    return problem.structure(collapsible_batches) != problem.nonlinear and problem.structure(is_decomposable)
+
+
+def _fit(problem: Problem, state: SolveState) -> Fit:
+    collapsed = problem.structure(collapsible_batches)
+    if _prices_by_search(problem, state) or (collapsed and collapsed == problem.nonlinear):
+        return Fit.GOOD
+    return Fit.RESERVE if collapsed else Fit.NONE
+
+
+def _is_ready(problem: Problem, state: SolveState) -> bool:
+    return not _prices_by_search(problem, state) or searches_are_compiled()
+
+
+DECOMPOSITION = Method("decomposition", Role.EXACT, DecompositionRun, _fit, _is_ready)

@@ -1,7 +1,7 @@
 """Rows of several decisions in the decomposition: at given prices, a box search finds each row's best point."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,18 +9,18 @@ from scipy.sparse import csr_array
 from scipy.stats import qmc
 
 from emlopt.graph.batch import Batch
+from emlopt.methods.decomposition.blocks import Alike
 from emlopt.methods.decomposition.pricing import PricingResult, Restriction
 from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
 from emlopt.methods.spatial.wiring import wire
 from emlopt.methods.spatial.workers import WorkerPool, plan_for, roots
 from emlopt.methods.state import SolveState
-from emlopt.solvers.arrays import Floats, Ints, chunks
+from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.dense.branch_and_bound import Goal
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import box_program
-from emlopt.solvers.program.program import Program
 
 SAMPLES, MOST_FOUND = 128, 128
 ROWS_AT_ONCE = 200
@@ -38,10 +38,15 @@ class SpatialPricer:
 
     guesses = True
 
-    def __init__(
-        self, batch: Batch, columns: Ints, factors: Ints, program: Program, width: Floats, state: SolveState
-    ) -> None:
-        self.batch, self.columns, self.factors, self.state = batch, columns, factors, state
+    def __init__(self, blocks: Alike, width: Floats, state: SolveState, threads: Callable[[], int]) -> None:
+        batch, columns, program = blocks.batch, blocks.columns, state.problem.presolved
+        self.batch, self.columns, self.factors, self.state, self._threads = (
+            batch,
+            columns,
+            blocks.factors,
+            state,
+            threads,
+        )
         self.dimension, self.width = batch.dimension, width[columns]
         self.lower, self.upper, self.integer = (
             a[batch.inputs] for a in (program.lower, program.upper, program.integer)
@@ -52,7 +57,7 @@ class SpatialPricer:
         self._weights, self._limits = weights, limits
         self._wire()
         corners = np.arange(2 ** min(self.dimension, 6))[:, None] >> np.arange(self.dimension) % 6 & 1
-        shares = np.vstack([corners, qmc.Sobol(self.dimension, rng=0).random(SAMPLES)])
+        shares = np.vstack([corners, qmc.Sobol(self.dimension, rng=self.state.budget.seed).random(SAMPLES)])
         self._store, self._searches = np.empty((len(weights), len(shares) + MOST_FOUND, self.columns.shape[1])), 0
         for rows in chunks(len(weights), ROWS_AT_ONCE):
             checkpoint()
@@ -110,7 +115,7 @@ class SpatialPricer:
         variants.most[:, count - 1 - lines : count - 1] = self._limits
         circuit.slack[count - 1 - lines : count - 1] = 1e-7 * min(self.width.min(), 1.0)
         circuit.width[:dimension] = self.width[:, :dimension].max(axis=0)
-        self._plan = plan_for(circuit, 0)
+        self._plan = plan_for(circuit, branches_on_inputs=True)
         self._worker_pool = WorkerPool(circuit, self.state)
 
     def pick(
@@ -137,7 +142,8 @@ class SpatialPricer:
         while len(pool):
             if self.state.finished or not (rounds := rounds - 1):
                 return PricingResult(-math.inf, None, unsettled=False)
-            self._worker_pool.expand(pool, 256, task, solutions, closed)
+            self._worker_pool.expand(pool, 256, task, solutions, closed, self._threads())
+            checkpoint()
         bound = float(np.minimum(closed, solutions[:, -1]).sum())
         if not np.isfinite(solutions[:, -1]).all():
             return PricingResult(bound, None, unsettled=False)

@@ -1,22 +1,27 @@
 """Good solutions of an assignment, by annealing on the true models with swaps and single moves."""
 
 import time
-from concurrent.futures import FIRST_EXCEPTION, wait
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from emlopt.graph.batch import Batch, nonlinear_batches
-from emlopt.methods.decomposition.blocks import is_decomposable
+from emlopt.methods.budget import Budget
+from emlopt.methods.decomposition.blocks import collapsible_batches, is_decomposable
 from emlopt.methods.heuristics.annealing_kernel import FEASIBLE, SOFT_FLOOR, SOFT_MINIMUM, Flow, Moves, anneal
 from emlopt.methods.heuristics.assignment import FEWEST_GROUPS, find_assignment
 from emlopt.methods.heuristics.completion import derive
 from emlopt.methods.jit_cache.compiler import runs_compiled
+from emlopt.methods.method import Fit, Method, Role, Run, Step
 from emlopt.methods.spatial.circuit import Circuit
 from emlopt.methods.spatial.units import Wired
 from emlopt.methods.state import SolveState
+from emlopt.presolve.problem import Problem
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.program.propagate import propagated
 
@@ -27,62 +32,114 @@ STAGES, MOST_STAGE_STEPS, SAMPLES = 100, 10_000, 12
 TEMPERATURE, MINIMUM_BLUR, FLOOR_BLUR = (0.2, 0.007), (0.1, 0.003), (1.5, 0.2)
 # Most is decided while it is warm. So only in this last share of the walk does it cool by this further factor.
 QUENCH_SHARE, QUENCH = 0.15, 0.05
-# The walk is among the first things to be compiled. With this much time left, a share is worth the wait for it.
-AMPLE_SECONDS = 60.0
-WAITING_SHARE = 0.5
+# Its schedule is made for nearly all of the time, and on such problems the exact methods find little.
+ANNEALING_WEIGHT = 30.0
+# The nominal seconds of one move.
+ANNEALING_MOVE_SECONDS = 2e-6
 
 
-def anneal_assignment(batches: list[Batch], state: SolveState) -> Ints | None:
-    """If the problem is an assignment, offer `state` what annealing finds, and return the choices."""
-    original = state.repairer.original
+class Assignment(NamedTuple):
+    """`choices` (groups, places) are the binaries' columns, or -1. `wired` computes all else from them."""
+
+    choices: Ints
+    wired: Wired
+
+
+def assignment_of(problem: Problem) -> Assignment | None:
+    original = problem.original
     if original.ordered_sets or original.integer.sum() < 2 * FEWEST_GROUPS or find_assignment(original) is None:
+        return None
+    if problem.structure(collapsible_batches) == problem.nonlinear:
         return None
     implied = propagated(original)
     lower, upper = np.where(original.integer, [implied.lower, implied.upper], [original.lower, original.upper])
     program = replace(original, lower=lower, upper=upper)
     choices = find_assignment(program)
-    if choices is None or _are_categories(choices, batches, state):
+    if choices is None or _are_categories(choices, problem):
         return None
-    if (wired := derive(program, batches, choices[choices >= 0])) is None:
-        return None
-    state.update_dual_bound(propagated(state.repairer.presolved).least_on_bounds())
-    seconds_left = state.limits.seconds_left
-    patience = WAITING_SHARE * seconds_left if seconds_left >= AMPLE_SECONDS else 0.0
-    if not runs_compiled(partial(load_annealing, wired, choices, state), patience):
-        return choices
-    with state.running("annealing"):
-        walks = [_Walk(wired, choices, state, seed) for seed in range(state.limits.workers)]
-        flow = _flow(wired.circuit)
-        # The walk does not see the rows that were left out, so it is of no use if they forbid what it finds.
-        if (
-            not walks[0].sample(flow)
-            or (first := state.repairer.repair(walks[0].best_values(flow)[wired.units])) is None
-        ):
-            return None
-        state.submit(first)
-        deadline = time.perf_counter() + TIME_SHARE * state.limits.seconds_left
-        try:
-            with state.beside(*(partial(walk.run, flow, deadline) for walk in walks)) as running:
-                wait(running, return_when=FIRST_EXCEPTION)
-        finally:
-            for walk in sorted(walks, key=lambda walk: walk.best_cost[0]):
-                if walk.best_cost[0] < state.objective:
-                    state.submit(walk.best_values(flow)[wired.units])
-    return choices
+    wired = derive(program, problem.batches, choices[choices >= 0])
+    return None if wired is None else Assignment(choices, wired)
 
 
-def load_annealing(wired: Wired, choices: Ints, state: SolveState) -> None:
+def _are_categories(choices: Ints, problem: Problem) -> bool:
+    """Whether the groups are the labels of many blocks, which the decomposition solves exactly."""
+    feeds_a_model = any(np.isin(batch.inputs, choices).any() for batch in problem.nonlinear)
+    return feeds_a_model and problem.structure(is_decomposable)
+
+
+class AnnealingRun(Run):
+    """One walk for each thread, with seeds of their own."""
+
+    weight = ANNEALING_WEIGHT
+
+    def __init__(self, assignment: Assignment, state: SolveState) -> None:
+        self.most_threads = state.budget.threads
+        self._state, self._units, self._flow = state, assignment.wired.units, _flow(assignment.wired.circuit)
+        self._walks = [
+            _Walk(assignment.wired, assignment.choices, state, stream) for stream in range(self.most_threads)
+        ]
+        self._stages: list[Iterator[None]] = []
+
+    def step(self, budget: Budget) -> Step:
+        if not self._stages:
+            if not self._find_first():
+                return Step.GAVE_UP
+            deadline = time.perf_counter() + TIME_SHARE * self._state.budget.seconds_left
+            self._stages = [walk.stages(self._flow, deadline) for walk in self._walks]
+        own_budget = budget.part()
+
+        def is_through(stages: Iterator[None]) -> bool:
+            return not any(own_budget.is_over for _ in stages)
+
+        with ThreadPoolExecutor(budget.threads) as threads:
+            try:
+                through = list(threads.map(is_through, self._stages[: budget.threads]))
+            finally:
+                own_budget.stop()
+        self._stages = [stages for stages, is_done in zip_longest(self._stages, through) if not is_done]
+        least = min(float(walk.best_cost[0]) for walk in self._walks)
+        if self._stages and least - self._state.bound > self._state.allowance(least):
+            return Step.MORE_TO_DO
+        self.close()
+        return Step.GAVE_UP
+
+    def close(self) -> None:
+        walks, self._walks = self._walks, []
+        for walk in sorted(walks, key=lambda walk: walk.best_cost[0]):
+            if walk.best_cost[0] < self._state.objective:
+                self._state.submit(walk.best_values(self._flow)[self._units])
+
+    def _find_first(self) -> bool:
+        """The walk does not see the constraints that were left out, so it is of no use if they forbid what it finds."""
+        state, walk = self._state, self._walks[0]
+        state.update_dual_bound(propagated(state.problem.presolved).least_on_bounds())
+        first = state.repairer.repair(walk.best_values(self._flow)[self._units]) if walk.sample(self._flow) else None
+        if first is not None:
+            state.submit(first)
+        return first is not None
+
+
+def load_annealing(assignment: Assignment, state: SolveState) -> None:
     """Load or compile the kernel for these types, by a walk of no steps."""
     if not getattr(anneal, "signatures", None):
-        _Walk(wired, choices, state, seed=0).best_values(_flow(wired.circuit))
+        _Walk(assignment.wired, assignment.choices, state, stream=0).best_values(_flow(assignment.wired.circuit))
 
 
-def _are_categories(choices: Ints, batches: list[Batch], state: SolveState) -> bool:
-    """Whether the groups are the labels of many rows, which the decomposition solves exactly."""
-    nonlinear = nonlinear_batches(batches)
-    return any(np.isin(batch.inputs, choices).any() for batch in nonlinear) and is_decomposable(
-        nonlinear, state.repairer.presolved
-    )
+def _fit(problem: Problem, state: SolveState) -> Fit:
+    return Fit.NONE if problem.structure(assignment_of) is None else Fit.GOOD
+
+
+def _is_ready(problem: Problem, state: SolveState) -> bool:
+    assignment = problem.structure(assignment_of)
+    return assignment is not None and runs_compiled(partial(load_annealing, assignment, state))
+
+
+def _prepare(problem: Problem, state: SolveState) -> Run | None:
+    assignment = problem.structure(assignment_of)
+    return None if assignment is None else AnnealingRun(assignment, state)
+
+
+ANNEALING = Method("annealing", Role.HEURISTIC, _prepare, _fit, _is_ready)
 
 
 def _flow(circuit: Circuit) -> Flow:
@@ -102,8 +159,8 @@ def _flow(circuit: Circuit) -> Flow:
 
 
 class _Walk:
-    def __init__(self, wired: Wired, choices: Ints, state: SolveState, seed: int) -> None:
-        circuit, self.state, self.random = wired.circuit, state, np.random.default_rng(seed)
+    def __init__(self, wired: Wired, choices: Ints, state: SolveState, stream: int) -> None:
+        circuit, self.state, self.random = wired.circuit, state, state.budget.random(stream)
         units, count = np.where(choices >= 0, wired.units[choices], -1), len(circuit.kind)
         self.edges = csr_array((np.abs(circuit.weight), circuit.source, circuit.first), (count, count), copy=True)
         # A violation is measured in its row's largest coefficient.
@@ -118,6 +175,7 @@ class _Walk:
     def _walk(self, flow: Flow, steps: int, temperature: float) -> Floats:
         state, seed = (self.places, self.value, self.best, self.best_cost), int(self.random.integers(2**31))
         tally = anneal(self.circuit, flow, self.moves, *state, steps, temperature, seed)
+        self.state.budget.clock.charge(ANNEALING_MOVE_SECONDS * steps)
         # Where capacities are full, single moves are a waste.
         allowed = (tally[[2, 6]] + 0.1) / (tally[[1, 5]] + 1)
         self.moves = self.moves._replace(
@@ -139,7 +197,8 @@ class _Walk:
                 self.samples.append(self.value.copy())
         return bool(self.samples)
 
-    def run(self, flow: Flow, deadline: float) -> None:
+    def stages(self, flow: Flow, deadline: float) -> Iterator[None]:
+        """Cool down stage by stage, over all the steps or until the `deadline`, whichever comes first."""
         if not self.sample(flow):
             return
         stage, state = min(self.steps // STAGES, MOST_STAGE_STEPS), self.state
@@ -155,10 +214,11 @@ class _Walk:
             self._walk(flow, stage, change * _between(temperature, progress) * _between((1.0, QUENCH), last))
             state.report(best := float(self.best_cost[0]))
             if best - state.bound <= state.allowance(best):
-                state.stopped = True
+                return
             progress = max(
                 (done := done + stage) / self.steps, (time.perf_counter() - started) / max(deadline - started, 1e-9)
             )
+            yield
 
     def best_values(self, flow: Flow) -> Floats:
         self.places = self.best.copy()

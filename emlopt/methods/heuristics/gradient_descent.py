@@ -6,7 +6,10 @@ import numpy as np
 
 from emlopt.graph.batch import Batch
 from emlopt.graph.evaluate import gradient, node_values
+from emlopt.methods.budget import Budget
+from emlopt.methods.method import Fit, Method, Role, Run, Step
 from emlopt.methods.state import SolveState
+from emlopt.presolve.problem import Problem
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.scaling import ranges, row_maxima
@@ -18,7 +21,26 @@ OFFERS = 3
 MANY_COLUMNS = 10_000
 
 
-def descend(program: Program, batches: list[Batch], state: SolveState) -> None:
+class DescentRun(Run):
+    def __init__(self, problem: Problem, state: SolveState) -> None:
+        self._state = state
+
+    def step(self, budget: Budget) -> Step:
+        _descend(self._state.problem.presolved, self._state.problem.batches, self._state)
+        return Step.GAVE_UP
+
+
+def _fit(problem: Problem, state: SolveState) -> Fit:
+    if not problem.nonlinear:
+        return Fit.NONE
+    # On a large host it costs much, which only a first solution is worth.
+    return Fit.GOOD if state.best is None or problem.presolved.size < MANY_COLUMNS else Fit.ON_REQUEST
+
+
+GRADIENT_DESCENT = Method("gradient descent", Role.STARTER, DescentRun, _fit)
+
+
+def _descend(program: Program, batches: list[Batch], state: SolveState) -> None:
     """Offer `state` the best points of an augmented Lagrangian of the host's rows."""
     # On a large host a repair can take all the time that there is, so a solution that needs none comes first.
     origin = state.repairer.snapped(np.zeros(program.size))
@@ -28,7 +50,7 @@ def descend(program: Program, batches: list[Batch], state: SolveState) -> None:
     work = program.size + sum(len(batch) * (batch.neurons + batch.graph.input_size) for batch in batches)
     count = int(np.clip(40_000 // work, 4, MOST_STARTS))
     lower, upper = landscape.lower, landscape.upper
-    x = np.random.default_rng(0).uniform(lower, upper, (count, program.size))
+    x = state.budget.random().uniform(lower, upper, (count, program.size))
     x[0] = (lower + upper) / 2 if state.best is None else state.best
     best, best_merit = x.copy(), np.full(count, np.inf)
     multipliers = np.zeros((count, len(landscape.low)))
@@ -36,7 +58,7 @@ def descend(program: Program, batches: list[Batch], state: SolveState) -> None:
     started = time.perf_counter()
     for step in range(STEPS):
         # The next step and the repairs take about as long as two steps.
-        if state.limits.seconds_left <= 2 * (time.perf_counter() - started) / max(step, 1):
+        if state.budget.seconds_left <= 2 * (time.perf_counter() - started) / max(step, 1):
             break
         merit, slope = landscape.evaluate(x, multipliers)
         better = merit < best_merit

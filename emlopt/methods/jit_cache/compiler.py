@@ -1,7 +1,6 @@
 """Running what is compiled already, and leaving the rest to a compiler in the background."""
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
@@ -15,7 +14,6 @@ from emlopt.solvers.jit.cache import writable_folder
 # `background` is imported on use, because a solve with everything compiled has no need of it.
 
 _JOB = "emlopt.methods.jit_cache.warm_up:compile_all"
-_POLL_SECONDS = 0.1
 
 
 class _NotCompiledError(Exception):
@@ -39,19 +37,13 @@ class _Refuser(event.Listener):
         """Nothing to do."""
 
 
-def runs_compiled(task: Callable[[], object], patience: float = 0.0) -> bool:
-    """Run `task` if its kernels are compiled, or will be within `patience` seconds. If not, start the compiler."""
-    deadline = time.perf_counter() + patience
-    expected = True
-    while True:
-        with suppress(_NotCompiledError), event.install_listener("numba:compile", _Refuser()):
-            task()
-            return True
-        start()
-        if not expected or time.perf_counter() >= deadline:
-            return False
-        expected = is_compiling()
-        time.sleep(_POLL_SECONDS if expected else 0.0)
+def runs_compiled(task: Callable[[], object]) -> bool:
+    """Run `task` if its kernels are compiled. If not, start the compiler."""
+    with suppress(_NotCompiledError), event.install_listener("numba:compile", _Refuser()):
+        task()
+        return True
+    start()
+    return False
 
 
 @cache

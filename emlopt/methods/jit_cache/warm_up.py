@@ -12,18 +12,18 @@ from emlopt.graph.batch import Batch
 from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.splits import at_most
 from emlopt.graph.tensor import Symbolic
-from emlopt.methods.heuristics.annealing import load_annealing
+from emlopt.methods.budget import Budget
+from emlopt.methods.heuristics.annealing import Assignment, load_annealing
 from emlopt.methods.jit_cache import compiler
 from emlopt.methods.jit_cache.loops import compile_loops, never_compiling
 from emlopt.methods.spatial.search import SpatialSearch
 from emlopt.methods.spatial.units import Wired
 from emlopt.methods.spatial.wiring import wire
-from emlopt.methods.state import Limits, SolveState
+from emlopt.methods.state import SolveState
 from emlopt.methods.trees.gather import gather
 from emlopt.methods.trees.search import TreeSearch
-from emlopt.solvers.numerics.repair import Repairer
+from emlopt.presolve.problem import Problem
 from emlopt.solvers.program.builder import box_program
-from emlopt.solvers.program.program import Program
 
 
 @cache
@@ -36,45 +36,38 @@ def compile_now() -> None:
 def compile_all() -> None:
     """What is quickest to compile comes first, because solves use each part as soon as it is stored."""
     compile_loops()
-    program, batches = _tiny_problem()
-    load_annealing(_wired(program, batches), np.zeros((1, 1), dtype=np.int64), _state(program, batches))
+    problem = _tiny_problem()
+    load_annealing(Assignment(np.zeros((1, 1), dtype=np.int64), _wired(problem)), SolveState(problem))
     run_searches()
 
 
-def is_ready() -> bool:
-    """Whether the searches can start at once. If not, another process compiles them."""
-    with never_compiling():
+def searches_are_compiled(*_: object) -> bool:
+    """Whether they can start at once. If not, another process compiles them."""
+    # The trial run must neither count as work of the solve that asks, nor end with it.
+    with never_compiling(), Budget().applied():
         return compiler.runs_compiled(run_searches)
-
-
-def is_compiling() -> bool:
-    return compiler.is_compiling()
 
 
 @cache
 def run_searches() -> None:
-    program, batches = _tiny_problem()
-    SpatialSearch(_wired(program, batches), _state(program, batches)).run(np.inf)
-    gathered = gather(program, program, batches)
+    problem = _tiny_problem()
+    SpatialSearch(_wired(problem), SolveState(problem), branches_on_inputs=True).step(Budget())
+    gathered = gather(problem.original, problem.presolved, problem.batches)
     assert gathered
-    TreeSearch(gathered, _state(program, batches)).run(np.inf)
+    TreeSearch(gathered, SolveState(problem)).step(Budget())
 
 
-def _tiny_problem() -> tuple[Program, list[Batch]]:
+def _tiny_problem() -> Problem:
     """Minimise a step function of one decision."""
     program = replace(box_program(np.array([0.0, -np.inf]), np.array([1.0, np.inf])), cost=np.array([0.0, 1.0]))
     builder = GraphBuilder(1)
     graph = builder.finish(at_most(builder, Symbolic.of_node(0, (1,)), np.full(1, 0.5)))
     one = np.ones((1, 1))
     first = np.zeros(1, dtype=np.int64)
-    return program, [Batch(graph, 0 * one, first, first, one, first[None], first[None] + 1)]
+    return Problem(program, program, [Batch(graph, 0 * one, first, first, one, first[None], first[None] + 1)])
 
 
-def _wired(program: Program, batches: list[Batch]) -> Wired:
-    wired = wire(program, program, batches)
+def _wired(problem: Problem) -> Wired:
+    wired = wire(problem.original, problem.presolved, problem.batches)
     assert wired
     return wired
-
-
-def _state(program: Program, batches: list[Batch]) -> SolveState:
-    return SolveState(Repairer(program, program, batches), Limits(threads=1))

@@ -1,94 +1,73 @@
-"""The methods that write the models as rows for a back-end: the decomposition, and the MILP."""
+"""The method "MILP": the big-M or SOS1 encoding (Fischetti and Jo 2018), solved by the back-end.
 
-import math
-import time
+It takes any problem. Where another method has published a tighter reformulation of some models, it starts again with
+that in place of their encoding.
+"""
+
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from emlopt.bounds.probing import Prober
-from emlopt.encode.bilinear import product_relaxations
-from emlopt.encode.neuron_obbt import tight_bounds
-from emlopt.encode.relaxation import Relaxation, relax
-from emlopt.encode.relu import ReluEncoding
-from emlopt.graph.batch import Batch, nonlinear_batches
-from emlopt.methods.decomposition.blocks import piecewise_relaxations
-from emlopt.methods.decomposition.branch_and_price import BranchAndPrice, decompose
-from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
-from emlopt.methods.milp.node_relaxation import NodeRelaxation
+from emlopt.methods.method import Method, Role, Step
+from emlopt.methods.milp.model import relaxed_model
 from emlopt.methods.milp.refinement import refine_until_proven
-from emlopt.methods.state import SolveState
+from emlopt.methods.pausable import PausableRun
+from emlopt.methods.state import Reformulation, SolveState
+from emlopt.presolve.problem import Problem
 from emlopt.solvers.backends.backend import Backend
-from emlopt.solvers.errors import EmloptError
-from emlopt.solvers.program.links import with_linear_links
-from emlopt.solvers.program.program import Program
+from emlopt.solvers.backends.registry import get_backend
+from emlopt.solvers.clock import OutOfTimeError, checkpoint, unless
 
-# Tightening by LP may take this share of the time limit, and no more seconds than this.
-TIGHTENING_SHARE, TIGHTENING_SECONDS = 0.2, 20.0
-# A MILP over so many cells is slow to find good solutions. Each try on a few of them gets these seconds.
-MANY_CELLS, NEAR_SECONDS = 2000, 2.0
-
-
-def enclose(
-    batches: list[Batch], covered: list[Batch], backend: Backend, relu: ReluEncoding, state: SolveState
-) -> bool:
-    """Work on `state`, with cells for the `covered` batches, and the others node by node. See `refine_until_proven`."""
-    presolved = state.repairer.presolved
-    with state.timing("encoding"):
-        taken = np.zeros(len(presolved.products), dtype=bool)
-        covers = piecewise_relaxations(presolved, covered, taken)
-        program = replace(with_linear_links(presolved, batches), products=presolved.products[~taken])
-        deadline = time.perf_counter() + min(TIGHTENING_SHARE * state.limits.seconds_left, TIGHTENING_SECONDS)
-        wide = [batch for batch in nonlinear_batches(batches) if batch not in covered]
-        boxes = [(batch, presolved.lower[batch.inputs], presolved.upper[batch.inputs]) for batch in wide]
-        bounded = [
-            (box[0], tight_bounds(*box, lambda: 0.0 if state.finished else deadline - time.perf_counter()))
-            for box in boxes
-        ]
-        relaxations: list[Relaxation] = [NodeRelaxation(bounded, relu)]
-        if len(program.products) and not backend.takes_products:
-            relaxations += product_relaxations(program, Prober(presolved, batches))
-            program = replace(program, products=np.empty((0, 3), dtype=np.int64))
-    if covers and not state.finished:
-        with state.running("decomposition"):
-            priced = decompose(relax(program, relaxations).build(), covers, state)
-            if (
-                priced
-                and sum(len(cover.cells) for cover in covers) >= MANY_CELLS
-                and len(relaxations) == 1
-                and not wide
-            ):
-                _search_near_best(priced, program, relaxations, covers, backend, state)
-    if state.finished:
-        return False
-    with state.running("MILP"):
-        return refine_until_proven(program, [*relaxations, *covers], backend, state, trust_start=bool(wide))
+# Most problems that suit a search are solved by then, and never pay for the encoding.
+MILP_DELAY_SECONDS = 0.1
+# No MILP is solved in less than about this for each neuron and node of a tree, so a large one stands back for longer.
+MILP_SECONDS_A_NEURON = 1e-4
 
 
-def _search_near_best(
-    priced: BranchAndPrice,
-    program: Program,
-    relaxations: list[Relaxation],
-    covers: list[PiecewiseRelaxation],
-    backend: Backend,
-    state: SolveState,
-) -> None:
-    """Among many rows, a good solution takes nearly the best cell of each. Those alone make a small MILP."""
-    for share in (0.1, 0.5, 2.5):
-        if state.finished or not math.isfinite(priced.root_bound):
-            return
-        deadline = min(time.perf_counter() + NEAR_SECONDS, state.limits.deadline)
-        limits = replace(state.limits, gap=state.limits.gap / 4, deadline=deadline, log=False, on_progress=None)
-        near, part = (
-            priced.near_best(covers, share * state.allowance(priced.root_bound)),
-            SolveState(state.repairer, limits),
-        )
-        try:
-            # Trouble with these cells says nothing of the whole problem.
-            with suppress(EmloptError):
-                refine_until_proven(program, [*relaxations, *near], backend, part)
-        finally:
-            if part.best is not None:
-                state.submit(part.best)
-    priced.drop_beaten_cells()
+class MilpRun(PausableRun):
+    wants_start = True
+
+    def __init__(self, problem: Problem, state: SolveState) -> None:
+        super().__init__(state)
+        self.most_threads = state.budget.threads if state.options.backend.is_parallel else 1
+        self._size = problem.neurons + sum(len(batch) * batch.tree_nodes for batch in problem.batches)
+
+    @property
+    def delay(self) -> float:
+        return 0.0 if self.state.reformulation else MILP_DELAY_SECONDS + MILP_SECONDS_A_NEURON * self._size
+
+    def work(self) -> Step:
+        state = self.state
+        while not state.finished:
+            reformulation = state.reformulation
+            with unless(lambda used=reformulation: state.reformulation is not used), suppress(OutOfTimeError):  # type: ignore[misc]
+                self._solve(reformulation)
+                if state.reformulation is reformulation:
+                    return Step.EXHAUSTED
+            if state.reformulation is reformulation:
+                break
+        return Step.GAVE_UP
+
+    def _solve(self, reformulation: Reformulation | None) -> None:
+        """HiGHS finishes what another back-end cannot, as SCIP cannot where its relative tolerance is too wide."""
+        backend = self.state.options.backend
+        if self._solve_on(backend, reformulation) and backend.name != "highs" and suits_highs(self.state):
+            self._solve_on(get_backend("highs"), reformulation)
+
+    def _solve_on(self, backend: Backend, reformulation: Reformulation | None) -> bool:
+        state, problem = self.state, self.state.problem
+        given = reformulation or Reformulation([], np.zeros(len(problem.presolved.products), dtype=bool), [])
+        encoded = [batch for batch in problem.nonlinear if batch not in given.batches]
+        model = relaxed_model(state, encoded, given.products, backend)
+        checkpoint()
+        relaxations = [*model.relaxations, *given.relaxations]
+        return refine_until_proven(model.program, relaxations, backend, state, self.slice.threads, bool(encoded))
+
+
+def suits_highs(state: SolveState) -> bool:
+    program = state.problem.presolved
+    has_bounded_factors = np.isfinite(program.upper - program.lower)[program.products[:, 1:]].all()
+    return bool(state.options.relu == "bigm" and has_bounded_factors and not program.ordered_sets)
+
+
+MILP = Method("MILP", Role.FALLBACK, MilpRun)

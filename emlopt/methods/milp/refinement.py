@@ -18,7 +18,6 @@ from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.errors import SolverError
 from emlopt.solvers.numerics.cover_cuts import CoverCuts
 from emlopt.solvers.numerics.penalties import solve_despite_penalties
-from emlopt.solvers.numerics.repair import Repairer
 from emlopt.solvers.numerics.scaling import scale
 from emlopt.solvers.numerics.second_opinion import with_second_opinion
 from emlopt.solvers.numerics.threshold_bounds import enter
@@ -35,23 +34,25 @@ def refine_until_proven(
     relaxations: Sequence[Relaxation],
     backend: Backend,
     state: SolveState,
+    threads: int,
     trust_start: bool = False,
 ) -> bool:
     """Work on `state` until its gap closes or time runs out, or say that the back-end's precision allows no more."""
     # The rest of the gap is room for the distance from the relaxed solution to a true one.
     exact = all(enclosure.exact for enclosure in relaxations)
-    final_gap = state.limits.gap * (GAP_SHARE if exact else 0.5)
-    strict, presolve, cuts = False, True, CoverCuts(state.repairer)
+    final_gap = state.options.gap * (GAP_SHARE if exact else 0.5)
+    cuts = CoverCuts(state.repairer)
     if not exact and not len(program.products):
         _refine_fractionally(program, relaxations, state)
         trust_start = trust_start or state.gap < NEARLY_OPTIMAL
+    settings = Settings(gap=final_gap, trust_start=trust_start, threads=threads, seed=state.budget.seed)
     while not state.finished:
         started = time.perf_counter()
         builder = relax(program, relaxations, state.best)
         cuts.write(builder)
         relaxation = builder.build()
         checkpoint((time.perf_counter() - started) / 2)
-        outcome = _solve(relaxation, builder.start, backend, state, final_gap, strict, presolve, trust_start, exact)
+        outcome = _solve(relaxation, builder.start, backend, state, settings, exact)
         state.nodes += outcome.nodes
         threshold_bounds = []
         if outcome.x is not None:
@@ -64,7 +65,7 @@ def refine_until_proven(
         if state.finished:
             break
         if outcome.status is Status.unbounded and (exact or _has_ray(relaxation, state)):
-            _settle_unbounded(program, relaxations, backend, state)
+            _settle_unbounded(program, relaxations, backend, state, threads)
             break
         if outcome.x is not None and cuts.separate(outcome.x):
             continue
@@ -73,16 +74,16 @@ def refine_until_proven(
             continue
         if [own for own in threshold_bounds if own.retreat_from(entered)]:
             # Among walls that are this close to the values beside them, presolve cuts off solutions.
-            strict, presolve = True, False
+            settings = replace(settings, strict=True, presolve=False)
             continue
         if outcome.status is Status.unbounded:
             raise SolverError(
                 "The objective keeps improving as variables in quadratic terms grow, so the model is unbounded or "
                 "its optimum is too far out to find. Give those variables bounds."
             )
-        if strict:
+        if settings.strict:
             return outcome.status in (Status.optimal, Status.infeasible)
-        strict = True
+        settings = replace(settings, strict=True)
     return False
 
 
@@ -92,7 +93,7 @@ def _refine_fractionally(program: Program, relaxations: Sequence[Relaxation], st
     while not state.finished:
         relaxation = relax(program, relaxations).build()
         scaled = scale(relaxation, _tight_columns(relaxation, state), for_bound=True)
-        solution = WarmLp(scaled.program).solve(state.limits.seconds_left)
+        solution = WarmLp(scaled.program).solve(state.budget.seconds_left)
         if solution.status is not Status.optimal:
             return
         x = scaled.restore(solution.x)
@@ -118,27 +119,16 @@ def _tight_columns(relaxation: Program, state: SolveState) -> Bools:
 
 
 def _solve(
-    relaxation: Program,
-    start: Floats,
-    backend: Backend,
-    state: SolveState,
-    gap: float,
-    strict: bool,
-    presolve: bool,
-    trust_start: bool,
-    exact: bool,
+    relaxation: Program, start: Floats, backend: Backend, state: SolveState, settings: Settings, exact: bool
 ) -> Outcome:
-    limits = state.limits
-    settings = Settings(
-        seconds=limits.seconds_left,
-        gap=gap / 10 if strict else gap,
+    settings = replace(
+        settings,
+        seconds=state.budget.seconds_left,
+        gap=settings.gap / 10 if settings.strict else settings.gap,
         absolute_gap=state.absolute_gap / 2,
         start=None if state.best is None else start,
-        trust_start=trust_start and state.best is not None,
-        strict=strict,
-        presolve=presolve,
-        threads=limits.threads,
-        log=limits.log,
+        trust_start=settings.trust_start and state.best is not None,
+        log=state.options.log,
         should_stop=lambda: state.finished,
         # The best point of a relaxation is no solution.
         on_progress=lambda best, bound: state.report(best if exact else math.inf, bound),
@@ -156,16 +146,12 @@ def _has_ray(relaxation: Program, state: SolveState) -> bool:
     return has_ray(steps)
 
 
-def _settle_unbounded(program: Program, relaxations: Sequence[Relaxation], backend: Backend, state: SolveState) -> None:
+def _settle_unbounded(
+    program: Program, relaxations: Sequence[Relaxation], backend: Backend, state: SolveState, threads: int
+) -> None:
     """With a ray, the program is unbounded if it has any true solution, and infeasible if not."""
-    repairer = state.repairer
-    original, presolved, aimless = (
-        replace(own, cost=np.zeros(own.size)) for own in (repairer.original, repairer.presolved, program)
-    )
-    feasibility = SolveState(
-        Repairer(original, presolved, repairer.links[:-1]), replace(state.limits, on_progress=None)
-    )
-    refine_until_proven(aimless, relaxations, backend, feasibility)
-    state.unbounded = feasibility.best is not None
+    with state.child(state.problem.without_objective()) as feasibility:
+        refine_until_proven(replace(program, cost=np.zeros(program.size)), relaxations, backend, feasibility, threads)
+        state.unbounded = feasibility.best is not None
     if feasibility.status is Status.infeasible:
         state.update_dual_bound(math.inf)

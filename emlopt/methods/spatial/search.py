@@ -1,19 +1,20 @@
 """The search over regions, best first, in rounds that the cores share."""
 
 import sys
-import time
 from functools import cached_property, partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.graph.forest import LEAF
+from emlopt.methods.budget import Budget
+from emlopt.methods.method import Run, Step
 from emlopt.methods.spatial.circuit import RELU, Circuit, true_cost
 from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
 from emlopt.methods.spatial.symbolic_bounds import Region, narrow_region
 from emlopt.methods.spatial.units import Wired
-from emlopt.methods.spatial.workers import MOST_BOX_SIDES, ROOM_FOR_CHILDREN, WorkerPool, plan_for, roots
+from emlopt.methods.spatial.workers import ROOM_FOR_CHILDREN, WorkerPool, plan_for, roots
 from emlopt.methods.state import GAP_SHARE, SolveState
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Goal, cutoff_for
@@ -24,14 +25,17 @@ from emlopt.solvers.program.linear import Linear
 SLACK = 1e-7
 # Repairing LP solutions may take this share of the time.
 REPAIR_SHARE = 0.15
+# The nominal seconds of one such repair.
+REPAIR_WORK = 0.005
 # In entries. A larger LP is left to a sparse solver.
 LARGEST_TABLEAU = 2**22
 # After these seconds, a new solution is improved within this share of each range, so many times at most.
 POLISH_AFTER, POLISH_REACH, POLISH_STEPS = 0.03, 0.05, 30
 
 
-class SpatialSearch:
-    def __init__(self, wired: Wired, state: SolveState) -> None:
+class SpatialSearch(Run):
+    def __init__(self, wired: Wired, state: SolveState, branches_on_inputs: bool) -> None:
+        self.most_threads, self.wants_start = state.budget.threads, not branches_on_inputs
         self.state, self.units, circuit = state, wired.units, wired.circuit
         self.variants = Variants._make(getattr(circuit, name)[None] for name in Variants._fields)
         self.pool, self.closed, root = Pool(len(circuit.kind)), np.full(1, np.inf), roots(self.variants)
@@ -49,43 +53,41 @@ class SpatialSearch:
             self.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
         circuit.width[:] = np.nan_to_num(region.upper - region.lower)
         circuit.slack[:] *= _reach(circuit)
-        sides = int((circuit.nonlinear & (circuit.width[: circuit.decisions] > circuit.integer)).sum())
-        self.plan = plan_for(circuit, sides)
-        self.deep = self.plan.by_box and sides > MOST_BOX_SIDES and unstable > 4 * self.plan.most_choices
-        self.name = "box search" if self.plan.by_box else "neuron search"
+        self.plan = plan_for(circuit, branches_on_inputs)
         self.solutions = np.full((1, circuit.decisions + 1), np.inf)
-        self._batch, self._started, self._repair_seconds = 16, time.perf_counter(), 0.0
+        self._batch, self._started, self._repair_seconds = 16, state.budget.clock.now(), 0.0
+        self._logged = self._started
 
-    def run(self, deadline: float, threads: int | None = None) -> bool:
-        """Work on the proof until `deadline`, and say whether any region is left."""
-        state, pool, logged = self.state, self.pool, time.perf_counter()
+    def step(self, budget: Budget) -> Step:
+        state, pool = self.state, self.pool
         while True:
             self.solutions[0, -1] = incumbent = min(self.solutions[0, -1], state.objective)
-            goal = Goal(incumbent, 0.0, GAP_SHARE * state.limits.gap, GAP_SHARE * state.absolute_gap)
+            goal = Goal(incumbent, 0.0, GAP_SHARE * state.options.gap, GAP_SHARE * state.absolute_gap)
             self.closed[0] = min(self.closed[0], pool.close(cutoff_for(goal, incumbent)))
             state.update_dual_bound(min(self.closed[0], pool.bound, state.objective))
-            stop = state.finished or not len(pool) or time.perf_counter() > deadline
-            if state.limits.log and (stop or time.perf_counter() > logged + 1):
-                logged = time.perf_counter()
-                print(
-                    f"{logged - self._started:7.2f} s  {len(pool)} regions open, gap {state.gap:.3%}", file=sys.stderr
-                )
-            if stop:
-                return len(pool) > 0
+            is_through = state.finished or not len(pool)
+            now = budget.clock.now()
+            if state.options.log and (is_through or now > self._logged + 1):
+                self._logged = now
+                print(f"{now - self._started:7.2f} s  {len(pool)} regions open, gap {state.gap:.3%}", file=sys.stderr)
+            if is_through or budget.is_over:
+                return Step.MORE_TO_DO if len(pool) else Step.GAVE_UP
             task = self.variants, self.plan, goal
-            done, hint = self.worker_pool.expand(pool, self._batch, task, self.solutions, self.closed, threads)
+            done, hint = self.worker_pool.expand(pool, self._batch, task, self.solutions, self.closed, budget.threads)
             self._batch = min(2 * done + 2, ROOM_FOR_CHILDREN // 4)
             self._submit(hint, incumbent)
 
     def _submit(self, hint: Floats, incumbent: float) -> None:
-        started = time.perf_counter()
+        clock = self.state.budget.clock
+        started = clock.now()
         if self.solutions[0, -1] < incumbent:
             if self.plan.by_box and self.pool.bound < self.solutions[0, -1] and started > self._started + POLISH_AFTER:
                 self._polish()
             self.state.submit(self._columns(self.solutions[0]))
         elif hint[-1] < incumbent and self._repair_seconds <= REPAIR_SHARE * (started - self._started):
             self.state.submit(self._columns(hint))
-            self._repair_seconds += time.perf_counter() - started
+            clock.charge(REPAIR_WORK)
+            self._repair_seconds += clock.now() - started
 
     def _polish(self) -> None:
         """Search a small box around the best solution, and move it along for as long as that gains."""

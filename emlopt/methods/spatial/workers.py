@@ -21,15 +21,22 @@ BY_NEURON = Plan(
 MOST_BOX_SIDES, MOST_SIDES_IF_DEEP = 8, 16
 # About 20 ms, in multiplications.
 ROUND_WORK = 6e7
+# The nominal seconds of such a round, since most end early.
+SPATIAL_ROUND_SECONDS = 0.01
 ROOM_FOR_CHILDREN = 1024
 
 
-def plan_for(circuit: Circuit, sides: int) -> Plan:
+def prefers_input_branching(circuit: Circuit) -> bool:
+    width = (circuit.most - circuit.least)[: circuit.decisions]
+    sides = int((circuit.nonlinear & (width > circuit.integer)).sum())
+    # In a long chain, an early decision sways so many neurons that splitting it beats splitting any of them.
+    return sides <= MOST_BOX_SIDES or (sides <= MOST_SIDES_IF_DEEP and sides <= _depth(circuit))
+
+
+def plan_for(circuit: Circuit, branches_on_inputs: bool) -> Plan:
     # Only an LP tells the other binaries of a category, or the inputs of a feature, what a split implies for them.
     indirect = bool(len(circuit.blocks) or (circuit.integer & circuit.nonlinear).any())
-    # In a long chain, an early decision sways so many neurons that splitting it beats splitting any of them.
-    by_box = sides <= MOST_BOX_SIDES or (sides <= MOST_SIDES_IF_DEEP and sides <= _depth(circuit))
-    plan = BY_BOX if by_box else BY_NEURON
+    plan = BY_BOX if branches_on_inputs else BY_NEURON
     return plan._replace(tighten_decisions=indirect and circuit.decisions <= 40)
 
 
@@ -66,7 +73,7 @@ class WorkerPool:
     def __init__(self, circuit: Circuit, state: SolveState) -> None:
         self.state, self.workers = (
             state,
-            [Worker(circuit) for _ in range(state.limits.workers)],
+            [Worker(circuit) for _ in range(state.budget.threads)],
         )
         self._threads = ThreadPoolExecutor(len(self.workers))
 
@@ -90,12 +97,13 @@ class WorkerPool:
         task: tuple[Variants, Plan, Goal],
         solutions: Floats,
         closed: Floats,
-        threads: int | None = None,
+        threads: int,
     ) -> tuple[int, Floats]:
         """Expand up to `count` regions on each worker, and improve `solutions` and `closed`, a line for each variant.
 
         Returns the most regions that one worker expanded, and the best solution of an LP.
         """
+        self.state.budget.clock.charge(SPATIAL_ROUND_SECONDS)
         workers = self.workers[:threads]
         jobs = list(zip(workers, pool.take(count * len(workers), len(workers)), strict=False))
         done = self.run([partial(worker.expand, *task, hand, solutions) for worker, hand in jobs])

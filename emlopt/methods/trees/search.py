@@ -1,11 +1,12 @@
 """Running the search over boxes of bins on a proof."""
 
 import math
-import time
 from dataclasses import replace
 
 import numpy as np
 
+from emlopt.methods.budget import Budget
+from emlopt.methods.method import Run, Step
 from emlopt.methods.state import GAP_SHARE, SolveState
 from emlopt.methods.trees.dive import AT_CELL, FINISHED, Stack, dive
 from emlopt.methods.trees.gather import Gathered
@@ -20,11 +21,11 @@ from emlopt.solvers.program.linear import Linear
 MOST_LEVELS = 400
 # About 20 ms, in visits to a leaf.
 ROUND_WORK = 2e6
+# The nominal seconds of such a round, since many end early.
+TREE_ROUND_SECONDS = 0.01
 
 
-class TreeSearch:
-    name = "tree search"
-
+class TreeSearch(Run):
     def __init__(self, gathered: Gathered, state: SolveState) -> None:
         self.gathered, self.state, grid = gathered, state, gathered.grid
         bins, leaves = len(grid.bin_lower) + 1, len(grid.leaf_value)
@@ -53,34 +54,34 @@ class TreeSearch:
             minima=np.zeros((bins.bit_length(), bins)),
         )
 
-    def run(self, deadline: float, threads: int | None = None) -> bool:
-        """Work on the proof until `deadline`, and say whether any box is left."""
+    def step(self, budget: Budget) -> Step:
         state, stack, offset, status = self.state, self.stack, self.gathered.offset, AT_CELL
-        while status != FINISHED and not state.finished and time.perf_counter() < deadline:
+        while status != FINISHED and not state.finished and not budget.is_over:
             stack.solution[-1] = before = min(stack.solution[-1], state.objective - offset)
-            goal = Goal(before, offset, GAP_SHARE * state.limits.gap, GAP_SHARE * state.absolute_gap)
+            goal = Goal(before, offset, GAP_SHARE * state.options.gap, GAP_SHARE * state.absolute_gap)
             status = dive(self.gathered.grid, stack, self.work, goal, ROUND_WORK)
+            budget.clock.charge(TREE_ROUND_SECONDS)
             if stack.solution[-1] < before:
-                x = np.zeros(state.repairer.original.size)
+                x = np.zeros(state.problem.original.size)
                 x[self.gathered.columns] = stack.solution[:-1]
                 state.submit(x)
             if status == AT_CELL:
                 self._close_cell()
             waiting = stack.bounds[: stack.top[0] + 1].min(initial=math.inf)
             state.update_dual_bound(min(min(waiting, stack.closed[0]) + offset, state.objective))
-        return status != FINISHED
+        return Step.GAVE_UP if status == FINISHED else Step.MORE_TO_DO
 
     def _close_cell(self) -> None:
         """The trees are constant on the top box, so what is left is the user's own program."""
         state, stack, grid, columns = self.state, self.stack, self.gathered.grid, self.gathered.columns
-        level, program = int(stack.top[0]), state.repairer.presolved
+        level, program = int(stack.top[0]), state.problem.presolved
         first, stop = stack.boxes.bins[level].T
         lower, upper, bound = program.lower.copy(), program.upper.copy(), stack.bounds[level]
         lower[columns], upper[columns] = grid.bin_lower[first], grid.bin_upper[stop - 1]
         inside = state.repairer.snapped(np.clip(0.0, lower, upper))
         for link in state.repairer.links:
             lower[link.outputs] = upper[link.outputs] = inside[link.outputs]
-        settings = Settings(state.limits.seconds_left, state.limits.gap / 10, state.absolute_gap / 10)
+        settings = Settings(state.budget.seconds_left, state.options.gap / 10, state.absolute_gap / 10, threads=1)
         outcome = solve_scaled(
             get_backend("highs"), replace(program, lower=lower, upper=upper), state.repairer.linked, settings
         )

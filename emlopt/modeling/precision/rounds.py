@@ -9,7 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from emlopt.graph.batch import Batch
-from emlopt.methods.state import Limits, SolveState
+from emlopt.methods.budget import Budget
+from emlopt.methods.state import SolveState
 from emlopt.modeling.compiled import Problem
 from emlopt.modeling.precision.noise import limited_noise, output_noise, passed_on
 from emlopt.modeling.precision.referee import Referee, Ruling
@@ -26,6 +27,8 @@ Search: TypeAlias = Callable[[Program, list[Batch], Callable[[SolveState], None]
 MOST_ROUNDS = 40
 # After these seconds each new solution is judged at once, within this share of the time, so that a stop loses little.
 JUDGE_AFTER, JUDGING_SHARE = 0.1, 0.2
+# The nominal seconds of judging one solution.
+JUDGING_WORK = 0.01
 SECONDS_AFTER_INTERRUPT = 0.2
 # A true solution that is further than this share of the objective's range from the claimed one is worth another round.
 LARGE_LOSS = 1e-4
@@ -36,9 +39,9 @@ def needs_referee(problem: Problem) -> bool:
     return bool(problem.sums) or any(origin.trained.is_coarse or origin.expressions for origin in problem.origins)
 
 
-def prove_despite_rounding(problem: Problem, search: Search, limits: Limits) -> SolveState:
+def prove_despite_rounding(problem: Problem, search: Search, budget: Budget) -> SolveState:
     """A proof whose solution is true of the user's objects, and whose bound holds for them."""
-    rounds = _Rounds(problem, search, limits)
+    rounds = _Rounds(problem, search, budget)
     try:
         rounds.run()
     except (KeyboardInterrupt, OutOfTimeError) as cause:
@@ -53,17 +56,17 @@ def prove_despite_rounding(problem: Problem, search: Search, limits: Limits) -> 
 
 
 class _Rounds:
-    def __init__(self, problem: Problem, search: Search, limits: Limits) -> None:
-        self.problem, self.search, self.limits, self.truth = problem, search, limits, Truth(problem)
+    def __init__(self, problem: Problem, search: Search, budget: Budget) -> None:
+        self.problem, self.search, self.budget, self.truth = problem, search, budget, Truth(problem)
         self.last: SolveState | None = None
         self.referee: Referee | None = None
         self.bound, self.loss = -math.inf, 0.0
-        self._started, self._judging_seconds = time.perf_counter(), 0.0
+        self._started, self._judging_seconds = budget.clock.now(), 0.0
         self._judged: tuple[Floats, Ruling] | None = None
         self._earlier: list[SolveState] = []
 
     def run(self) -> None:
-        relaxation = RoundingRelaxation(self.truth, *limited_noise(self.problem, self.limits.seconds_left))
+        relaxation = RoundingRelaxation(self.truth, *limited_noise(self.problem, self.budget.seconds_left))
         exact: tuple[SolveState, Ruling | None] | None = None
         for _ in range(MOST_ROUNDS):
             state, ruling = self._solve(*relaxation.build())
@@ -72,7 +75,7 @@ class _Rounds:
                 return
             self.loss = max(ruling.loss, 0.0) if ruling.upheld else 0.0
             is_large = ruling.loss > LARGE_LOSS * state.repairer.objective_range
-            if state.interrupted or self.limits.seconds_left <= 0 or not is_large or self._is_closed(state):
+            if state.interrupted or self.budget.seconds_left <= 0 or not is_large or self._is_closed(state):
                 return
             # Loose bounds overstate the noise.
             nearby = 2 * output_noise(self.problem, ruling.claimed[None])
@@ -82,7 +85,7 @@ class _Rounds:
             if exact is None:
                 # The graphs as they are give a good solution soon, though their bound is not the models'.
                 exact = self._solve(self.problem.program, self.problem.batches)
-            if exact[0].interrupted or self.limits.seconds_left <= 0 or self._is_closed(state):
+            if exact[0].interrupted or self.budget.seconds_left <= 0 or self._is_closed(state):
                 return
             if not relaxation.pin(ruling.claimed):
                 break
@@ -107,10 +110,11 @@ class _Rounds:
         self.last, state.on_solution = state, self._on_solution
 
     def _on_solution(self, x: Floats) -> None:
-        now = time.perf_counter()
+        now = self.budget.clock.now()
         if now - self._started > JUDGE_AFTER and self._judging_seconds <= JUDGING_SHARE * (now - self._started):
             self._judge(x)
-            self._judging_seconds += time.perf_counter() - now
+            self.budget.clock.charge(JUDGING_WORK)
+            self._judging_seconds += self.budget.clock.now() - now
 
     def _judge(self, x: Floats) -> Ruling:
         assert self.last is not None

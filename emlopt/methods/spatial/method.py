@@ -1,0 +1,38 @@
+"""The two methods of spatial branch and bound: on the inputs ("box search"), and on the neurons ("neuron search")."""
+
+from functools import partial
+
+from emlopt.methods.jit_cache.warm_up import searches_are_compiled
+from emlopt.methods.method import Fit, Method, Role, Run
+from emlopt.methods.spatial.search import SpatialSearch
+from emlopt.methods.spatial.units import Wired
+from emlopt.methods.spatial.wiring import wire
+from emlopt.methods.spatial.workers import prefers_input_branching
+from emlopt.methods.state import SolveState
+from emlopt.presolve.problem import Problem
+
+# Symbolic bounds are dense, so past this many columns and neurons a region costs more than a node of the MILP.
+SPATIAL_MOST_UNITS = 8000
+
+
+def _wired(problem: Problem) -> Wired | None:
+    if problem.original.ordered_sets or problem.original.size + problem.neurons > SPATIAL_MOST_UNITS:
+        return None
+    return wire(problem.original, problem.presolved, problem.batches)
+
+
+def _fit(branches_on_inputs: bool, problem: Problem, state: SolveState) -> Fit:
+    if state.options.relu != "bigm" or not problem.nonlinear or (wired := problem.structure(_wired)) is None:
+        return Fit.NONE
+    return Fit.GOOD if prefers_input_branching(wired.circuit) == branches_on_inputs else Fit.ON_REQUEST
+
+
+def _prepare(branches_on_inputs: bool, problem: Problem, state: SolveState) -> Run | None:
+    wired = problem.structure(_wired)
+    return None if wired is None else SpatialSearch(wired, state, branches_on_inputs)
+
+
+BOX_SEARCH = Method("box search", Role.EXACT, partial(_prepare, True), partial(_fit, True), searches_are_compiled)
+NEURON_SEARCH = Method(
+    "neuron search", Role.EXACT, partial(_prepare, False), partial(_fit, False), searches_are_compiled
+)

@@ -1,0 +1,70 @@
+"""Whose turn it is: stride scheduling (Waldspurger and Weihl 1995), with more tickets for a run that lately gained.
+
+Each run has a virtual time, which advances by the thread-seconds that it uses, divided by its weight. The run that is
+furthest behind goes next, so in the long run the shares of time are as the weights.
+"""
+
+from bisect import bisect_right
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from emlopt.methods.method import Method, Run, Step
+
+# A run that is gaining has this many times its weight. One that is not still keeps a third of a core of two.
+GAINING_WEIGHT = 5.0
+# A run is gaining in full if, in the second half of its time, it cut the logarithm of the gap by this much.
+FULL_GAIN = 0.2
+# A run counts as gaining for this long, since nothing is known of it yet.
+TRIAL_SECONDS = 0.1
+
+
+@dataclass(eq=False)
+class Contender:
+    """A run, and its record.
+
+    Attributes:
+        step: The one that is going on, with so many `threads`.
+        seconds: The time that it had used, at the start and after each step.
+        gains: What it had gained by then.
+    """
+
+    method: Method
+    run: Run
+    virtual_time: float | None = None
+    step: Future[Step] | None = None
+    threads: int = 0
+    seconds: list[float] = field(default_factory=lambda: [0.0])
+    gains: list[float] = field(default_factory=lambda: [0.0])
+
+    @property
+    def momentum(self) -> float:
+        """From 0 for a run that has stalled, to 1 for one that is gaining."""
+        if self.seconds[-1] < TRIAL_SECONDS:
+            return 1.0
+        halfway = bisect_right(self.seconds, self.seconds[-1] / 2) - 1
+        return min((self.gains[-1] - self.gains[halfway]) / FULL_GAIN, 1.0)
+
+    def record(self, seconds: float, gain: float) -> None:
+        """Of a step, where `gain` is the total so far."""
+        weight = self.run.weight * (1 + (GAINING_WEIGHT - 1) * self.momentum)
+        self.virtual_time = (self.virtual_time or 0.0) + seconds * self.threads / weight
+        self.seconds.append(self.seconds[-1] + seconds)
+        self.gains.append(gain)
+
+
+def share_out(contenders: list[Contender], threads: int) -> list[Contender]:
+    """Choose among the idle contenders for the next slice, and set their `threads`."""
+    known = [contender.virtual_time for contender in contenders if contender.virtual_time is not None]
+    for contender in contenders:
+        if contender.virtual_time is None:
+            # A newcomer goes next, but has no claim on the time before it came.
+            contender.virtual_time = min(known, default=0.0)
+    free = threads - sum(contender.threads for contender in contenders if contender.step)
+    chosen: list[Contender] = []
+    for contender in sorted(contenders, key=lambda contender: (contender.virtual_time, len(contender.seconds))):
+        if contender.step or free <= 0 or (chosen and contender.run.holds_interpreter):
+            continue
+        contender.threads = min(contender.run.most_threads, free)
+        free = 0 if contender.run.holds_interpreter else free - contender.threads
+        chosen.append(contender)
+    return chosen
