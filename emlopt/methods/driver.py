@@ -61,11 +61,9 @@ def _run_as_asked(method: Method, state: SolveState) -> None:
             raise UnsupportedError(f'The method "{method.name}" is not compiled. Call emlopt.compile_now() first.')
         time.sleep(COMPILER_POLL_SECONDS)
         checkpoint()
-    if method.role is Role.HEURISTIC and state.best is None:
-        for starter in (starter for starter in METHODS if starter.role is Role.STARTER):
-            if starter.fit(state.problem, state) is Fit.GOOD:
-                run_alone(starter, state, is_listed=False)
-    if not state.finished and run_alone(method, state) is None:
+    # The fallback alone is the plain formulation, for teaching and for cross-checks.
+    starters = [] if method.role is Role.FALLBACK else [other for other in METHODS if other.role is Role.STARTER]
+    if not state.finished and run_alone(method, state, starters) is None:
         raise UnsupportedError(refusal)
 
 

@@ -32,13 +32,16 @@ STALLED_MOMENTUM = 0.5
 READINESS_SECONDS = 1.0
 
 
-def run_alone(method: Method, state: SolveState, is_listed: bool = True) -> Step | None:
-    """Give a method the whole budget. None if it does not apply."""
+def run_alone(
+    method: Method, state: SolveState, starters: Sequence[Method] = (), is_listed: bool = True
+) -> Step | None:
+    """Give a method the whole budget, after the `starters` if it wants a start. None if it does not apply."""
     with state.timing("encoding"):
         run = method.prepare(state.problem, state)
     if run is None:
         return None
     try:
+        _run_starters(starters if run.wants_start else (), state)
         with state.running(method.name, is_listed):
             while (outcome := run.step(state.budget)) is Step.MORE_TO_DO and not state.finished:
                 pass
@@ -52,6 +55,11 @@ def run_in_order(methods: Sequence[Method], state: SolveState) -> None:
     for method in _by_fit([method for method in methods if method.is_exact], state):
         if method.is_ready(state.problem, state) and (run_alone(method, state) is Step.EXHAUSTED or state.finished):
             return
+
+
+def _run_starters(starters: Sequence[Method], state: SolveState) -> None:
+    for method in _by_fit(starters, state):
+        run_alone(method, state, is_listed=False)
 
 
 def _by_fit(methods: Sequence[Method], state: SolveState) -> Iterator[Method]:
@@ -160,8 +168,7 @@ class Scheduler:
         seconds = min(max(SLICE_SHARE * self._age, SHORTEST_SLICE_SECONDS), LONGEST_SLICE_SECONDS)
         chosen = share_out(self._eligible(), self._budget.threads)
         if self._leader in chosen and self._leader.run.wants_start:
-            for method in _by_fit(self._methods.pop(Role.STARTER, []), self._state):
-                run_alone(method, self._state, is_listed=False)
+            _run_starters(self._methods.pop(Role.STARTER, []), self._state)
         is_alone = len(chosen) == 1 and not any(contender.step for contender in self._contenders)
         for contender in chosen:
             budget = self._budget.part(seconds, contender.threads)
