@@ -143,9 +143,9 @@ def divide(tensor: Symbolic, divisors: Constant) -> Symbolic:
     return replace(symbolic(scale(tensor, 1 / divisors)), trail=trail)
 
 
-def with_precision(tensor: Symbolic, tighten_bounds: bool) -> Symbolic:
-    """The same values, known to be rounded to float32 from here on if `tighten_bounds`."""
-    return replace(tensor, trail=(tensor.trail or Trail.unknown(tensor.size)).cast(tighten_bounds))
+def with_precision(tensor: Symbolic, is_float32: bool) -> Symbolic:
+    """The same values, known to be rounded to float32 from here on if `is_float32`."""
+    return replace(tensor, trail=(tensor.trail or Trail.unknown(tensor.size)).cast(is_float32))
 
 
 def subtract(left: Tensor, right: Tensor) -> Tensor:

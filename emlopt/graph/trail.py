@@ -25,7 +25,7 @@ class Trail:
     # (entries, steps, 2): an operation and its constant.
     steps: Floats
     # Whether the tensor is float32, so that each result is rounded.
-    tighten_bounds: bool
+    is_float32: bool
 
     @staticmethod
     def starting_at(source: Ints) -> "Trail":
@@ -39,24 +39,22 @@ class Trail:
     def joined(parts: Sequence["Trail"]) -> "Trail":
         depth = max(part.steps.shape[1] for part in parts)
         steps = [np.pad(part.steps, [(0, 0), (depth - part.steps.shape[1], 0), (0, 0)]) for part in parts]
-        return Trail(
-            np.concatenate([p.source for p in parts]), np.concatenate(steps), any(p.tighten_bounds for p in parts)
-        )
+        return Trail(np.concatenate([p.source for p in parts]), np.concatenate(steps), any(p.is_float32 for p in parts))
 
     def taken(self, positions: Ints) -> "Trail":
-        return Trail(self.source[positions], self.steps[positions], self.tighten_bounds)
+        return Trail(self.source[positions], self.steps[positions], self.is_float32)
 
     def then(self, operation: int, constants: Floats | float) -> "Trail":
         if self.steps.shape[1] > _MOST_STEPS:
-            return Trail.unknown(len(self.source)).cast(self.tighten_bounds)
-        added = np.zeros((len(self.source), 1 + self.tighten_bounds, 2))
+            return Trail.unknown(len(self.source)).cast(self.is_float32)
+        added = np.zeros((len(self.source), 1 + self.is_float32, 2))
         added[:, -1, 0] = ROUND_TO_FLOAT32
         added[:, 0, 0], added[:, 0, 1] = operation, constants
-        return Trail(self.source, np.concatenate([self.steps, added], axis=1), self.tighten_bounds)
+        return Trail(self.source, np.concatenate([self.steps, added], axis=1), self.is_float32)
 
-    def cast(self, tighten_bounds: bool) -> "Trail":
-        rounded = self.then(ROUND_TO_FLOAT32, 0.0) if tighten_bounds and not self.tighten_bounds else self
-        return Trail(rounded.source, rounded.steps, tighten_bounds)
+    def cast(self, is_float32: bool) -> "Trail":
+        rounded = self.then(ROUND_TO_FLOAT32, 0.0) if is_float32 and not self.is_float32 else self
+        return Trail(rounded.source, rounded.steps, is_float32)
 
     def ascending(self) -> tuple[Floats, Floats]:
         """A sign for each entry, and steps from `sign * source` that never fall.

@@ -118,8 +118,8 @@ class Table:
         return replace(self, rule=ClassRule(leads.tensor, "first", is_multilabel=True))
 
     def rounded_to_float32(self) -> "Table":
-        tighten_bounds = self.writer.node("Cast", self.tensor, to=TensorProto.FLOAT)
-        return replace(self, tensor=self.writer.node("Cast", tighten_bounds, to=TensorProto.DOUBLE))
+        rounded = self.writer.node("Cast", self.tensor, to=TensorProto.FLOAT)
+        return replace(self, tensor=self.writer.node("Cast", rounded, to=TensorProto.DOUBLE))
 
     def take(self, columns: Sequence[int]) -> "Table":
         if list(columns) == list(range(self.width)):
