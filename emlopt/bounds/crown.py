@@ -58,15 +58,19 @@ def output_bounds(batch: Batch, box: Interval) -> Interval:
 def _size_of_terms(batch: Batch, box: Interval, bounds: list[Interval]) -> Floats:
     """What the outputs would be if no terms cancelled, as they do where an input is far from zero."""
     sizes = [np.abs(batch.offset) + batch.placed(np.abs(batch.coefficients) * box.size[:, batch.term_decision])]
-    for node, own in zip(batch.graph.nodes[1:], bounds[1:], strict=True):
-        if isinstance(node, Affine):
-            pairs = zip(node.parents, node.weights, strict=True)
-            sizes.append(own.size + sum(sizes[parent] @ abs(weight).T for parent, weight in pairs))
-        elif isinstance(node, Trees):
-            sizes.append(own.size)
-        else:
-            # In a deep model this sum would outgrow any real error.
-            sizes.append(np.minimum(sum(sizes[parent] for parent in node.parents), 1e9 * own.size) + own.size)
+    for node, bound in zip(batch.graph.nodes[1:], bounds[1:], strict=True):
+        match node:
+            case Input() | Trees():
+                inherited: Floats | float = 0.0
+            case Affine():
+                pairs = zip(node.parents, node.weights, strict=True)
+                inherited = sum(sizes[parent] @ abs(weight).T for parent, weight in pairs)
+            case Relu() | Smooth() | Product():
+                # In a deep model this sum would outgrow any real error.
+                inherited = np.minimum(sum(sizes[parent] for parent in node.parents), 1e9 * bound.size)
+            case _:
+                assert_never(node)
+        sizes.append(bound.size + inherited)
     return sizes[-1]
 
 
@@ -110,7 +114,7 @@ def _affine_bounds(batch: Batch, box: Interval, bounds: list[Interval], node: Af
         rising, falling, before = (weight + abs(weight)).T / 2, (weight - abs(weight)).T / 2, bounds[parent]
         lower += before.lower @ rising + before.upper @ falling
         upper += before.upper @ rising + before.lower @ falling
-    flat = all(isinstance(batch.graph.nodes[parent], Trees) for parent in node.parents)
+    flat = all(batch.graph.nodes[parent].traits.is_piecewise_constant for parent in node.parents)
     if flat or (node.parents == (0,) and (len(batch.term_decision) == batch.dimension or _selects(node))):
         return Interval(lower, upper)
 

@@ -9,7 +9,6 @@ from scipy.sparse import csr_array, vstack
 from emlopt.bounds.crown import Interval, output_bounds
 from emlopt.bounds.flat_sides import close_flat_sides
 from emlopt.graph.batch import Batch, nonlinear_batches
-from emlopt.graph.nodes import Trees
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.backends.lp import WarmLp
 from emlopt.solvers.numerics.scaling import scale
@@ -26,7 +25,7 @@ MOST_TIGHTENED = 32
 def tighten_bounds(program: Program, batches: list[Batch], seconds: float) -> Program:
     """The program with implied bounds on the columns that take part in anything nonlinear."""
     deadline = time.perf_counter() + seconds
-    if any(batch.graph.has(Trees) for batch in batches):
+    if any(batch.graph.has_jumps for batch in batches):
         program = with_exact_pins(program)
     presolved = _narrow(program, batches, deadline)
     closed = close_flat_sides(presolved, batches)

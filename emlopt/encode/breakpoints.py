@@ -1,7 +1,7 @@
 """A row with one decision is a function of it in pieces, between its kinks and its jumps: find them."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from emlopt.encode.thresholds import column_thresholds
 from emlopt.graph.batch import CHUNK, Batch
 from emlopt.graph.evaluate import evaluate
 from emlopt.graph.forest import LEAF, reachable
-from emlopt.graph.nodes import Relu, Trees
+from emlopt.graph.nodes import Affine, Input, Product, Relu, Smooth, Trees
 from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Bools, Floats, Ints, chunks
 from emlopt.solvers.clock import checkpoint
@@ -81,20 +81,37 @@ def collapse(batch: Batch, box: Interval, integer: Bools) -> Cells:
 
 
 def _pieces(batch: Batch, box: Interval) -> _Pieces:
-    graph, pieces = batch.graph, _Pieces(np.arange(len(batch)), box.lower[:, 0], box.upper[:, 0])
-    for node in graph.nodes:
-        if isinstance(node, Trees):
-            pieces = pieces.cut(*_jumps(batch, box, node))
-    for node in graph.nodes:
-        if not isinstance(node, Relu):
-            continue
-        before, rows = graph.ending_at(node.parents[0]), batch.take(pieces.row)
-        first, last = (evaluate(before, rows.graph_inputs(end[:, None])) for end in pieces[1:])
-        piece, neuron = np.nonzero((first > 0) != (last > 0))
-        start, end, lower, upper = first[piece, neuron], last[piece, neuron], pieces.lower[piece], pieces.upper[piece]
-        crossing = np.clip(lower + (upper - lower) * (start / (start - end)), lower, upper)
-        pieces = pieces.cut(pieces.row[piece], crossing, crossing)
+    pieces = _Pieces(np.arange(len(batch)), box.lower[:, 0], box.upper[:, 0])
+    kinked: list[Relu] = []
+    for node in batch.graph.nodes:
+        match node:
+            case Input() | Affine() | Smooth() | Product():
+                pass
+            case Relu():
+                kinked.append(node)
+            case Trees():
+                pieces = pieces.cut(*_jumps(batch, box, node))
+            case _:
+                assert_never(node)
+    # Interpolation finds a kink only on a piece that has no jump left in it.
+    for relu in kinked:
+        pieces = pieces.cut(*_kinks(batch, pieces, relu))
     return pieces
+
+
+def _kinks(batch: Batch, pieces: _Pieces, node: Relu) -> tuple[Ints, Floats, Floats]:
+    """For each neuron that changes sign on a piece: the evaluation, and the crossing as both an end and a start."""
+    before = batch.graph.ending_at(node.parents[0])
+    evaluations = batch.take(pieces.row)
+    at_lower = evaluate(before, evaluations.graph_inputs(pieces.lower[:, None]))
+    at_upper = evaluate(before, evaluations.graph_inputs(pieces.upper[:, None]))
+    piece, neuron = np.nonzero((at_lower > 0) != (at_upper > 0))
+    start = at_lower[piece, neuron]
+    end = at_upper[piece, neuron]
+    lower = pieces.lower[piece]
+    upper = pieces.upper[piece]
+    crossing = np.clip(lower + (upper - lower) * (start / (start - end)), lower, upper)
+    return pieces.row[piece], crossing, crossing
 
 
 def _jumps(batch: Batch, box: Interval, node: Trees) -> tuple[Ints, Floats, Floats]:

@@ -14,7 +14,7 @@ from emlopt.encode.relu import GraphWriter
 from emlopt.encode.splits import SplitBook
 from emlopt.graph.batch import CHUNK, Batch
 from emlopt.graph.evaluate import node_values
-from emlopt.graph.nodes import Relu, Trees
+from emlopt.graph.nodes import Relu
 from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.backends.lp import WarmLp
 from emlopt.solvers.clock import checkpoint
@@ -38,14 +38,14 @@ def tight_bounds(
         return [Interval(-side, side) for side in endless]
     box = Interval(np.where(batch.nonlinear, lower, 0.0), np.where(batch.nonlinear, upper, 0.0))
     bounds = node_bounds(batch, box)
-    if batch.dimension == 1 and batch.nonlinear.all() and not graph.has(Trees) and is_piecewise_linear(batch):
+    if batch.dimension == 1 and batch.nonlinear.all() and not graph.has_jumps and is_piecewise_linear(batch):
         return _by_pieces(batch, box, bounds)
     deep = {
         node.parents[0]
         for node in graph.nodes
         if isinstance(node, Relu) and set(graph.nodes[node.parents[0]].parents) - {0}
     }
-    for row in range(len(batch) if deep and not graph.has(Trees) else 0):
+    for row in range(len(batch) if deep and not graph.has_jumps else 0):
         if seconds_left() <= 0:
             break
         only = slice(row, row + 1)

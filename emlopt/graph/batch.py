@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.graph.evaluate import evaluate, gradient, node_values
-from emlopt.graph.nodes import Affine, Graph, Input, Trees
+from emlopt.graph.nodes import Graph, Trees
 from emlopt.solvers.arrays import Bools, Floats, Ints, chunks
 
 Rows: TypeAlias = Ints | slice
@@ -68,7 +68,7 @@ class Batch:
     @cached_property
     def rescaled(self) -> Ints:
         changed = (self.offset[:, self.term_position] != 0) | (np.abs(self.coefficients) != 1)
-        return np.extract(changed & self.graph.has(Trees), self.inputs[:, self.term_decision])
+        return np.extract(changed & self.graph.has_jumps, self.inputs[:, self.term_decision])
 
     @property
     def widest_node(self) -> int:
@@ -76,7 +76,7 @@ class Batch:
 
     @property
     def neurons(self) -> int:
-        return sum(node.size for node in self.graph.nodes if not isinstance(node, Input | Affine))
+        return sum(node.size for node in self.graph.nodes if not node.traits.is_affine)
 
     @property
     def tree_nodes(self) -> int:

@@ -1,7 +1,12 @@
-"""The graph IR. Every node is a flat vector, and names its parents by their position in the graph."""
+"""The graph IR: the kinds of node, their traits, and the normal form of a graph.
+
+Every node is a flat vector, and names its parents by their position in the graph. Code that asks what a graph is
+like reads the traits, and never lists the kinds that lack one: a new kind would be missing from such a list, pass as
+exact, and give invalid bounds. Code that needs a rule for each kind matches on all of them and ends in `assert_never`.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -15,17 +20,59 @@ from emlopt.solvers.arrays import Bools, Floats
 Matrix: TypeAlias = Floats | csr_array
 
 
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What holds for every node of a kind. None has a default, so each kind must state them all."""
+
+    # It is an affine function of its parents, and so counts no neurons.
+    is_affine: bool
+    # It is affine on each of finitely many pieces, so that its mixed-integer encoding is exact.
+    is_piecewise_linear: bool
+    # It is constant between its jumps, and so passes on no slope.
+    is_piecewise_constant: bool
+    # It can be discontinuous, so that a rounding error in its argument can change its value by any amount.
+    has_jumps: bool
+    # Its encoding needs finite bounds on its argument even where SOS1 constraints take the place of big-M.
+    needs_bounds_with_sos1: bool
+
+
+class NodeKind:
+    """The base of every kind of node. It refuses a kind that does not state traits of its own."""
+
+    traits: ClassVar[Traits]
+
+    def __init_subclass__(cls) -> None:
+        if not isinstance(vars(cls).get("traits"), Traits):
+            raise TypeError(f"The node kind {cls.__name__} must state its traits: set `traits = Traits(...)`.")
+
+
 @dataclass(frozen=True, eq=False)
-class Input:
+class Input(NodeKind):
     """All inputs of the model, one after the other, each flat in C order."""
+
+    traits = Traits(
+        is_affine=True,
+        is_piecewise_linear=True,
+        is_piecewise_constant=False,
+        has_jumps=False,
+        needs_bounds_with_sos1=False,
+    )
 
     size: int
     parents: tuple[()] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Affine:
+class Affine(NodeKind):
     """`bias + sum(weight @ parent)`. With no parents it is a constant."""
+
+    traits = Traits(
+        is_affine=True,
+        is_piecewise_linear=True,
+        is_piecewise_constant=False,
+        has_jumps=False,
+        needs_bounds_with_sos1=False,
+    )
 
     parents: tuple[int, ...]
     weights: tuple[Matrix, ...]
@@ -37,16 +84,32 @@ class Affine:
 
 
 @dataclass(frozen=True, eq=False)
-class Relu:
+class Relu(NodeKind):
     """`max(parent, 0)`."""
+
+    traits = Traits(
+        is_affine=False,
+        is_piecewise_linear=True,
+        is_piecewise_constant=False,
+        has_jumps=False,
+        needs_bounds_with_sos1=False,
+    )
 
     parents: tuple[int]
     size: int
 
 
 @dataclass(frozen=True, eq=False)
-class Smooth:
+class Smooth(NodeKind):
     """`curve(parent)`."""
+
+    traits = Traits(
+        is_affine=False,
+        is_piecewise_linear=False,
+        is_piecewise_constant=False,
+        has_jumps=False,
+        needs_bounds_with_sos1=True,
+    )
 
     parents: tuple[int]
     size: int
@@ -54,16 +117,32 @@ class Smooth:
 
 
 @dataclass(frozen=True, eq=False)
-class Product:
+class Product(NodeKind):
     """The two parents, multiplied entry by entry."""
+
+    traits = Traits(
+        is_affine=False,
+        is_piecewise_linear=False,
+        is_piecewise_constant=False,
+        has_jumps=False,
+        needs_bounds_with_sos1=True,
+    )
 
     parents: tuple[int, int]
     size: int
 
 
 @dataclass(frozen=True, eq=False)
-class Trees:
+class Trees(NodeKind):
     """Sums of leaves, with the parent's entries as the features."""
+
+    traits = Traits(
+        is_affine=False,
+        is_piecewise_linear=True,
+        is_piecewise_constant=True,
+        has_jumps=True,
+        needs_bounds_with_sos1=True,
+    )
 
     parents: tuple[int]
     size: int
@@ -106,7 +185,20 @@ class Graph:
     def output_size(self) -> int:
         return self.nodes[-1].size
 
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return all(node.traits.is_piecewise_linear for node in self.nodes)
+
+    @property
+    def has_jumps(self) -> bool:
+        return any(node.traits.has_jumps for node in self.nodes)
+
+    @property
+    def needs_bounds_with_sos1(self) -> bool:
+        return any(node.traits.needs_bounds_with_sos1 for node in self.nodes)
+
     def has(self, *kinds: type[Node]) -> bool:
+        """For code that works on these very kinds. To ask what a graph is like, use a trait."""
         return any(isinstance(node, kinds) for node in self.nodes)
 
     def reads(self, stop: int | None = None) -> Bools:

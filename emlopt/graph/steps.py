@@ -15,7 +15,7 @@ def is_stepwise(graph: Graph) -> bool:
     """Whether the inputs reach the outputs through trees alone."""
     continuous = {0}
     for index, node in enumerate(graph.nodes):
-        if not isinstance(node, Trees) and continuous.intersection(node.parents):
+        if not node.traits.is_piecewise_constant and continuous.intersection(node.parents):
             continuous.add(index)
     return len(graph.nodes) - 1 not in continuous
 

@@ -79,7 +79,7 @@ def check_export(model: onnx.ModelProto, graph: Graph, native: Native) -> tuple[
     by_row = replace(native, takes_batches=False)
     predicted = by_row(points)
     # A disturbed input of a comparison could take its other side, which would excuse any error.
-    if misfit(predicted, points, rounding).max() > _COMFORTABLE and not graph.has(Trees):
+    if misfit(predicted, points, rounding).max() > _COMFORTABLE and not graph.has_jumps:
         rounding = replace(rounding, disturbed=disturbed_graphs(model, native.name, rounding.unit, native.missing))
     if batched is not None and misfit(batched, points, rounding).max() <= 1:
         return native, rounding
