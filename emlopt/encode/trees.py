@@ -1,4 +1,4 @@
-"""Sums of trees as mixed-integer rows.
+"""The split-based MILP formulation of tree ensembles, from Mišić (2020), "Optimization of Tree Ensembles".
 
 Each leaf that the bounds leave reachable has a share `0 <= leaf <= 1`, and those of one tree sum to 1. For each split
 of a tree, with its shared binary `z` (see `splits`):
@@ -24,7 +24,7 @@ from emlopt.solvers.program.builder import Builder, Names
 from emlopt.solvers.program.linear import Linear
 
 # The tight rows grow with the square of a tree's size, so a larger tree gets the plain ones.
-MOST_NODES_FOR_TIGHT_ROWS = 512
+TREE_MOST_NODES_FOR_TIGHT_ROWS = 512
 
 
 def write_trees(
@@ -37,28 +37,32 @@ def write_trees(
     tangents: Callable[[Floats], Linear],
     stem: str,
 ) -> Linear:
-    """The outputs, flat over rows.
+    """The outputs, flat over evaluations.
 
     `plain` features are inputs, and so free of rounding. `tangents` gives all of them near a solution, over the
     user's own columns.
     """
-    forest, (rows, width) = node.forest, bounds.lower.shape
-    row, original, end = reachable(forest, np.ascontiguousarray(bounds.lower), np.ascontiguousarray(bounds.upper))
+    forest = node.forest
+    evaluations, width = bounds.lower.shape
+    evaluation, original, end = reachable(
+        forest, np.ascontiguousarray(bounds.lower), np.ascontiguousarray(bounds.upper)
+    )
     is_leaf = forest.feature[original] == LEAF
-    inner, tree = np.flatnonzero(~is_leaf), tree_numbers(end)
+    inner = np.flatnonzero(~is_leaf)
+    tree = tree_numbers(end)
     lone = np.bincount(tree)[tree] == 1
     leaves = np.flatnonzero(is_leaf & ~lone)
     values = forest.leaf_values(node.size)
 
     def total(shares: Linear, nodes: Ints) -> Linear:
         entries = values[original[nodes]].tocoo()
-        where = row[nodes][entries.row] * node.size + entries.col, entries.row
-        return shares.mapped(csr_array((entries.data, where), (rows * node.size, len(nodes))))
+        where = evaluation[nodes][entries.row] * node.size + entries.col, entries.row
+        return shares.mapped(csr_array((entries.data, where), (evaluations * node.size, len(nodes))))
 
     constant = total(Linear.fixed(np.ones(lone.sum())), np.flatnonzero(lone))
     if not len(inner):
         return constant
-    feature = row[inner] * width + forest.feature[original[inner]]
+    feature = evaluation[inner] * width + forest.feature[original[inner]]
     used, position = np.unique(feature, return_inverse=True)
     names = Names(f"{stem}_feature", np.column_stack(np.divmod(used, width)))
     flat = Interval(bounds.lower.ravel()[used], bounds.upper.ravel()[used])
@@ -66,27 +70,34 @@ def write_trees(
         builder, book, features[used], plain[used % width], flat, lambda x: tangents(x)[used], names
     )
 
+    # A complex number holds a pair, which `np.unique` sorts far faster than the lines of an array.
     pairs, pair = np.unique(position + 1j * forest.threshold[original[inner]], return_inverse=True)
-    own = pairs.real.astype(np.int64)
-    below, above = column_thresholds(offset[own], factor[own], whole[own], pairs.imag.copy())
-    distinct, first, split = np.unique(column[own] + 1j * below, return_index=True, return_inverse=True)
-    split_names = Names(f"{stem}_left", np.column_stack([used[own[first]] // width, np.arange(len(first))]))
-    z = book.add(builder, column[own[first]], below[first], above[first], split_names)
+    pair_feature = pairs.real.astype(np.int64)
+    below, above = column_thresholds(offset[pair_feature], factor[pair_feature], whole[pair_feature], pairs.imag.copy())
+    distinct, first, split = np.unique(column[pair_feature] + 1j * below, return_index=True, return_inverse=True)
+    split_names = Names(f"{stem}_left", np.column_stack([used[pair_feature[first]] // width, np.arange(len(first))]))
+    is_left = book.add(builder, column[pair_feature[first]], below[first], above[first], split_names)
 
-    node_split, flipped = np.full(len(end), -1), np.zeros(len(end), dtype=bool)
-    node_split[inner], flipped[inner] = split[pair], factor[position] < 0
+    node_split = np.full(len(end), -1)
+    flipped = np.zeros(len(end), dtype=bool)
+    node_split[inner] = split[pair]
+    flipped[inner] = factor[position] < 0
     line_node, line_side, starts, members = _leaves_beside(end, node_split, distinct.real.astype(np.int64), flipped)
     sides = csr_array((np.ones(len(members)), np.searchsorted(leaves, members), starts), (len(line_node), len(leaves)))
-    allowed = z[node_split[line_node]] * np.where(line_side, -1.0, 1.0) + Linear.fixed(line_side.astype(float))
+    allowed = is_left[node_split[line_node]] * np.where(line_side, -1.0, 1.0) + Linear.fixed(line_side.astype(float))
     start = 1 - np.minimum(sides.T @ (1 - allowed.value(builder.start)), 1.0)
-    in_row = tree - tree[np.searchsorted(row, row)]
-    leaf_names = Names(f"{stem}_leaf", np.column_stack([row[leaves], in_row[leaves], ranks(tree[leaves])]))
+    tree_in_evaluation = tree - tree[np.searchsorted(evaluation, evaluation)]
+    leaf_names = Names(
+        f"{stem}_leaf", np.column_stack([evaluation[leaves], tree_in_evaluation[leaves], ranks(tree[leaves])])
+    )
     shares = Linear.of(builder.add_columns(np.zeros(len(leaves)), np.ones(len(leaves)), leaf_names, start=start))
     _, roots, owner = np.unique(tree[leaves], return_index=True, return_inverse=True)
     builder.add_rows(
         shares.summed(owner, len(roots)), 1.0, 1.0, Names(f"{stem}_one_leaf", leaf_names.indices[roots, :2])
     )
-    side_names = Names(f"{stem}_side", np.column_stack([row[line_node], in_row[line_node], ranks(tree[line_node])]))
+    side_names = Names(
+        f"{stem}_side", np.column_stack([evaluation[line_node], tree_in_evaluation[line_node], ranks(tree[line_node])])
+    )
     builder.at_most(shares.mapped(sides), allowed, side_names)
     return constant + total(shares, leaves)
 
@@ -111,7 +122,8 @@ def _columns(
     factor = np.where(single, np.append(matrix.data, 0.0)[matrix.indptr[:-1]], 1.0)
     if not single.all():
         computed = features[~single]
-        low, high = bounds.lower[~single], bounds.upper[~single]
+        low = bounds.lower[~single]
+        high = bounds.upper[~single]
         padded[~single] = new = builder.add_columns(low, high, names[~single], start=computed.value(builder.start))
         builder.equate(Linear.of(new), computed, names.called("value")[~single])
         book.add_features(new, lambda x: tangents(x)[~single])
@@ -120,11 +132,15 @@ def _columns(
 
 @compiled
 def tree_numbers(end: Ints) -> Ints:
-    numbers, root, count = np.empty(len(end), np.int64), 0, 0
+    """For each node in preorder, the number of its tree."""
+    numbers = np.empty(len(end), np.int64)
+    root = 0
+    count = 0
     while root < len(end):
         for node in range(root, end[root]):
             numbers[node] = count
-        root, count = end[root], count + 1
+        root = end[root]
+        count += 1
     return numbers
 
 
@@ -134,19 +150,26 @@ def _leaves_beside(end: Ints, split: Ints, column: Ints, flipped: Bools) -> tupl
 
     Splits are numbered by column and then threshold. A `flipped` node's left child is on the column's right.
     """
-    nodes, sides, starts, members = [0][:0], [0][:0], [0], [0][:0]
-    taken, done_in, root = np.full(len(end), -1), np.full(len(column), -1), 0
+    # An empty slice of a list of integers tells Numba the type of the list.
+    nodes = [0][:0]
+    sides = [0][:0]
+    starts = [0]
+    members = [0][:0]
+    taken = np.full(len(end), -1)
+    done_in = np.full(len(column), -1)
+    root = 0
     while root < len(end):
-        tight = end[root] - root <= MOST_NODES_FOR_TIGHT_ROWS
+        tight = end[root] - root <= TREE_MOST_NODES_FOR_TIGHT_ROWS
         for node in range(root, end[root]):
-            own = split[node]
-            if own < 0 or (tight and done_in[own] == root):
+            this_split = split[node]
+            if this_split < 0 or (tight and done_in[this_split] == root):
                 continue
-            done_in[own] = root
+            done_in[this_split] = root
             for side in range(2):
                 for other in range(root if tight else node, end[root] if tight else node + 1):
-                    theirs = split[other]
-                    if theirs >= 0 and column[theirs] == column[own] and (theirs >= own if side else theirs <= own):
+                    other_split = split[other]
+                    is_beyond = other_split >= this_split if side else other_split <= this_split
+                    if other_split >= 0 and column[other_split] == column[this_split] and is_beyond:
                         child = end[other + 1] if side != flipped[other] else other + 1
                         for leaf in range(child, end[child]):
                             if split[leaf] < 0 and taken[leaf] != len(nodes):

@@ -1,4 +1,10 @@
-"""The smooth functions of one argument, and straight bands that are sure to hold them."""
+"""Smooth activation functions, and their linear relaxation by two parallel lines: a band.
+
+Both lines have the slope of the chord over the interval. Between its inflection points a curve is convex or concave,
+so its distance from the chord has at most one turning point there. Regula falsi, in turns with bisection, comes near
+that point, and the tangent there bounds what is left. The band is therefore valid however early the search stops.
+Singh et al. (2018), "Fast and Effective Robustness Certification", also relax activations by parallel lines.
+"""
 
 import math
 from enum import IntEnum
@@ -45,12 +51,15 @@ def value_and_slope(curve: int, x: float) -> tuple[float, float]:
     if curve == Curve.gelu:
         gate = math.erfc(-x / math.sqrt(2)) / 2
         return x * gate, gate + x * math.exp(-x * x / 2) / math.sqrt(2 * math.pi)
-    inner, inner_slope = x, 1.0
+    inner = x
+    inner_slope = 1.0
     if curve == Curve.gelu_tanh:
         factor = math.sqrt(8 / math.pi)
-        inner, inner_slope = factor * x * (1 + 0.044715 * x * x), factor * (1 + 3 * 0.044715 * x * x)
+        inner = factor * x * (1 + 0.044715 * x * x)
+        inner_slope = factor * (1 + 3 * 0.044715 * x * x)
     small = math.exp(-abs(inner))
-    gate, gate_slope = (1.0 if inner > 0 else small) / (1 + small), small / (1 + small) ** 2
+    gate = (1.0 if inner > 0 else small) / (1 + small)
+    gate_slope = small / (1 + small) ** 2
     if curve == Curve.sigmoid:
         return gate, gate_slope
     if curve == Curve.softplus:
@@ -63,17 +72,23 @@ def offsets(curve: int, low: float, high: float, slope: float) -> tuple[float, f
     """Bounds on `curve(x) - slope * x` between `low` and `high`."""
     value, tilt = value_and_slope(curve, low)
     least = most = value - slope * low
-    start, start_tilt, size = low, tilt - slope, abs(value)
+    start = low
+    start_tilt = tilt - slope
+    size = abs(value)
     for edge in (-_INFLECTION[curve], _INFLECTION[curve], high):
         end = min(edge, high)
         if end <= start:
             continue
         value, tilt = value_and_slope(curve, end)
-        least, most, size = min(least, value - slope * end), max(most, value - slope * end), max(size, abs(value))
+        least = min(least, value - slope * end)
+        most = max(most, value - slope * end)
+        size = max(size, abs(value))
         if start_tilt * (tilt - slope) <= 0:
             turn = _turning_bound(curve, slope, start, end, start_tilt, tilt - slope)
-            least, most = min(least, turn), max(most, turn)
-        start, start_tilt = end, tilt - slope
+            least = min(least, turn)
+            most = max(most, turn)
+        start = end
+        start_tilt = tilt - slope
     rounding = 4e-16 * (size + abs(slope) * max(abs(low), abs(high))) if high > low else 0.0
     return least - rounding, most + rounding
 
@@ -87,11 +102,16 @@ def _turning_bound(curve: int, slope: float, left: float, right: float, left_til
         share = 0.5 if step % 2 else min(max(left_tilt / (left_tilt - right_tilt), 1e-3), 1 - 1e-3)
         x = left + share * (right - left)
         value, tilt = value_and_slope(curve, x)
-        value, tilt = value - slope * x, tilt - slope
+        value = value - slope * x
+        tilt = tilt - slope
         if (tilt < 0) == (left_tilt < 0) and left_tilt != 0:
-            left, left_tilt, margin = x, tilt, tilt * (right - x)
+            left = x
+            left_tilt = tilt
+            margin = tilt * (right - x)
         else:
-            right, right_tilt, margin = x, tilt, tilt * (left - x)
+            right = x
+            right_tilt = tilt
+            margin = tilt * (left - x)
         bound = value + margin
         if abs(margin) <= 1e-3 * min(abs(value - start), abs(value) + 1e-9) or left_tilt == right_tilt:
             break
@@ -121,7 +141,7 @@ def values_and_slopes(curve: Curve, x: Floats) -> Floats:
 
 
 def bands(curve: Curve, low: Floats, high: Floats) -> Floats:
-    """The three results of `band` and the two of `extent`, along a new first axis."""
+    """`slope, least, most` from `band` and `lowest, highest` from `extent`, along a new first axis."""
     return _each_interval(int(curve), low.flatten(), high.flatten()).reshape(5, *low.shape)
 
 

@@ -1,4 +1,9 @@
-"""Sums of decision trees, in one normal form: a split sends `feature <= threshold` left, in float64."""
+"""Tree ensembles in one normal form, and the depth-first walk that finds the leaves that a box can reach.
+
+A split sends `feature <= threshold` left, in float64. A box of features decides a split if it lies wholly on one
+side, and otherwise leaves it open. `walk_tree` follows the one side of each decided split and both sides of each open
+one. Prediction, interval bounds and pruning all use that walk, since a point is a box that decides every split.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt.solvers.arrays import Floats, Ints
-from emlopt.solvers.jit.kernels import compiled
+from emlopt.solvers.jit.kernels import compiled, inner
 
 LEAF = -1
 
@@ -46,33 +51,79 @@ def plant(roots: Ints, feature: Ints, threshold: Floats, left: Ints, right: Ints
     if not len(order):
         raise ValueError("a tree has a cycle, shares a split or has no nodes")
     values = values[order]
-    first, target = values.indptr.astype(np.int64), values.indices.astype(np.int64)
+    first = values.indptr.astype(np.int64)
+    target = values.indices.astype(np.int64)
     return Forest(feature[order], threshold[order], end, first, target, values.data.astype(np.float64))
 
 
 @compiled
 def _preorder(roots: Ints, feature: Ints, left: Ints, right: Ints) -> tuple[Ints, Ints]:
     room = 2 * len(feature) + len(roots)
-    order, end, stack = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.int64)
-    seen, count = np.zeros(len(feature), np.bool_), 0
+    order = np.empty(room, np.int64)
+    stack = np.empty(room, np.int64)
+    seen = np.zeros(len(feature), np.bool_)
+    count = 0
     for root in roots:
-        stack[0], depth = root, 1
+        stack[0] = root
+        depth = 1
         while depth:
             depth -= 1
             node = stack[depth]
             if feature[node] != LEAF:
                 if seen[node]:
-                    return order[:0], end[:0]
+                    return order[:0], order[:0]
                 seen[node] = True
-                stack[depth], stack[depth + 1] = right[node], left[node]
+                stack[depth] = right[node]
+                stack[depth + 1] = left[node]
                 depth += 1 if left[node] == right[node] else 2
                 if left[node] == right[node]:
                     continue
             order[count] = node
             count += 1
-    for position in range(count - 1, -1, -1):
-        end[position] = position + 1 if feature[order[position]] == LEAF else end[end[position + 1]]
-    return order[:count], end[:count].copy()
+    return order[:count], _subtree_ends(feature, order[:count])
+
+
+@inner
+def _subtree_ends(feature: Ints, preorder: Ints) -> Ints:
+    """For each position in a list of whole trees, the position just past its subtree."""
+    end = np.empty(len(preorder), np.int64)
+    for position in range(len(preorder) - 1, -1, -1):
+        end[position] = position + 1 if feature[preorder[position]] == LEAF else end[end[position + 1]]
+    return end
+
+
+@inner
+def walk_tree(
+    forest: Forest, root: int, lower: Floats, upper: Floats, box: int, stack: Ints, reached: Ints, with_splits: bool
+) -> int:
+    """List in `reached`, in preorder, the leaves of one tree that a box can reach, and return their number.
+
+    `with_splits` lists the open splits too. The box is line `box` of `lower` and `upper`. `stack` and `reached` each
+    need room for all nodes of the tree.
+    """
+    feature = forest.feature
+    threshold = forest.threshold
+    end = forest.end
+    node = root
+    depth = 0
+    count = 0
+    while depth >= 0:
+        while feature[node] != LEAF:
+            if lower[box, feature[node]] > threshold[node]:
+                node = end[node + 1]
+                continue
+            if upper[box, feature[node]] > threshold[node]:
+                if with_splits:
+                    reached[count] = node
+                    count += 1
+                stack[depth] = end[node + 1]
+                depth += 1
+            node += 1
+        reached[count] = node
+        count += 1
+        depth -= 1
+        node = stack[max(depth, 0)]
+    return count
 
 
 @compiled
@@ -80,44 +131,45 @@ def add_extremes(
     forest: Forest, root: int, stop: int, lower: Floats, upper: Floats, least: Floats, most: Floats
 ) -> None:
     """For each box of features, add the lowest and the highest reachable leaf of each tree between two nodes."""
-    feature, threshold, end, first, target, weight = forest
+    first = forest.first
+    target = forest.target
+    weight = forest.weight
     outputs = least.shape[1]
-    low, high, seen = np.empty(outputs), np.empty(outputs), np.zeros(outputs, np.int64)
-    stack, touched = np.empty(stop - root, np.int64), np.empty(outputs, np.int64)
+    low = np.empty(outputs)
+    high = np.empty(outputs)
+    leaves_naming = np.zeros(outputs, np.int64)
+    touched = np.empty(outputs, np.int64)
+    stack = np.empty(stop - root, np.int64)
+    reached = np.empty(stop - root, np.int64)
     while root < stop:
         for box in range(len(lower)):
-            stack[0], depth, leaves, count = root, 1, 0, 0
-            while depth:
-                depth -= 1
-                node = stack[depth]
-                while feature[node] != LEAF:
-                    if lower[box, feature[node]] > threshold[node]:
-                        node = end[node + 1]
-                        continue
-                    if upper[box, feature[node]] > threshold[node]:
-                        stack[depth] = end[node + 1]
-                        depth += 1
-                    node += 1
-                leaves += 1
+            leaves = walk_tree(forest, root, lower, upper, box, stack, reached, False)
+            touched_count = 0
+            for position in range(leaves):
+                node = reached[position]
                 for k in range(first[node], first[node + 1]):
                     output = target[k]
-                    if not seen[output]:
-                        low[output], high[output], touched[count] = weight[k], weight[k], output
-                        count += 1
-                    low[output], high[output] = min(low[output], weight[k]), max(high[output], weight[k])
-                    seen[output] += 1
-            for i in range(count):
-                output = touched[i]
+                    if not leaves_naming[output]:
+                        low[output] = weight[k]
+                        high[output] = weight[k]
+                        touched[touched_count] = output
+                        touched_count += 1
+                    low[output] = min(low[output], weight[k])
+                    high[output] = max(high[output], weight[k])
+                    leaves_naming[output] += 1
+            for position in range(touched_count):
+                output = touched[position]
                 # A leaf that does not name the output adds zero to it.
-                everywhere = seen[output] == leaves
+                everywhere = leaves_naming[output] == leaves
                 least[box, output] += low[output] if everywhere else min(low[output], 0.0)
                 most[box, output] += high[output] if everywhere else max(high[output], 0.0)
-                seen[output] = 0
-        root = end[root]
+                leaves_naming[output] = 0
+        root = forest.end[root]
 
 
 def extremes(forest: Forest, outputs: int, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    least, most = np.zeros((len(lower), outputs)), np.zeros((len(lower), outputs))
+    least = np.zeros((len(lower), outputs))
+    most = np.zeros((len(lower), outputs))
     add_extremes(forest, 0, len(forest.end), np.ascontiguousarray(lower), np.ascontiguousarray(upper), least, most)
     return least, most
 
@@ -128,37 +180,30 @@ def reachable(forest: Forest, lower: Floats, upper: Floats) -> tuple[Ints, Ints,
 
     Returns, for each remaining node in preorder, its box, its number in `forest`, and the end of its subtree.
     """
-    feature, threshold, end = forest.feature, forest.threshold, forest.end
-    stack, found, count = np.empty(len(feature), np.int64), np.empty((len(feature), 2), np.int64), 0
+    size = len(forest.feature)
+    stack = np.empty(size, np.int64)
+    reached = np.empty(size, np.int64)
+    boxes = np.empty(size, np.int64)
+    nodes = np.empty(size, np.int64)
+    count = 0
     for box in range(len(lower)):
-        if count + len(feature) > len(found):
-            found = np.concatenate((found, np.empty_like(found)))
+        if count + size > len(nodes):
+            boxes = np.concatenate((boxes, np.empty_like(boxes)))
+            nodes = np.concatenate((nodes, np.empty_like(nodes)))
         root = 0
-        while root < len(feature):
-            stack[0], depth = root, 1
-            while depth:
-                depth -= 1
-                node = stack[depth]
-                while feature[node] != LEAF:
-                    if lower[box, feature[node]] > threshold[node]:
-                        node = end[node + 1]
-                        continue
-                    if upper[box, feature[node]] > threshold[node]:
-                        found[count, 0], found[count, 1], stack[depth] = box, node, end[node + 1]
-                        count, depth = count + 1, depth + 1
-                    node += 1
-                found[count, 0], found[count, 1] = box, node
+        while root < size:
+            for position in range(walk_tree(forest, root, lower, upper, box, stack, reached, True)):
+                boxes[count] = box
+                nodes[count] = reached[position]
                 count += 1
-            root = end[root]
-    ends = np.empty(count, np.int64)
-    for position in range(count - 1, -1, -1):
-        ends[position] = position + 1 if feature[found[position, 1]] == LEAF else ends[ends[position + 1]]
-    return found[:count, 0].copy(), found[:count, 1].copy(), ends
+            root = forest.end[root]
+    return boxes[:count].copy(), nodes[:count].copy(), _subtree_ends(forest.feature, nodes[:count])
 
 
 def grown_together(forests: Sequence[Forest]) -> Forest:
     """The trees of one after those of the other."""
-    nodes, entries = (np.cumsum([0, *(len(getattr(f, name)) for f in forests)]) for name in ("end", "target"))
+    nodes = np.cumsum([0, *(len(forest.end) for forest in forests)])
+    entries = np.cumsum([0, *(len(forest.target) for forest in forests)])
     none = np.empty(0, dtype=np.int64)
     return Forest(
         np.concatenate([none, *(f.feature for f in forests)]),

@@ -1,7 +1,8 @@
 """The exact floating-point steps from an input to a value, so that a threshold on the value becomes one on the input.
 
 Folding a scaler or a cast to float32 into an affine map moves the value by a rounding error. That is nothing to a
-network, but it sends a tree down the other side of a split.
+network, but it sends a tree down the other side of a split. So the steps are recorded, and a bisection over all
+floats finds the last input that they take to the left of the threshold.
 """
 
 from collections.abc import Sequence
@@ -49,7 +50,8 @@ class Trail:
             return Trail.unknown(len(self.source)).cast(self.is_float32)
         added = np.zeros((len(self.source), 1 + self.is_float32, 2))
         added[:, -1, 0] = ROUND_TO_FLOAT32
-        added[:, 0, 0], added[:, 0, 1] = operation, constants
+        added[:, 0, 0] = operation
+        added[:, 0, 1] = constants
         return Trail(self.source, np.concatenate([self.steps, added], axis=1), self.is_float32)
 
     def cast(self, is_float32: bool) -> "Trail":
@@ -76,12 +78,14 @@ def last_at_most(steps: Floats, entry: Ints, thresholds: Floats) -> Floats:
     result = np.empty(len(entry))
     for i in range(len(entry)):
         # Floats are ordered as their bits are, so this is a bisection over all of them.
-        low, high = -_LARGEST_FLOAT_BITS - 1, _LARGEST_FLOAT_BITS + 1
+        low = -_LARGEST_FLOAT_BITS - 1
+        high = _LARGEST_FLOAT_BITS + 1
         while low + 1 < high:
             middle = (low >> 1) + (high >> 1) + (low & high & 1)
             x = _from_bits(middle)
             for step in range(steps.shape[1]):
-                operation, constant = steps[entry[i], step, 0], steps[entry[i], step, 1]
+                operation = steps[entry[i], step, 0]
+                constant = steps[entry[i], step, 1]
                 if operation == ROUND_TO_FLOAT32:
                     x = float(np.float64(np.float32(x)))
                 elif operation == ADD:
