@@ -4,15 +4,12 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
 
 from emlopt.bounds.crown import Interval, output_bounds
 from emlopt.bounds.flat_sides import close_flat_sides
+from emlopt.bounds.obbt import tighten_columns
 from emlopt.graph.batch import Batch, nonlinear_batches
-from emlopt.solvers.arrays import Bools, Floats, Ints
-from emlopt.solvers.backends.lp import WarmLp
-from emlopt.solvers.numerics.scaling import scale
-from emlopt.solvers.program.linear import Linear
+from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.program.links import linked_columns, with_linear_links
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.propagate import has_shrunk, intersect, propagate, with_exact_pins
@@ -44,7 +41,7 @@ def _narrow(program: Program, batches: list[Batch], deadline: float) -> Program:
     # In a chain, each LP may bound only the inputs of the next link.
     while len(columns := wanted if cheap else wanted[np.isinf(upper - lower)[0, wanted]]):
         open_sides = np.isinf([lower, upper]).sum()
-        if not _tighten_by_lp(linear, linked, columns, lower, upper, deadline - time.perf_counter()):
+        if not tighten_columns(linear, linked, columns, lower, upper, deadline - time.perf_counter()):
             break
         lower, upper = settle(linear, nonlinear, lower, upper)
         if np.isinf([lower, upper]).sum() == open_sides:
@@ -81,21 +78,3 @@ def _bound_outputs(batch: Batch, changed: Bools, lower: Floats, upper: Floats) -
     )
     intersect(lower, upper, outputs, bounds.lower, bounds.upper)
     return len(rows) > 0
-
-
-def _tighten_by_lp(
-    program: Program, linked: Bools, columns: Ints, lower: Floats, upper: Floats, seconds: float
-) -> bool:
-    """Narrow the one box in place, and say whether it shrank."""
-    scaled = scale(replace(program, lower=lower[0], upper=upper[0]), linked)
-    units = Linear.of(columns).widened(program.size)
-    least, most = WarmLp(scaled.program).minima(csr_array(vstack([units, -units])), seconds).reshape(2, -1)
-    old_lower, old_upper = lower.copy(), upper.copy()
-    if (least == np.inf).any():
-        # Nothing is feasible, so any box will do, and the solver will say so.
-        lower[0, columns] = upper[0, columns] = np.clip(0.0, lower[0, columns], upper[0, columns])
-    else:
-        low, high = (scaled.shift[columns] + scaled.unit[columns] * end for end in (least, -most))
-        slack_low, slack_high = (1e-7 * (scaled.unit[columns] + np.abs(end)) for end in (low, high))
-        intersect(lower, upper, (slice(None), columns), (low - slack_low)[None], (high + slack_high)[None])
-    return bool(has_shrunk(lower, upper, old_lower, old_upper).any())

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
 
 from emlopt.bounds.crown import Interval, next_bounds, node_bounds
+from emlopt.bounds.obbt import lp_bounds
 from emlopt.bounds.pieces import is_piecewise_linear
 from emlopt.encode.breakpoints import collapse
 from emlopt.encode.relu import GraphWriter
@@ -16,13 +16,14 @@ from emlopt.graph.batch import CHUNK, Batch
 from emlopt.graph.evaluate import node_values
 from emlopt.graph.nodes import Relu
 from emlopt.solvers.arrays import Floats, chunks
-from emlopt.solvers.backends.lp import WarmLp
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.scaling import scale
 from emlopt.solvers.program.builder import Builder, box_program
 
-# For one row, in LPs times their nonzeros: about ten seconds. It is no time limit, so that `formulate` is repeatable.
-MOST_WORK = 3e6
+# For one evaluation, in LPs times their nonzeros: about ten seconds. Unlike a time limit, it is repeatable.
+OBBT_MOST_WORK = 3e6
+# A neuron's new bound gives way by this share of its range, which exceeds the LP's tolerances.
+OBBT_NEURON_MARGIN = 1e-6
 
 
 def tight_bounds(
@@ -83,23 +84,17 @@ def _by_lp(row: Batch, box: Interval, deep: set[int], seconds_left: Callable[[],
         bounds.append(next_bounds(row, box, bounds))
         low, high = bounds[index].lower[0], bounds[index].upper[0]
         unstable = np.flatnonzero((low < 0) & (high > 0))
-        if index not in deep or not len(unstable) or seconds_left() <= 0 or work > MOST_WORK:
+        if index not in deep or not len(unstable) or seconds_left() <= 0 or work > OBBT_MOST_WORK:
             continue
         arguments = writer.write_nodes(bounds, index + 1)[unstable]
         program = builder.build()
-        if (work := work + 2 * len(unstable) * program.matrix.nnz) > MOST_WORK:
+        if (work := work + 2 * len(unstable) * program.matrix.nnz) > OBBT_MOST_WORK:
             continue
         scaled = scale(program, np.ones(program.size, dtype=bool))
         width = (high - low)[unstable]
-        objectives = csr_array(arguments.widened(program.size).multiply(scaled.unit).multiply(1 / width[:, None]))
-        minima = WarmLp(scaled.program).minima(
-            csr_array(vstack([objectives, -objectives])), seconds_left(), lambda: seconds_left() <= 0
-        )
-        # The margin covers the LP's tolerances. The relaxation of a box is never really infeasible.
-        least, most = np.where(np.isfinite(minima), minima - 1e-6, -np.inf).reshape(2, -1) * width
-        origin = arguments.value(scaled.shift)
-        low[unstable], high[unstable] = (
-            np.maximum(low[unstable], origin + least),
-            np.minimum(high[unstable], origin - most),
-        )
+        found = lp_bounds(scaled, arguments, width, seconds_left(), lambda: seconds_left() <= 0, OBBT_NEURON_MARGIN)
+        # The relaxation of a box is never really infeasible, so such a verdict is numerical and proves nothing.
+        if found is not None:
+            low[unstable] = np.maximum(low[unstable], found.lower)
+            high[unstable] = np.minimum(high[unstable], found.upper)
     return bounds
