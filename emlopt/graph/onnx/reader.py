@@ -1,4 +1,8 @@
-"""ONNX -> graph IR, by running the operators on symbolic tensors for one row."""
+"""ONNX -> graph IR, by symbolic execution of the operators for one row of input.
+
+Each tensor is either a constant or an affine function of the nodes made so far. An affine operator only changes that
+function, and any other adds a node, so the graph comes out with its affine chains already folded.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -125,11 +129,86 @@ def pruned(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
     return onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, graph=kept)
 
 
+class _Interpreter:
+    """Runs operators in order, and holds the value and the type of each tensor so far."""
+
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        nodes: Sequence[onnx.NodeProto],
+        inputs: Sequence[InputTensor],
+        outputs: Sequence[str],
+        missing: Sequence[int],
+    ) -> None:
+        size = sum(math.prod(tensor.shape) for tensor in inputs)
+        require_at_most(size, MOST_INPUTS, "inputs")
+        self.builder = GraphBuilder(size)
+        self._stored = {tensor.name: tensor for tensor in model.graph.initializer}
+        self._values = _input_values(inputs, size, missing, any(node.op_type in COMPARING for node in nodes))
+        self._types = {tensor.name: tensor.dtype for tensor in inputs}
+        # The tensors that were rounded to 16 bits on their way from the inputs.
+        self._halved = {tensor.name for tensor in inputs if _is_half(tensor.dtype)}
+        self._opsets = opsets_of(model)
+        self._held_numbers = 0
+        # For each tensor, the types of the operators that read it.
+        self._users = {key: {"output"} for key in outputs}
+        for node in nodes:
+            for key in node.input:
+                self._users.setdefault(key, set()).add(node.op_type)
+
+    def value_of(self, key: str) -> Tensor:
+        if key not in self._values:
+            if key not in self._stored:
+                raise RefusalError(f"needs the extra output {key!r} of an operator. Write the model without it.")
+            self._values[key] = _array(self._stored[key])
+            self._types[key] = helper.tensor_dtype_to_np_dtype(self._stored[key].data_type)
+        return self._values[key]
+
+    def run(self, node: onnx.NodeProto) -> None:
+        attributes = {attribute.name: _attribute(attribute) for attribute in node.attribute}
+        arguments = [self.value_of(key) if key else None for key in node.input]
+        require_understood(node, self._opsets, arguments)
+        if node.op_type in COMPARING and node.op_type not in ("Imputer", "And", "Or", "Xor"):
+            _require_exact_splits([self._values[key] for key in self._halved.intersection(node.input)])
+        is_skipped = _only_feeds_one_hots(node, self._users) and isinstance(arguments[0], Symbolic)
+        dtype = self._types[node.input[0]] if is_skipped else result_type(node, self._types)
+        # An output with no name is left out.
+        count = max(index for index, key in enumerate(node.output, 1) if key or node.op_type == "Split")
+        call = Call(arguments, attributes, count, self._opsets[""], self.builder, dtype)
+        result = OPERATORS["Identity" if is_skipped else node.op_type](call)
+        results = [result] if isinstance(result, Symbolic | np.ndarray) else result
+        self._store(node, [_as_held(tensor, call) for tensor in results], dtype)
+
+    def _store(self, node: onnx.NodeProto, results: Sequence[Tensor], dtype: DType) -> None:
+        self._values.update(zip(node.output, results, strict=False))
+        self._types.update(dict.fromkeys(node.output, dtype))
+        if isinstance(results[0], Symbolic) and (_is_half(dtype) or not self._halved.isdisjoint(node.input)):
+            self._halved.update(node.output[: len(results)])
+        self._held_numbers += sum(map(held_numbers, results))
+        require_at_most(self._held_numbers, MOST_HELD_NUMBERS, "numbers in all")
+
+
 def _read(model: onnx.ModelProto, name: str, missing: Sequence[int], score_name: str | None) -> Reading:
-    graph = model.graph
-    stored = {tensor.name: tensor for tensor in graph.initializer}
-    inputs, outputs = input_tensors(model, name), value_outputs(graph)
-    nodes = _needed_nodes(graph, [score_name] if score_name else [])
+    inputs = input_tensors(model, name)
+    outputs = value_outputs(model.graph)
+    nodes = _needed_nodes(model.graph, [score_name] if score_name else [])
+    _require_supported(nodes, outputs, name)
+    interpreter = _Interpreter(model, nodes, inputs, outputs, missing)
+    for node in nodes:
+        with _blaming(f"{name} has an operator {node.op_type} ({node.name or node.output[0]}) that"):
+            interpreter.run(node)
+    builder = interpreter.builder
+    output = joined([interpreter.value_of(key) for key in outputs])
+    require_at_most(output.size, MOST_OUTPUTS, "outputs")
+    if not builder.input_size or not output.size:
+        raise ValueError("it has no inputs or no outputs")
+    scores = _class_scores(interpreter, outputs, output, score_name)
+    # One score is the lead of the second class over the first.
+    scored: list[Tensor] = [output, np.zeros(int(scores.size == 1)), scores]
+    return Reading(builder.finish(output), inputs, outputs, builder.finish(joined(scored)))
+
+
+def _require_supported(nodes: list[onnx.NodeProto], outputs: Sequence[str], name: str) -> None:
     if unknown := _unknown(nodes):
         raise UnsupportedError(
             f"{name} uses {', '.join(unknown)}, which emlopt does not take. "
@@ -139,59 +218,19 @@ def _read(model: onnx.ModelProto, name: str, missing: Sequence[int], score_name:
     if any(node.op_type in CLASSIFIERS and node.output[0] in used for node in nodes):
         raise RefusalError("gives or computes with a predicted label. Export the classifier with its probabilities.")
 
-    size = sum(math.prod(tensor.shape) for tensor in inputs)
-    require_at_most(size, MOST_INPUTS, "inputs")
-    builder = GraphBuilder(size)
-    values = _input_values(inputs, size, missing, any(node.op_type in COMPARING for node in nodes))
-    types = {tensor.name: tensor.dtype for tensor in inputs}
-    # The tensors that were rounded to 16 bits on their way from the inputs.
-    halved = {tensor.name for tensor in inputs if _is_half(tensor.dtype)}
 
-    def value_of(key: str) -> Tensor:
-        if key not in values:
-            if key not in stored:
-                raise RefusalError(f"needs the extra output {key!r} of an operator. Write the model without it.")
-            values[key], types[key] = _array(stored[key]), helper.tensor_dtype_to_np_dtype(stored[key].data_type)
-        return values[key]
-
-    opsets = opsets_of(model)
-    held, users = 0, {key: {"output"} for key in outputs}
-    for node in nodes:
-        for key in node.input:
-            users.setdefault(key, set()).add(node.op_type)
-    for node in nodes:
-        with _blaming(f"{name} has an operator {node.op_type} ({node.name or node.output[0]}) that"):
-            attributes = {attribute.name: _attribute(attribute) for attribute in node.attribute}
-            arguments = [value_of(key) if key else None for key in node.input]
-            require_understood(node, opsets, arguments)
-            if node.op_type in COMPARING and node.op_type not in ("Imputer", "And", "Or", "Xor"):
-                _require_exact_splits([values[key] for key in halved.intersection(node.input)])
-            is_skipped = _only_feeds_one_hots(node, users) and isinstance(arguments[0], Symbolic)
-            dtype = types[node.input[0]] if is_skipped else result_type(node, types)
-            # An output with no name is left out.
-            count = max(index for index, key in enumerate(node.output, 1) if key or node.op_type == "Split")
-            call = Call(arguments, attributes, count, opsets[""], builder, dtype)
-            result = OPERATORS["Identity" if is_skipped else node.op_type](call)
-            results = [result] if isinstance(result, Symbolic | np.ndarray) else result
-            results = [_as_held(tensor, call) for tensor in results]
-            values.update(zip(node.output, results, strict=False))
-            types.update(dict.fromkeys(node.output, dtype))
-            if isinstance(results[0], Symbolic) and (_is_half(dtype) or not halved.isdisjoint(node.input)):
-                halved.update(node.output[: len(results)])
-            held += sum(map(held_numbers, results))
-            require_at_most(held, MOST_HELD_NUMBERS, "numbers in all")
-    output = joined([value_of(key) for key in outputs])
-    require_at_most(output.size, MOST_OUTPUTS, "outputs")
-    if not size or not output.size:
-        raise ValueError("it has no inputs or no outputs")
-    scores = symbolic(value_of(outputs[0])).scores if len(outputs) == 1 else None
+def _class_scores(
+    interpreter: _Interpreter, outputs: Sequence[str], output: Symbolic, score_name: str | None
+) -> Symbolic:
+    """The named tensor, or else the log-odds behind a lone output, or else the outputs themselves."""
     if score_name:
-        scores = symbolic(value_of(score_name))
-    if scores is None and len(outputs) == 1 and (lead := binary_lead(builder, output)):
-        scores = joined([np.zeros(1), lead])
-    # One score is the lead of the second class over the first.
-    scored: list[Tensor] = [output, np.zeros(int((scores or output).size == 1)), scores or output]
-    return Reading(builder.finish(output), inputs, outputs, builder.finish(joined(scored)))
+        return symbolic(interpreter.value_of(score_name))
+    if len(outputs) != 1:
+        return output
+    if log_odds := symbolic(interpreter.value_of(outputs[0])).scores:
+        return log_odds
+    lead = binary_lead(interpreter.builder, output)
+    return joined([np.zeros(1), lead]) if lead else output
 
 
 def _as_held(tensor: Tensor, call: Call) -> Tensor:
