@@ -1,4 +1,13 @@
-"""Bounds on every node from linear relaxations carried back to the decisions (CROWN), for many boxes at once."""
+"""CROWN: bounds on every node by backward propagation of linear relaxations, for many boxes at once.
+
+Each nonlinear node is held between two linear functions of its argument. To bound an affine node, its weights are
+carried back through these relaxations, node by node, until they are a linear function of the decisions, whose extreme
+over the box is known in closed form. Interval arithmetic runs alongside, and the tighter of the two bounds is kept.
+
+Zhang, Weng, Chen, Hsieh and Daniel (2018), "Efficient Neural Network Robustness Certification with General Activation
+Functions". For general graphs, Xu et al. (2020), "Automatic Perturbation Analysis for Scalable Certified Robustness
+and Beyond".
+"""
 
 from dataclasses import dataclass
 from typing import assert_never
@@ -13,6 +22,15 @@ from emlopt.graph.tensor import dense
 from emlopt.solvers.arrays import Floats, Ints, chunks
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.program.propagate import product_range
+
+# Output bounds give way by this share of their size, for the rounding of the model's float64 arithmetic.
+CROWN_OUTPUT_MARGIN = 1e-12
+# They also give way by this share of their terms, a few units in the last place, since large terms may cancel.
+CROWN_CANCELLATION_MARGIN = 1e-15
+# The terms behind a nonlinear node count as at most this multiple of its value, or depth would inflate them.
+CROWN_MOST_CANCELLATION = 1e9
+# A backward pass takes this many cache-sized chunks of weights at once, since each pass has a fixed cost in Python.
+CROWN_CHUNKS_PER_PASS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +55,7 @@ class Interval:
 
 
 def node_bounds(batch: Batch, box: Interval) -> list[Interval]:
-    """Bounds (rows, node size) for each node, with row r's decisions in line r of the finite `box`."""
+    """Bounds (evaluations, node size) for each node. Each evaluation's decisions are in its line of the finite `box`."""
     bounds: list[Interval] = []
     for _ in batch.graph.nodes:
         bounds.append(next_bounds(batch, box, bounds))
@@ -46,12 +64,17 @@ def node_bounds(batch: Batch, box: Interval) -> list[Interval]:
 
 def output_bounds(batch: Batch, box: Interval) -> Interval:
     """They hold however the model's float64 arithmetic rounds."""
-    lower, upper = np.empty(batch.outputs.shape), np.empty(batch.outputs.shape)
+    lower = np.empty(batch.outputs.shape)
+    upper = np.empty(batch.outputs.shape)
     for part in chunks(len(batch), CHUNK // batch.widest_node):
         checkpoint()
-        bounds = node_bounds(rows := batch.take(part), box[part])
-        rounding = 1e-12 * bounds[-1].size + 1e-15 * _size_of_terms(rows, box[part], bounds)
-        lower[part], upper[part] = bounds[-1].lower - rounding, bounds[-1].upper + rounding
+        evaluations = batch.take(part)
+        bounds = node_bounds(evaluations, box[part])
+        rounding = CROWN_OUTPUT_MARGIN * bounds[-1].size + CROWN_CANCELLATION_MARGIN * _size_of_terms(
+            evaluations, box[part], bounds
+        )
+        lower[part] = bounds[-1].lower - rounding
+        upper[part] = bounds[-1].upper + rounding
     return Interval(lower, upper)
 
 
@@ -66,8 +89,9 @@ def _size_of_terms(batch: Batch, box: Interval, bounds: list[Interval]) -> Float
                 pairs = zip(node.parents, node.weights, strict=True)
                 inherited = sum(sizes[parent] @ abs(weight).T for parent, weight in pairs)
             case Relu() | Smooth() | Product():
-                # In a deep model this sum would outgrow any real error.
-                inherited = np.minimum(sum(sizes[parent] for parent in node.parents), 1e9 * bound.size)
+                inherited = np.minimum(
+                    sum(sizes[parent] for parent in node.parents), CROWN_MOST_CANCELLATION * bound.size
+                )
             case _:
                 assert_never(node)
         sizes.append(bound.size + inherited)
@@ -82,14 +106,16 @@ def output_planes(batch: Batch, box: Interval) -> tuple[Floats, Floats]:
 
 
 def next_bounds(batch: Batch, box: Interval, bounds: list[Interval]) -> Interval:
-    """The bounds of the first node that `bounds` does not cover yet."""
+    """The bounds of the first node that `bounds` does not hold yet."""
     index = len(bounds)
     node = batch.graph.nodes[index]
     match node:
         case Input():
             # By the same arithmetic as for a point, since a tree may split right at a bound.
             ends = [batch.coefficients * end[:, batch.term_decision] for end in (box.lower, box.upper)]
-            return Interval(*(batch.offset + batch.placed(pick(*ends)) for pick in (np.minimum, np.maximum)))
+            return Interval(
+                batch.offset + batch.placed(np.minimum(*ends)), batch.offset + batch.placed(np.maximum(*ends))
+            )
         case Affine():
             return _affine_bounds(batch, box, bounds, node)
         case Relu():
@@ -97,7 +123,8 @@ def next_bounds(batch: Batch, box: Interval, bounds: list[Interval]) -> Interval
             return Interval(np.maximum(before.lower, 0.0), np.maximum(before.upper, 0.0))
         case Smooth():
             before = bounds[node.parents[0]]
-            return Interval(*bands(node.curve, before.lower, before.upper)[3:])
+            *_, lowest, highest = bands(node.curve, before.lower, before.upper)
+            return Interval(lowest, highest)
         case Product():
             left, right = (bounds[parent] for parent in node.parents)
             return Interval(*product_range(left.lower, left.upper, right.lower, right.upper))
@@ -111,37 +138,44 @@ def next_bounds(batch: Batch, box: Interval, bounds: list[Interval]) -> Interval
 def _affine_bounds(batch: Batch, box: Interval, bounds: list[Interval], node: Affine) -> Interval:
     lower, upper = np.tile(node.bias, (2, len(batch), 1))
     for parent, weight in zip(node.parents, node.weights, strict=True):
-        rising, falling, before = (weight + abs(weight)).T / 2, (weight - abs(weight)).T / 2, bounds[parent]
+        rising = (weight + abs(weight)).T / 2
+        falling = (weight - abs(weight)).T / 2
+        before = bounds[parent]
         lower += before.lower @ rising + before.upper @ falling
         upper += before.upper @ rising + before.lower @ falling
-    flat = all(batch.graph.nodes[parent].traits.is_piecewise_constant for parent in node.parents)
-    if flat or (node.parents == (0,) and (len(batch.term_decision) == batch.dimension or _selects(node))):
+    # Intervals are already as tight as the backward pass after step functions, and on inputs that vary independently.
+    follows_steps = all(batch.graph.nodes[parent].traits.is_piecewise_constant for parent in node.parents)
+    if follows_steps or (node.parents == (0,) and (len(batch.term_decision) == batch.dimension or _selects(node))):
         return Interval(lower, upper)
 
     widest = max(bound.lower.shape[1] for bound in bounds)
-    for entries in chunks(node.size, 8 * CHUNK // widest):
+    for entries in chunks(node.size, CROWN_CHUNKS_PER_PASS * CHUNK // widest):
         count = len(node.bias[entries])
-        lines = {
-            parent: np.vstack([own := dense(weight[entries]), -own])
-            for parent, weight in zip(node.parents, node.weights, strict=True)
-        }
-        for rows in chunks(len(batch), CHUNK // (count * widest)):
+        lines = {}
+        for parent, weight in zip(node.parents, node.weights, strict=True):
+            chosen = dense(weight[entries])
+            lines[parent] = np.vstack([chosen, -chosen])
+        for evaluations in chunks(len(batch), CHUNK // (count * widest)):
             checkpoint()
-            part = [bound[rows] for bound in bounds]
-            slopes, constants = linear_floor(batch.take(rows), part, lines)
-            least = constants + _least(slopes, box[rows])
-            lower[rows, entries] = np.maximum(lower[rows, entries], node.bias[entries] + least[:, :count])
-            upper[rows, entries] = np.minimum(upper[rows, entries], node.bias[entries] - least[:, count:])
+            part = [bound[evaluations] for bound in bounds]
+            slopes, constants = linear_floor(batch.take(evaluations), part, lines)
+            least = constants + _least(slopes, box[evaluations])
+            lower[evaluations, entries] = np.maximum(lower[evaluations, entries], node.bias[entries] + least[:, :count])
+            upper[evaluations, entries] = np.minimum(upper[evaluations, entries], node.bias[entries] - least[:, count:])
     # On a box that is a point, rounding can cross the two.
     return Interval(np.minimum(lower, upper), np.maximum(lower, upper))
 
 
 def _selects(node: Affine) -> bool:
+    """Whether each entry reads at most one entry of the parent."""
     return bool(((node.weights[0] != 0).sum(axis=1) <= 1).all())
 
 
 def linear_floor(batch: Batch, bounds: list[Interval], lines: dict[int, Floats]) -> tuple[Floats, Floats]:
-    """Slopes (rows, lines, decisions) and constants (rows, lines) of planes below `sum(lines[i] @ node i)`."""
+    """The backward pass: planes below `sum(lines[i] @ node i)`.
+
+    Returns their slopes (evaluations, lines, decisions) and their constants (evaluations, lines).
+    """
     count = next(iter(lines.values())).shape[-2]
     pending = {index: np.broadcast_to(w, (len(batch), *w.shape[-2:])) for index, w in lines.items()}
     constants = np.zeros((len(batch), count))
@@ -150,7 +184,8 @@ def linear_floor(batch: Batch, bounds: list[Interval], lines: dict[int, Floats])
         pending[parent] = pending[parent] + weights if parent in pending else weights
 
     while pending and (index := max(pending)) > 0:
-        node, weights = batch.graph.nodes[index], pending.pop(index)
+        node = batch.graph.nodes[index]
+        weights = pending.pop(index)
         match node:
             case Input():
                 raise AssertionError("only the first node is an Input")
@@ -170,7 +205,8 @@ def linear_floor(batch: Batch, bounds: list[Interval], lines: dict[int, Floats])
                 hand_on(node.parents[0], weights * slope[:, None])
             case Product():
                 left, right = (bounds[parent] for parent in node.parents)
-                centre, radius = -left.middle * right.middle, left.radius * right.radius
+                centre = -left.middle * right.middle
+                radius = left.radius * right.radius
                 constants += _least(weights, Interval(centre - radius, centre + radius))
                 hand_on(node.parents[0], weights * right.middle[:, None])
                 hand_on(node.parents[1], weights * left.middle[:, None])
@@ -184,7 +220,8 @@ def linear_floor(batch: Batch, bounds: list[Interval], lines: dict[int, Floats])
 
 def _relu_lines(before: Interval) -> tuple[Floats, Floats, Floats]:
     """`below * x <= relu(x) <= above * x + lift`, where `below` is the side that leaves the smaller area."""
-    low, high = np.minimum(before.lower, 0.0), np.maximum(before.upper, 0.0)
+    low = np.minimum(before.lower, 0.0)
+    high = np.maximum(before.upper, 0.0)
     above = high / np.where(high > low, high - low, 1.0)
     return (high > -low).astype(float), above, -above * low
 

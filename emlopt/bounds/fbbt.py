@@ -1,4 +1,10 @@
-"""The bounds that the host's constraints and the trained models imply together."""
+"""Feasibility-based bound tightening (FBBT) across the host's constraints and the trained models.
+
+Interval propagation through the constraints bounds the models' inputs, CROWN bounds their outputs, and the two take
+turns while the box shrinks. OBBT then closes the sides that are still open, and in a small program it tightens all
+inputs. See Belotti, Lee, Liberti, Margot and Wächter (2009), "Branching and bounds tightening techniques for
+non-convex MINLP".
+"""
 
 import time
 from dataclasses import replace
@@ -14,9 +20,12 @@ from emlopt.solvers.program.links import linked_columns, with_linear_links
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.propagate import has_shrunk, intersect, propagate, with_exact_pins
 
-MOST_ROUNDS = 4
-# Bounds by LP are worth their time for this many columns that already have finite ones.
-MOST_TIGHTENED = 32
+# FBBT may converge only in the limit, so after this many rounds it goes on only while it closes open sides.
+FBBT_MOST_ROUNDS = 4
+# OBBT is worth its time for this many columns that already have finite bounds.
+OBBT_MOST_BOUNDED_COLUMNS = 32
+# OBBT on columns that already have finite bounds needs quick LPs, which have at most this many nonzeros.
+OBBT_MOST_NONZEROS = 3200
 
 
 def tighten_bounds(program: Program, batches: list[Batch], seconds: float) -> Program:
@@ -24,29 +33,34 @@ def tighten_bounds(program: Program, batches: list[Batch], seconds: float) -> Pr
     deadline = time.perf_counter() + seconds
     if any(batch.graph.has_jumps for batch in batches):
         program = with_exact_pins(program)
-    presolved = _narrow(program, batches, deadline)
+    presolved = _fbbt_and_obbt(program, batches, deadline)
     closed = close_flat_sides(presolved, batches)
-    return presolved if closed is presolved else _narrow(closed, batches, deadline)
+    return presolved if closed is presolved else _fbbt_and_obbt(closed, batches, deadline)
 
 
-def _narrow(program: Program, batches: list[Batch], deadline: float) -> Program:
+def _fbbt_and_obbt(program: Program, batches: list[Batch], deadline: float) -> Program:
     linear = with_linear_links(program, batches)
-    nonlinear, linked = nonlinear_batches(batches), linked_columns(program, batches)
+    nonlinear = nonlinear_batches(batches)
+    linked = linked_columns(program, batches)
     lower, upper = settle(linear, nonlinear, program.lower[None], program.upper[None])
     wanted = np.unique(
         np.concatenate([program.products[:, 1:].ravel(), *(b.nonlinear_inputs.ravel() for b in nonlinear)])
     )
     wanted = wanted[np.isin(wanted, linear.matrix.indices)]
-    cheap = len(wanted) <= MOST_TIGHTENED and linear.matrix.nnz <= 100 * MOST_TIGHTENED and linear.matrix.shape[0] > 1
+    is_cheap = (
+        len(wanted) <= OBBT_MOST_BOUNDED_COLUMNS
+        and linear.matrix.nnz <= OBBT_MOST_NONZEROS
+        and linear.matrix.shape[0] > 1
+    )
     # In a chain, each LP may bound only the inputs of the next link.
-    while len(columns := wanted if cheap else wanted[np.isinf(upper - lower)[0, wanted]]):
+    while len(columns := wanted if is_cheap else wanted[np.isinf(upper - lower)[0, wanted]]):
         open_sides = np.isinf([lower, upper]).sum()
         if not tighten_columns(linear, linked, columns, lower, upper, deadline - time.perf_counter()):
             break
         lower, upper = settle(linear, nonlinear, lower, upper)
         if np.isinf([lower, upper]).sum() == open_sides:
             break
-        cheap = False
+        is_cheap = False
     return replace(
         program,
         lower=np.where(linked, lower[0], program.lower),
@@ -55,14 +69,16 @@ def _narrow(program: Program, batches: list[Batch], deadline: float) -> Program:
 
 
 def settle(program: Program, batches: list[Batch], lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """Alternate between the host's rows and the graphs, for a batch of boxes, while that gains something."""
-    seen_lower, seen_upper = np.full_like(lower, -np.inf), np.full_like(upper, np.inf)
-    for round_number in range(program.size + MOST_ROUNDS):
+    """Alternate between the host's constraints and the graphs, for a batch of boxes, while that gains something."""
+    seen_lower = np.full_like(lower, -np.inf)
+    seen_upper = np.full_like(upper, np.inf)
+    for round_number in range(program.size + FBBT_MOST_ROUNDS):
         lower, upper = propagate(program, lower, upper)
         changed = has_shrunk(lower, upper, seen_lower, seen_upper)
-        if round_number >= MOST_ROUNDS:
+        if round_number >= FBBT_MOST_ROUNDS:
             changed &= np.isinf(seen_upper - seen_lower)
-        seen_lower, seen_upper = lower.copy(), upper.copy()
+        seen_lower = lower.copy()
+        seen_upper = upper.copy()
         if not [batch for batch in batches if _bound_outputs(batch, changed, lower, upper)]:
             break
     return lower, upper
@@ -71,10 +87,11 @@ def settle(program: Program, batches: list[Batch], lower: Floats, upper: Floats)
 def _bound_outputs(batch: Batch, changed: Bools, lower: Floats, upper: Floats) -> bool:
     # An input that the model never reads needs no bounds.
     closed = (np.isfinite(upper - lower)[:, batch.inputs] | ~batch.read).all(axis=2)
-    boxes, rows = np.nonzero(changed[:, batch.inputs].any(axis=2) & closed)
-    inputs, outputs = (boxes[:, None], batch.inputs[rows]), (boxes[:, None], batch.outputs[rows])
+    boxes, evaluations = np.nonzero(changed[:, batch.inputs].any(axis=2) & closed)
+    inputs = (boxes[:, None], batch.inputs[evaluations])
+    outputs = (boxes[:, None], batch.outputs[evaluations])
     bounds = output_bounds(
-        batch.take(rows), Interval(*(np.where(batch.read, end[inputs], 0.0) for end in (lower, upper)))
+        batch.take(evaluations), Interval(*(np.where(batch.read, end[inputs], 0.0) for end in (lower, upper)))
     )
     intersect(lower, upper, outputs, bounds.lower, bounds.upper)
-    return len(rows) > 0
+    return len(evaluations) > 0

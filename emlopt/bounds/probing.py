@@ -1,4 +1,8 @@
-"""What holding one column to an interval implies for another."""
+"""Probing: hold one column to an interval, propagate, and read off the bounds that this implies for another.
+
+The piecewise McCormick relaxation uses it to bound one factor of a product on each piece of the other. Savelsbergh
+(1994), "Preprocessing and Probing Techniques for Mixed Integer Programming Problems", describes it for binaries.
+"""
 
 from dataclasses import replace
 
@@ -15,7 +19,9 @@ from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.propagate import propagate_lines
 
 # Rows with more entries tie everything together, and say little about any one column.
-SHORT_ROW = 6
+PROBING_MOST_ROW_ENTRIES = 6
+# Boxes are propagated together up to this many columns and nonzeros in all, which limits the memory.
+PROBING_ENTRIES_AT_ONCE = 1_000_000
 
 
 class Prober:
@@ -26,7 +32,7 @@ class Prober:
 
     def __init__(self, program: Program, batches: list[Batch]) -> None:
         linear = with_linear_links(program, batches)
-        short = np.diff(linear.matrix.indptr) <= SHORT_ROW
+        short = np.diff(linear.matrix.indptr) <= PROBING_MOST_ROW_ENTRIES
         self.program = replace(
             linear,
             matrix=linear.matrix[short],
@@ -63,11 +69,12 @@ class Prober:
         )
         box = ranks(conditions[:, 0].astype(np.int64))[condition]
         answers = np.empty((len(held), 3, 2))
-        for boxes in chunks(box.max() + 1, 1_000_000 // (program.size + program.matrix.nnz)):
+        for boxes in chunks(box.max() + 1, PROBING_ENTRIES_AT_ONCE // (program.size + program.matrix.nnz)):
             here = (boxes.start <= box) & (box < boxes.stop)
             line = box[here] - boxes.start
             lower, upper = (np.tile(end, (line.max() + 1, 1)) for end in (program.lower, program.upper))
-            lower[line, held[here]], upper[line, held[here]] = low[here], high[here]
+            lower[line, held[here]] = low[here]
+            upper[line, held[here]] = high[here]
             lower, upper = settle(program, self.batches, lower, upper)
             floors, ceilings = self._lines(lower, upper, line, held[here], np.array([low[here], high[here]]))
             ends = np.stack([[lower, upper], *zip(floors, ceilings, strict=True)])
@@ -76,19 +83,20 @@ class Prober:
 
     def _lines(self, lower: Floats, upper: Floats, line: Ints, held: Ints, ends: Floats) -> tuple[Floats, Floats]:
         """Bounds that are linear in the held column, by their values at its two ends."""
-        floors, ceilings = np.array([lower, lower]), np.array([upper, upper])
+        floors = np.array([lower, lower])
+        ceilings = np.array([upper, upper])
         floors[:, line, held] = ceilings[:, line, held] = ends
         is_held = np.zeros(lower.shape, dtype=bool)
         is_held[line, held] = True
         for batch in self.batches:
             if batch.dimension > 1:
                 continue
-            boxes, rows = np.nonzero(is_held[:, batch.inputs[:, 0]])
-            at = floors[:, boxes[:, None], batch.inputs[rows]]
-            if len(rows):
-                slopes, constants = output_planes(batch.take(rows), Interval(*at))
+            boxes, evaluations = np.nonzero(is_held[:, batch.inputs[:, 0]])
+            at = floors[:, boxes[:, None], batch.inputs[evaluations]]
+            if len(evaluations):
+                slopes, constants = output_planes(batch.take(evaluations), Interval(*at))
                 below, negated_above = np.split(constants + slopes[..., 0] * at, 2, axis=-1)
-                floors[:, boxes[:, None], batch.outputs[rows]] = below
-                ceilings[:, boxes[:, None], batch.outputs[rows]] = -negated_above
+                floors[:, boxes[:, None], batch.outputs[evaluations]] = below
+                ceilings[:, boxes[:, None], batch.outputs[evaluations]] = -negated_above
         propagate_lines(self.program, floors, ceilings)
         return floors, ceilings

@@ -1,4 +1,13 @@
-"""Products of columns for back-ends that take only linear rows."""
+"""Piecewise McCormick relaxations of products of columns, for back-ends that take only linear constraints.
+
+The range of one factor is partitioned, binaries choose a piece, and McCormick's four inequalities hold the product on
+that piece. Pieces are cut around each solution that violates a product, until none does. A square that is only pushed
+down is convex, and gets an outer approximation by tangents with no binaries.
+
+McCormick (1976), "Computability of global solutions to factorable nonconvex programs: Part I". Nagarajan, Lu, Wang,
+Bent and Sundar (2019), "An adaptive, multivariate partitioning algorithm for global optimization of nonconvex
+programs". For the tangents, Kelley (1960), "The Cutting-Plane Method for Solving Convex Programs".
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,17 +28,39 @@ from emlopt.solvers.program.program import Program
 # second column. The first pair holds throughout; the others are the two ends of bounds that are linear in between.
 Probe: TypeAlias = Callable[[Ints, Floats, Floats, Ints], Floats]
 
-# An integer factor with at most this many values gets one piece for each.
-SMALL_DOMAIN = 16
+# An integer factor with at most this many values gets one piece for each, which makes its products exact.
+MCCORMICK_SMALL_DOMAIN = 16
 # A relaxed product this close to the truth, as a share of its range, needs no refinement.
-PRECISION = 1e-13
+PRODUCT_TOLERANCE = 1e-13
+# A bound that changes by less than this share of its range along a piece is level, and needs no sloped constraint.
+MCCORMICK_SLOPE_TOLERANCE = 1e-9
+# A solution this share of a factor's range outside a piece still counts as in it, since solvers round.
+MCCORMICK_PIECE_TOLERANCE = 1e-9
+# A piece is cut only if it is this many times longer than that tolerance, so that its parts can be told apart.
+MCCORMICK_SHORTEST_PIECE = 10
+# An LP solution uses a piece if it gives it more weight than this, which is the solvers' integrality tolerance.
+MCCORMICK_WEIGHT_TOLERANCE = 1e-6
+# Cuts this share of a piece to either side of a solution close in on it faster than bisection would.
+MCCORMICK_SIDE_CUT_SHARE = 0.125
+# A solution within this share of a piece's end gets no cut of its own, which would leave a sliver.
+MCCORMICK_NEAR_END_SHARE = 0.01
+# A square starts with this many evenly spread tangents, which hold it to 1/256 of its range's width squared.
+TANGENT_FIRST_COUNT = 9
+# On an open side, the first tangents reach this far, which suits data of ordinary size.
+TANGENT_FIRST_REACH = 10.0
+# The reach grows by this factor each time the relaxation is unbounded, so that a few rounds span every scale.
+TANGENT_REACH_GROWTH = 100
+# Tangents from farther out have constants past 1e14, which solvers cannot work with.
+TANGENT_MOST_REACH = 1e7
+# Closer than this share to an old one, a new tangent would cut off less than the solver's tolerance.
+TANGENT_SPACING_TOLERANCE = 1e-7
 
 
 def oriented(program: Program, preferred: Bools) -> Program:
     """The program with, in each product, the factor that is better to partition first."""
     factors = program.products[:, 1:]
     width = (program.upper - program.lower)[factors]
-    small = np.where(program.integer[factors] & (width < SMALL_DOMAIN), SMALL_DOMAIN - width, 0.0)
+    small = np.where(program.integer[factors] & (width < MCCORMICK_SMALL_DOMAIN), MCCORMICK_SMALL_DOMAIN - width, 0.0)
     shared = np.bincount(factors.ravel(), minlength=program.size)[factors]
     merit = (small * 2 + preferred[factors]) * (shared.max(initial=0) + 1) + shared
     products = program.products.copy()
@@ -42,7 +73,8 @@ def convex_squares(program: Program) -> Bools:
     """The products that are squares and cannot gain by being too high. Only these need no bounds."""
     product, left, right = program.products.T
     binary = program.integer[left] & (program.upper[left] - program.lower[left] <= 1)
-    convex: Bools = (left == right) & ~program.variable_locks()[1][product] & ~binary
+    _, may_gain_by_rising = program.variable_locks()
+    convex: Bools = (left == right) & ~may_gain_by_rising[product] & ~binary
     return convex
 
 
@@ -56,24 +88,25 @@ def product_relaxations(program: Program, probe: Probe) -> list[Relaxation]:
     return relaxations
 
 
-def _untrue(products: Ints, x: Floats, width: Floats) -> Bools:
+def _violated(products: Ints, x: Floats, width: Floats) -> Bools:
     product, left, right = products.T
     truth = x[left] * x[right]
     size = np.where(np.isfinite(width[product]), width[product], 1.0) + np.abs(truth)
-    untrue: Bools = np.abs(x[product] - truth) > PRECISION * size
-    return untrue
+    violated: Bools = np.abs(x[product] - truth) > PRODUCT_TOLERANCE * size
+    return violated
 
 
 class Tangents:
     """`w >= 2 p a - p^2` at a growing set of points p, for squares `w = a^2`."""
 
     exact = False
-    FARTHEST = 1e7
 
     def __init__(self, program: Program, squares: Ints) -> None:
-        self.squares, self.width = squares, ranges(program)
-        self.lower, self.upper = program.lower[squares[:, 1]], program.upper[squares[:, 1]]
-        self.reach = 10.0
+        self.squares = squares
+        self.width = ranges(program)
+        self.lower = program.lower[squares[:, 1]]
+        self.upper = program.upper[squares[:, 1]]
+        self.reach = TANGENT_FIRST_REACH
         self.owner: Ints = np.empty(0, dtype=np.int64)
         self.points: Floats = np.empty(0)
         self._spread()
@@ -82,13 +115,14 @@ class Tangents:
         middle = np.clip(0.0, self.lower, self.upper)
         low = np.where(np.isfinite(self.lower), self.lower, middle - self.reach)
         high = np.where(np.isfinite(self.upper), self.upper, middle + self.reach)
-        self._add(np.arange(len(low)), np.linspace(low, high, 9, axis=1))
+        self._add(np.arange(len(low)), np.linspace(low, high, TANGENT_FIRST_COUNT, axis=1))
 
     def _add(self, owners: Ints, points: Floats) -> bool:
         count = len(self.owner)
         added = np.column_stack([np.repeat(owners, points.shape[1]), points.ravel()])
         merged = np.unique(np.vstack([np.column_stack([self.owner, self.points]), added]), axis=0)
-        self.owner, self.points = merged[:, 0].astype(np.int64), merged[:, 1].astype(np.float64)
+        self.owner = merged[:, 0].astype(np.int64)
+        self.points = merged[:, 1].astype(np.float64)
         return len(self.owner) > count
 
     def write(self, builder: Builder) -> None:
@@ -100,16 +134,15 @@ class Tangents:
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:
-            self.reach *= 100
+            self.reach *= TANGENT_REACH_GROWTH
             self._spread()
-            return self.reach <= self.FARTHEST
+            return self.reach <= TANGENT_MOST_REACH
         square, root, _ = self.squares.T
-        owners = np.flatnonzero(_untrue(self.squares, x, self.width) & (x[square] < x[root] ** 2))
+        owners = np.flatnonzero(_violated(self.squares, x, self.width) & (x[square] < x[root] ** 2))
         at = x[root[owners]]
         nearest = np.full(len(root), np.inf)
         np.minimum.at(nearest, self.owner, np.abs(self.points - x[root[self.owner]]))
-        # Closer than this, a new tangent would cut off less than the solver's tolerance.
-        apart = nearest[owners] > 1e-7 * (np.abs(at) + np.minimum(self.width[root[owners]], 1.0))
+        apart = nearest[owners] > TANGENT_SPACING_TOLERANCE * (np.abs(at) + np.minimum(self.width[root[owners]], 1.0))
         return self._add(owners[apart], (at[:, None] + nearest[owners, None] * [-0.5, 0.0, 0.5])[apart])
 
 
@@ -127,12 +160,15 @@ class Partitions:
     """
 
     def __init__(self, program: Program, products: Ints, probe: Probe) -> None:
-        self.products, self.probe = products, probe
-        self.integer, self.width = program.integer, ranges(program)
+        self.products = products
+        self.probe = probe
+        self.integer = program.integer
+        self.width = ranges(program)
         self.owner = np.unique(products[:, 1])
-        self.lower, self.upper = program.lower[self.owner], program.upper[self.owner]
-        small = self.integer[self.owner] & (self.upper - self.lower < SMALL_DOMAIN)
-        self._cut(small, self.lower[small, None] + np.arange(SMALL_DOMAIN))
+        self.lower = program.lower[self.owner]
+        self.upper = program.upper[self.owner]
+        small = self.integer[self.owner] & (self.upper - self.lower < MCCORMICK_SMALL_DOMAIN)
+        self._cut(small, self.lower[small, None] + np.arange(MCCORMICK_SMALL_DOMAIN))
 
     @property
     def exact(self) -> bool:
@@ -140,18 +176,20 @@ class Partitions:
 
     def _cut(self, chosen: Bools, cuts: Floats) -> None:
         """Replace each chosen piece by its parts between its line of ascending cuts."""
-        low, high = self.lower[chosen, None], self.upper[chosen, None]
+        low = self.lower[chosen, None]
+        high = self.upper[chosen, None]
         whole = self.integer[self.owner[chosen], None]
         cuts = np.clip(np.where(whole, np.floor(cuts), cuts), low, high)
-        starts, ends = np.hstack([low, cuts + whole]), np.hstack([cuts, high])
+        starts = np.hstack([low, cuts + whole])
+        ends = np.hstack([cuts, high])
         filled = np.where(whole, starts <= ends, starts < ends)
         owner = np.append(self.owner[~chosen], np.repeat(self.owner[chosen], filled.sum(axis=1)))
-        lower, upper = (
-            np.append(self.lower[~chosen], starts[filled]),
-            np.append(self.upper[~chosen], ends[filled]),
-        )
+        lower = np.append(self.lower[~chosen], starts[filled])
+        upper = np.append(self.upper[~chosen], ends[filled])
         order = np.lexsort((lower, owner))
-        self.owner, self.lower, self.upper = owner[order], lower[order], upper[order]
+        self.owner = owner[order]
+        self.lower = lower[order]
+        self.upper = upper[order]
 
     def write(self, builder: Builder) -> None:
         at = builder.start[self.owner]
@@ -164,19 +202,22 @@ class Partitions:
         builder.equate(Linear.of(columns), value.summed(position, len(columns)))
 
         product, left, right = self.products.T
-        first, count = np.searchsorted(self.owner, left), len(product)
+        first = np.searchsorted(self.owner, left)
+        count = len(product)
         number = np.repeat(np.arange(count), np.searchsorted(self.owner, left, side="right") - first)
         piece = first[number] + ranks(number)
-        low, rise = self.lower[piece], (self.upper - self.lower)[piece]
+        low = self.lower[piece]
+        rise = (self.upper - self.lower)[piece]
         flat_bounds, at_start, at_end = self.probe(left[number], low, self.upper[piece], right[number]).swapaxes(0, 1)
         other_low, other_high = flat_bounds.T
         other_rise = other_high - other_low
-        z, u = chosen[piece], along[piece]
+        z = chosen[piece]
+        u = along[piece]
         v = add_share(builder, z)
         other = z * other_low + v * other_rise
         builder.equate(Linear.of(right), other.summed(number, count))
         for start, end, sign in zip(at_start.T, at_end.T, (-1.0, 1.0), strict=True):
-            sloped = np.flatnonzero(np.abs(end - start) > 1e-9 * other_rise)
+            sloped = np.flatnonzero(np.abs(end - start) > MCCORMICK_SLOPE_TOLERANCE * other_rise)
             excess = (other - z * start - u * (end - start))[sloped]
             builder.add_rows(excess * sign, -np.inf, 0.0)
         bent = np.flatnonzero(rise > 0)
@@ -193,17 +234,19 @@ class Partitions:
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:
             return False
-        at, length = x[self.owner], self.upper - self.lower
-        blur, count = 1e-9 * self.width[self.owner], len(self.owner)
+        at = x[self.owner]
+        length = self.upper - self.lower
+        blur = MCCORMICK_PIECE_TOLERANCE * self.width[self.owner]
+        count = len(self.owner)
         if fractional:
-            used = (self._chosen.value(x) > 1e-6) & (length > 10 * blur)
+            used = (self._chosen.value(x) > MCCORMICK_WEIGHT_TOLERANCE) & (length > MCCORMICK_SHORTEST_PIECE * blur)
             self._cut(used, self.lower[used, None] + length[used, None] * [0.25, 0.5, 0.75])
             return len(self.owner) > count
-        chosen = np.isin(self.owner, self.products[_untrue(self.products, x, self.width), 1])
-        chosen &= (self.lower - blur <= at) & (at <= self.upper + blur) & (length > 10 * blur)
+        chosen = np.isin(self.owner, self.products[_violated(self.products, x, self.width), 1])
+        chosen &= (self.lower - blur <= at) & (at <= self.upper + blur) & (length > MCCORMICK_SHORTEST_PIECE * blur)
         # A cut at the solution makes it exact there; those beside it close in from both sides.
-        cuts = at[chosen, None] + length[chosen, None] * [-0.125, 0.0, 0.125]
-        near_end = np.minimum(at - self.lower, self.upper - at)[chosen] < 0.01 * length[chosen]
+        cuts = at[chosen, None] + length[chosen, None] * [-MCCORMICK_SIDE_CUT_SHARE, 0.0, MCCORMICK_SIDE_CUT_SHARE]
+        near_end = np.minimum(at - self.lower, self.upper - at)[chosen] < MCCORMICK_NEAR_END_SHARE * length[chosen]
         cuts[near_end, 1] = cuts[near_end, 0]
         self._cut(chosen, cuts)
         return len(self.owner) > count

@@ -1,4 +1,10 @@
-"""A row with one decision is a function of it in pieces, between its kinks and its jumps: find them."""
+"""The exact breakpoints of a model along a single decision: its kinks and its jumps.
+
+The decision's range is first cut at every threshold of a tree. Then, layer by layer, each ReLU's argument is linear
+on each piece so far, and the piece is cut where the argument crosses zero. The model collapses to a piecewise linear
+function of one variable, whatever its number of neurons. For networks this is ExactLine, from Sotoudeh and Thakur
+(2019), "Computing Linear Restrictions of Neural Networks".
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, assert_never
@@ -17,10 +23,15 @@ from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Bools, Floats, Ints, chunks
 from emlopt.solvers.clock import checkpoint
 
+# Few neurons have a kink in range, so a step may take this many times the cache-sized chunk of its worst case.
+BREAKPOINT_CHUNKS_AT_ONCE = 4
+# In the size of a step, this many tree nodes count as one number, since a box reaches few of them.
+BREAKPOINT_TREE_NODES_PER_ENTRY = 8
+
 
 @dataclass(frozen=True, eq=False)
 class RowFunction:
-    """The rows of a batch, for a cover whose cells are not exact."""
+    """The evaluations of a batch, for a piecewise relaxation whose cells are not exact."""
 
     batch: Batch
 
@@ -28,8 +39,11 @@ class RowFunction:
         return self.batch.take(rows).values(points)
 
     def enclose(self, rows: Ints, lower: Floats, upper: Floats) -> Cells:
-        box, (count, dimension), outputs = Interval(lower, upper), lower.shape, self.batch.graph.output_size
-        slopes, constants = np.empty((count, 2 * outputs, dimension)), np.empty((count, 2 * outputs))
+        box = Interval(lower, upper)
+        count, dimension = lower.shape
+        outputs = self.batch.graph.output_size
+        slopes = np.empty((count, 2 * outputs, dimension))
+        constants = np.empty((count, 2 * outputs))
         for part in chunks(count, CHUNK // self.batch.widest_node):
             checkpoint()
             slopes[part], constants[part] = output_planes(self.batch.take(rows[part]), box[part])
@@ -54,29 +68,39 @@ class _Pieces(NamedTuple):
     upper: Floats
 
     def cut(self, row: Ints, ends: Floats, starts: Floats) -> "_Pieces":
-        """Each cut ends a piece of its row and starts the next. It may repeat."""
-        rows, lower, upper = np.append(self.row, row), np.append(self.lower, starts), np.append(self.upper, ends)
+        """Each cut ends a piece of its evaluation and starts the next. It may repeat."""
+        rows = np.append(self.row, row)
+        lower = np.append(self.lower, starts)
+        upper = np.append(self.upper, ends)
         order = np.lexsort((lower, rows))
         rows, lower, upper = rows[order], lower[order], upper[np.lexsort((upper, rows))]
         return _Pieces(rows[lower <= upper], lower[lower <= upper], upper[lower <= upper])
 
 
 def collapse(batch: Batch, box: Interval, integer: Bools) -> Cells:
-    """The cells of each row, exact if it is piecewise linear. Those of an `integer` decision end on integers."""
-    parts, straight = [], is_piecewise_linear(batch)
-    for rows in chunks(len(batch), 4 * CHUNK // (batch.widest_node * batch.neurons + batch.tree_nodes // 8)):
+    """The cells of each evaluation, exact if it is piecewise linear. Those of an `integer` decision end on integers."""
+    parts = []
+    straight = is_piecewise_linear(batch)
+    entries = batch.widest_node * batch.neurons + batch.tree_nodes // BREAKPOINT_TREE_NODES_PER_ENTRY
+    for evaluations in chunks(len(batch), BREAKPOINT_CHUNKS_AT_ONCE * CHUNK // entries):
         checkpoint()
-        own = batch.take(rows)
-        row, lower, upper = _pieces(own, box[rows])
-        whole, point = integer[rows, 0][row], (box.lower == box.upper)[rows, 0][row]
-        lower, upper = np.where(whole, np.ceil(lower), lower), np.where(whole, np.floor(upper), upper)
+        part = batch.take(evaluations)
+        evaluation, lower, upper = _pieces(part, box[evaluations])
+        whole = integer[evaluations, 0][evaluation]
+        point = (box.lower == box.upper)[evaluations, 0][evaluation]
+        lower = np.where(whole, np.ceil(lower), lower)
+        upper = np.where(whole, np.floor(upper), upper)
         filled = (lower < upper) | ((lower == upper) & (whole | point | (batch.tree_nodes > 0)))
-        row, lower, upper = row[filled], lower[filled, None], upper[filled, None]
+        evaluation = evaluation[filled]
+        lower = lower[filled, None]
+        upper = upper[filled, None]
         if straight:
-            cells = Cells.between(row, *(np.hstack([end, own.take(row).values(end)]) for end in (lower, upper)))
+            cells = Cells.between(
+                evaluation, *(np.hstack([end, part.take(evaluation).values(end)]) for end in (lower, upper))
+            )
         else:
-            cells = RowFunction(own).enclose(row, lower, upper)
-        parts.append(replace(cells, row=cells.row + rows.start))
+            cells = RowFunction(part).enclose(evaluation, lower, upper)
+        parts.append(replace(cells, row=cells.row + evaluations.start))
     return Cells.joined(parts)
 
 
@@ -115,13 +139,18 @@ def _kinks(batch: Batch, pieces: _Pieces, node: Relu) -> tuple[Ints, Floats, Flo
 
 
 def _jumps(batch: Batch, box: Interval, node: Trees) -> tuple[Ints, Floats, Floats]:
-    """For each reachable split on the decision: its row, and the values on either side."""
-    graph, forest = batch.graph.ending_at(node.parents[0]), node.forest
+    """For each reachable split on the decision: its evaluation, and the values on either side."""
+    graph = batch.graph.ending_at(node.parents[0])
+    forest = node.forest
     features = node_bounds(replace(batch, graph=graph), box)[-1]
-    row, reached, _ = reachable(forest, features.lower, features.upper)
+    evaluation, reached, _ = reachable(forest, features.lower, features.upper)
     source, sign = plain_features(batch.graph, node)
     factor = batch.placed(batch.coefficients)[:, source] * sign
-    splits = (forest.feature[reached] != LEAF) & (factor[row, forest.feature[reached]] != 0)
-    row, feature, threshold = row[splits], forest.feature[reached[splits]], forest.threshold[reached[splits]]
-    offset = batch.offset[row, source[feature]] * sign[feature]
-    return row, *column_thresholds(offset, factor[row, feature], np.zeros(len(row), dtype=bool), threshold)
+    splits = (forest.feature[reached] != LEAF) & (factor[evaluation, forest.feature[reached]] != 0)
+    evaluation = evaluation[splits]
+    feature = forest.feature[reached[splits]]
+    threshold = forest.threshold[reached[splits]]
+    offset = batch.offset[evaluation, source[feature]] * sign[feature]
+    return evaluation, *column_thresholds(
+        offset, factor[evaluation, feature], np.zeros(len(evaluation), dtype=bool), threshold
+    )

@@ -1,6 +1,8 @@
-"""Rescaling an encoding for a solver that takes it as it is, and drops or overlooks what is small.
+"""Row and column scaling of an encoding, for a solver that takes it as it is and drops or overlooks what is small.
 
-Rows of ordinary size stay as they were written, so that people can read them.
+Columns and rows of unusual size are scaled by powers of two, which cost no precision. The user's own columns cannot
+be rescaled, so one with an unusual range gets a surrogate from 0 to 1, which the encoding uses in its place. Rows of
+ordinary size stay as they were written, so that people can read them.
 """
 
 import numpy as np
@@ -11,22 +13,33 @@ from emlopt.solvers.numerics.scaling import NEGLIGIBLE, row_maxima, units
 from emlopt.solvers.program.builder import Builder, Names
 from emlopt.solvers.program.linear import Linear
 
-# A range between these is ordinary, unless it lies so many times its own width from zero.
-NARROWEST, WIDEST, FARTHEST = 1e-2, 1e4, 1e3
+# In a smaller range than this, the solvers' absolute tolerances are a noticeable share.
+NARROWEST = 1e-2
+# A larger range than this comes with coefficients so small that solvers overlook them.
+WIDEST = 1e4
+# A range that lies more than this many times its width from zero loses its digits to the offset.
+CONDITIONING_MOST_OFFSET = 1e3
 # HiGHS drops a coefficient from 1e-9 down.
-SMALLEST_COEFFICIENT, LARGEST_FACTOR = 1e-7, 2.0**30
-# Presolve would solve an equation for the stand-in, and so undo it. Two sides this share apart keep it from that.
+SMALLEST_COEFFICIENT = 1e-7
+# A row grows by at most this factor to save a small coefficient, so that its other ones stay usable.
+CONDITIONING_LARGEST_FACTOR = 2.0**30
+# In judging whether a range is mere rounding, a column counts as at least this large, since it may lie near 0.
+CONDITIONING_LEAST_SIZE = 1e-3
+# An entry with less than this share of its row's largest effect is rounding noise.
+CONDITIONING_NOISE_TOLERANCE = 1e-12
+# Presolve would solve an equation for the surrogate, and so undo it. Two sides this share apart keep it from that.
 PLAY = 1e-11
 # These rows hold a column at a threshold. They are exact only in the column's own unit.
-_OWN_UNIT = ("from_exact",)
+_ROWS_WITHOUT_SURROGATES = ("from_exact",)
 
 
 def condition(builder: Builder, inputs: Ints) -> None:
-    """`inputs` (rows, decisions) are columns of the user's. One of an unusual range gets a stand-in from 0 to 1."""
-    size, reach = len(builder.lower), np.maximum(np.abs(builder.lower), np.abs(builder.upper))
+    """`inputs` (evaluations, decisions) are the user's columns. One of an unusual range gets a surrogate."""
+    size = len(builder.lower)
+    reach = np.maximum(np.abs(builder.lower), np.abs(builder.upper))
     width = builder.upper - builder.lower
     # A range that is mere rounding stands for a point, which is unusual only if it is large.
-    is_point = width <= NEGLIGIBLE * np.maximum(reach, 1e-3)
+    is_point = width <= NEGLIGIBLE * np.maximum(reach, CONDITIONING_LEAST_SIZE)
     width = np.where(is_point, reach * (reach > WIDEST), width)
     used, is_faint = np.zeros((2, size), dtype=bool)
     for names, rows, _, _ in builder.row_groups:
@@ -37,33 +50,40 @@ def condition(builder: Builder, inputs: Ints) -> None:
     added = ~builder.integer & (np.arange(size) >= builder.base.size)
     is_loose = ((width > WIDEST) & used & ~is_faint)[inputs].any()
     is_wide = (width > WIDEST) & (is_faint | (added & ~is_loose))
-    unusual = np.isfinite(width) & (width > 0) & ((width < NARROWEST) | is_wide | (reach > FARTHEST * width))
-    unit = np.where(unusual & added, units(np.maximum(width, reach / FARTHEST), 2.0), 1.0)
-    builder.lower, builder.upper = builder.lower / unit, builder.upper / unit
-    in_own_unit = Linear.of(np.arange(size)) * unit
+    unusual = (
+        np.isfinite(width) & (width > 0) & ((width < NARROWEST) | is_wide | (reach > CONDITIONING_MOST_OFFSET * width))
+    )
+    unit = np.where(unusual & added, units(np.maximum(width, reach / CONDITIONING_MOST_OFFSET), 2.0), 1.0)
+    builder.lower = builder.lower / unit
+    builder.upper = builder.upper / unit
+    rescaled = Linear.of(np.arange(size)) * unit
 
-    row, decision = np.nonzero((unusual & used)[inputs])
-    columns, names = inputs[row, decision], Names("input_share", np.column_stack([row, decision]))
+    evaluation, decision = np.nonzero((unusual & used)[inputs])
+    columns = inputs[evaluation, decision]
+    names = Names("input_share", np.column_stack([evaluation, decision]))
     shares = builder.add_columns(np.zeros(len(columns)), np.where(is_point[columns], 0.0, 1.0), names)
-    stand_ins = Linear.of(shares) * width[columns] + Linear.fixed(builder.lower[columns])
-    substitution = in_own_unit * ~np.isin(np.arange(size), columns) + stand_ins.summed(columns, size)
+    surrogates = Linear.of(shares) * width[columns] + Linear.fixed(builder.lower[columns])
+    substitution = rescaled * ~np.isin(np.arange(size), columns) + surrogates.summed(columns, size)
 
-    groups, builder.row_groups = builder.row_groups, []
-    for own_names, rows, lower, upper in groups:
-        columns_as = in_own_unit if own_names and own_names.stem in _OWN_UNIT else substitution
-        _add_scaled(builder, columns_as.mapped(rows.widened(size)), lower, upper, own_names)
+    groups = builder.row_groups
+    builder.row_groups = []
+    for group_names, rows, lower, upper in groups:
+        columns_as = rescaled if group_names and group_names.stem in _ROWS_WITHOUT_SURROGATES else substitution
+        _add_scaled(builder, columns_as.mapped(rows.widened(size)), lower, upper, group_names)
     play = PLAY * width[columns] + 4 * np.spacing(reach[columns])
-    _add_scaled(builder, Linear.of(columns) - stand_ins, -play, play, names.called("of_range"))
+    _add_scaled(builder, Linear.of(columns) - surrogates, -play, play, names.called("of_range"))
     # The inputs' own bounds are pinned where the encoding needs them, and only there.
-    builder.lower[shares], builder.upper[shares] = -np.inf, np.inf
+    builder.lower[shares] = -np.inf
+    builder.upper[shares] = np.inf
 
 
 def _add_scaled(builder: Builder, rows: Linear, lower: Floats, upper: Floats, names: Names | None) -> None:
     matrix = csr_array(rows.widened(len(builder.lower)).copy())
-    width, reach = builder.upper - builder.lower, np.maximum(np.abs(builder.lower), np.abs(builder.upper))
+    width = builder.upper - builder.lower
+    reach = np.maximum(np.abs(builder.lower), np.abs(builder.upper))
     effects = row_maxima(matrix, np.where(np.isfinite(width), width, 0.0))
     # HiGHS's presolve loses solutions over entries that are mere rounding noise.
-    noise = 1e-12 * np.repeat(np.minimum(effects, WIDEST), np.diff(matrix.indptr))
+    noise = CONDITIONING_NOISE_TOLERANCE * np.repeat(np.minimum(effects, WIDEST), np.diff(matrix.indptr))
     matrix.data[times(np.abs(matrix.data), reach[matrix.indices]) <= noise] = 0.0
     matrix.eliminate_zeros()
     factors = row_factors(matrix, effects)
@@ -79,4 +99,4 @@ def row_factors(matrix: csr_array, effects: Floats) -> Floats:
     # A row shrinks no further than to a coefficient of 1, so that its tolerance lets no column move more than before.
     factors = np.where(is_unusual, np.maximum(1 / units(effects), 1 / units(np.maximum(smallest, 1.0), 1.0)), 1.0)
     least = np.exp2(np.ceil(np.log2(SMALLEST_COEFFICIENT / smallest)))
-    return np.asarray(np.maximum(factors, np.minimum(least, LARGEST_FACTOR)))
+    return np.asarray(np.maximum(factors, np.minimum(least, CONDITIONING_LARGEST_FACTOR)))

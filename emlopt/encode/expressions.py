@@ -1,4 +1,4 @@
-"""The linear nodes of a batch as expressions over a program's columns, flat over rows and then entries."""
+"""The linear nodes of a batch as expressions over a program's columns, flat over evaluations, then entries."""
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array, kron
@@ -14,9 +14,11 @@ def input_expressions(batch: Batch) -> Linear:
     return Linear.fixed(batch.offset) + terms.summed(targets.ravel(), batch.offset.size)
 
 
-def affine_expressions(node: Affine, values: list[Linear], rows: int) -> Linear:
-    total = Linear.fixed(np.tile(node.bias, rows))
+def affine_expressions(node: Affine, values: list[Linear], evaluations: int) -> Linear:
+    total = Linear.fixed(np.tile(node.bias, evaluations))
     for parent, weight in zip(node.parents, node.weights, strict=True):
-        each_row = csr_array(weight if rows == 1 else kron(eye_array(rows), csr_array(weight), format="csr"))
-        total += values[parent].mapped(each_row)
+        repeated = csr_array(
+            weight if evaluations == 1 else kron(eye_array(evaluations), csr_array(weight), format="csr")
+        )
+        total += values[parent].mapped(repeated)
     return total

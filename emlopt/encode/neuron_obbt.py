@@ -1,4 +1,10 @@
-"""Neuron bounds from the LP relaxation of the layers before them."""
+"""OBBT for neurons: bounds on each layer from the LP relaxation of the layers before it.
+
+CROWN gives the first bounds. Layer by layer, each neuron that is still unstable is then minimised and maximised over
+the big-M encoding written so far, so that tighter early layers help the later ones. This is the progressive bounds
+tightening of Tjeng, Xiao and Tedrake (2019), "Evaluating Robustness of Neural Networks with Mixed Integer
+Programming". With a single decision, the exact bounds are read off at the breakpoints instead.
+"""
 
 import math
 from collections.abc import Callable
@@ -24,12 +30,14 @@ from emlopt.solvers.program.builder import Builder, box_program
 OBBT_MOST_WORK = 3e6
 # A neuron's new bound gives way by this share of its range, which exceeds the LP's tolerances.
 OBBT_NEURON_MARGIN = 1e-6
+# A bound read off at the breakpoints gives way by this share of its radius, since the kinks are rounded.
+BREAKPOINT_BOUND_MARGIN = 1e-9
 
 
 def tight_bounds(
     batch: Batch, lower: Floats, upper: Floats, seconds_left: Callable[[], float] = lambda: math.inf
 ) -> list[Interval]:
-    """Bounds on every node that hold on all of each row's box, by LP for as many rows as the time allows.
+    """Bounds on every node that hold on all of each evaluation's box, by LP for as many evaluations as the time allows.
 
     Decisions that reach no nonlinear node may be unbounded; the bounds of the output are then void.
     """
@@ -41,15 +49,18 @@ def tight_bounds(
     bounds = node_bounds(batch, box)
     if batch.dimension == 1 and batch.nonlinear.all() and not graph.has_jumps and is_piecewise_linear(batch):
         return _by_pieces(batch, box, bounds)
+    # The bounds of a first layer are exact already, so only the arguments of deeper ReLUs can gain.
     deep = {
         node.parents[0]
         for node in graph.nodes
         if isinstance(node, Relu) and set(graph.nodes[node.parents[0]].parents) - {0}
     }
-    for row in range(len(batch) if deep and not graph.has_jumps else 0):
+    if not deep or graph.has_jumps:
+        return bounds
+    for evaluation in range(len(batch)):
         if seconds_left() <= 0:
             break
-        only = slice(row, row + 1)
+        only = slice(evaluation, evaluation + 1)
         for known, better in zip(bounds, _by_lp(batch.take(only), box[only], deep, seconds_left), strict=True):
             known.lower[only] = np.maximum(known.lower[only], better.lower)
             known.upper[only] = np.maximum(known.lower[only], np.minimum(known.upper[only], better.upper))
@@ -57,38 +68,42 @@ def tight_bounds(
 
 
 def _by_pieces(batch: Batch, box: Interval, bounds: list[Interval]) -> list[Interval]:
-    """With one decision, every node is straight between the row's kinks, so its exact bounds are found at those."""
+    """With one decision, every node is straight between the kinks, so its exact bounds are found at those."""
     cells = collapse(batch, box, np.zeros(box.lower.shape, dtype=bool))
-    rows, points = np.append(cells.row, np.arange(len(batch))), np.vstack([cells.lower, box.upper])
+    evaluations = np.append(cells.row, np.arange(len(batch)))
+    points = np.vstack([cells.lower, box.upper])
     least, most = ([np.full(known.lower.shape, end) for known in bounds] for end in (np.inf, -np.inf))
-    for part in chunks(len(rows), CHUNK // batch.widest_node):
+    for part in chunks(len(evaluations), CHUNK // batch.widest_node):
         checkpoint()
-        values = node_values(batch.graph, batch.take(rows[part]).graph_inputs(points[part]))
-        for low, high, own in zip(least, most, values, strict=True):
-            np.minimum.at(low, rows[part], own)
-            np.maximum.at(high, rows[part], own)
-    # The margin covers the rounding of the kinks.
-    return [
-        Interval(*(np.clip(side, known.lower, known.upper) for side in (low - margin, high + margin)))
-        for known, low, high in zip(bounds, least, most, strict=True)
-        for margin in [1e-9 * known.radius]
-    ]
+        values = node_values(batch.graph, batch.take(evaluations[part]).graph_inputs(points[part]))
+        for low, high, value in zip(least, most, values, strict=True):
+            np.minimum.at(low, evaluations[part], value)
+            np.maximum.at(high, evaluations[part], value)
+    tightened = []
+    for known, low, high in zip(bounds, least, most, strict=True):
+        margin = BREAKPOINT_BOUND_MARGIN * known.radius
+        lower = np.clip(low - margin, known.lower, known.upper)
+        upper = np.clip(high + margin, known.lower, known.upper)
+        tightened.append(Interval(lower, upper))
+    return tightened
 
 
-def _by_lp(row: Batch, box: Interval, deep: set[int], seconds_left: Callable[[], float]) -> list[Interval]:
+def _by_lp(evaluation: Batch, box: Interval, deep: set[int], seconds_left: Callable[[], float]) -> list[Interval]:
     builder = Builder(box_program(box.lower[0], box.upper[0]))
-    writer = GraphWriter(builder, replace(row, inputs=np.arange(row.dimension)[None]), SplitBook())
+    writer = GraphWriter(builder, replace(evaluation, inputs=np.arange(evaluation.dimension)[None]), SplitBook())
     bounds: list[Interval] = []
     work = 0
-    for index in range(len(row.graph.nodes)):
-        bounds.append(next_bounds(row, box, bounds))
-        low, high = bounds[index].lower[0], bounds[index].upper[0]
+    for index in range(len(evaluation.graph.nodes)):
+        bounds.append(next_bounds(evaluation, box, bounds))
+        low = bounds[index].lower[0]
+        high = bounds[index].upper[0]
         unstable = np.flatnonzero((low < 0) & (high > 0))
         if index not in deep or not len(unstable) or seconds_left() <= 0 or work > OBBT_MOST_WORK:
             continue
         arguments = writer.write_nodes(bounds, index + 1)[unstable]
         program = builder.build()
-        if (work := work + 2 * len(unstable) * program.matrix.nnz) > OBBT_MOST_WORK:
+        work += 2 * len(unstable) * program.matrix.nnz
+        if work > OBBT_MOST_WORK:
             continue
         scaled = scale(program, np.ones(program.size, dtype=bool))
         width = (high - low)[unstable]

@@ -1,4 +1,9 @@
-"""Smooth functions of one column, in pieces."""
+"""Piecewise linear relaxation and approximation of a smooth function of one column.
+
+The relaxation holds the curve in a band on each piece, so it keeps every true solution. The approximation joins points
+on the curve by chords, and halves each piece until its error is small enough. See Geißler, Martin, Morsi and Schewe
+(2012), "Using Piecewise Linear Functions for Solving MINLPs".
+"""
 
 from dataclasses import dataclass
 
@@ -9,7 +14,8 @@ from emlopt.graph.curves import Curve, bands, values_and_slopes
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.program.builder import Names
 
-MOST_HALVINGS = 12
+# Each halving can double the binaries, so a piece stops at 4,096 parts and its remaining error is reported.
+CHORD_MOST_HALVINGS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +35,11 @@ class CurveColumns:
         return np.asarray(values_and_slopes(self.curve, points)[0])
 
     def enclose(self, rows: Ints, lower: Floats, upper: Floats) -> Cells:
-        slope, least, most = bands(self.curve, lower, upper)[:3]
-        middle, half = (lower + upper) / 2, (upper - lower) / 2
-        centre, slopes = np.hstack([middle, slope * middle + (least + most) / 2]), np.hstack([half, slope * half])
+        slope, least, most, _, _ = bands(self.curve, lower, upper)
+        middle = (lower + upper) / 2
+        half = (upper - lower) / 2
+        centre = np.hstack([middle, slope * middle + (least + most) / 2])
+        slopes = np.hstack([half, slope * half])
         return Cells(rows, lower, upper, centre, slopes[..., None], np.hstack([0 * half, (most - least) / 2]))
 
     def chords(self, tolerance: float, cuts: Floats) -> tuple[Cells, Floats]:
@@ -40,20 +48,23 @@ class CurveColumns:
         That is at most `tolerance` times the range of its value. Pieces also end at each line's `cuts`.
         """
         edges = np.sort(np.column_stack([self.lower, cuts, self.upper]).clip(self.lower[:, None], self.upper[:, None]))
-        row, side = np.nonzero(np.diff(edges) > 0)
-        lower, upper = edges[row, side], edges[row, side + 1]
-        lowest, highest = bands(self.curve, self.lower, self.upper)[3:]
-        for halving in range(MOST_HALVINGS + 1):
-            slope, least, most = bands(self.curve, lower, upper)[:3]
+        line, side = np.nonzero(np.diff(edges) > 0)
+        lower = edges[line, side]
+        upper = edges[line, side + 1]
+        *_, lowest, highest = bands(self.curve, self.lower, self.upper)
+        for halving in range(CHORD_MOST_HALVINGS + 1):
+            slope, least, most, _, _ = bands(self.curve, lower, upper)
             start = values_and_slopes(self.curve, lower)[0] - slope * lower
             error = np.maximum(most - start, start - least)
-            coarse = error > tolerance * (highest - lowest)[row]
-            if not coarse.any() or halving == MOST_HALVINGS:
+            coarse = error > tolerance * (highest - lowest)[line]
+            if not coarse.any() or halving == CHORD_MOST_HALVINGS:
                 break
-            middle, later = (lower + upper)[coarse] / 2, np.flatnonzero(coarse) + 1
-            row = np.insert(row, later, row[coarse])
-            lower, upper = np.insert(lower, later, middle), np.insert(upper, later - 1, middle)
+            middle = (lower + upper)[coarse] / 2
+            later = np.flatnonzero(coarse) + 1
+            line = np.insert(line, later, line[coarse])
+            lower = np.insert(lower, later, middle)
+            upper = np.insert(upper, later - 1, middle)
         worst = np.zeros(len(self.lower))
-        np.maximum.at(worst, row, error)
-        left, right = (np.column_stack([end, self.values(row, end)]) for end in (lower, upper))
-        return Cells.between(row, left, right), worst
+        np.maximum.at(worst, line, error)
+        left, right = (np.column_stack([end, self.values(line, end)]) for end in (lower, upper))
+        return Cells.between(line, left, right), worst

@@ -20,18 +20,18 @@ class Relaxation(Protocol):
     def write(self, builder: Builder) -> None: ...
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
-        """Tighten where `x` is untrue, or far out if the relaxation was unbounded. False if nothing changed.
+        """Tighten where `x` violates the model, or far out if the relaxation was unbounded. False if nothing changed.
 
         A `fractional` x solves only the LP relaxation of the rows last written.
         """
 
     def threshold_bounds(self, x: Floats) -> list[ThresholdBounds]:
-        """Where the enclosed functions jump: the cells that a solution of the rows last written has chosen."""
+        """Where the relaxed functions jump: the cells that a solution of the rows last written has chosen."""
 
 
 def relax(program: Program, relaxations: Sequence[Relaxation], start: Floats | None = None) -> Builder:
     builder = Builder(program, start)
-    for enclosure in relaxations:
-        enclosure.write(builder)
+    for relaxation in relaxations:
+        relaxation.write(builder)
         checkpoint()
     return builder

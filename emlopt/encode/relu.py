@@ -1,4 +1,6 @@
-"""A graph as mixed-integer rows, neuron by neuron.
+"""The big-M and SOS1 formulations of a network, neuron by neuron, and the writer that encodes every kind of node.
+
+The ReLU formulation is that of Fischetti and Jo (2018), "Deep neural networks and mixed integer linear optimization".
 
 Affine nodes and stable neurons add nothing: they stay expressions. A ReLU whose argument `a` has bounds
 `L < 0 < U` splits it into a positive part `y`, which is its value, and a negative part `s`:
@@ -35,14 +37,19 @@ from emlopt.solvers.program.links import tangents
 
 ReluEncoding: TypeAlias = Literal["bigm", "sos1"]
 # Each big M is at least this share of the neuron's range. HiGHS's presolve loses solutions to a tiny one.
-LEAST_BIG_M = 1e-4
+RELU_LEAST_BIG_M = 1e-4
+# A curve whose band is thinner than this share of its size is straight up to rounding, and needs no columns.
+STRAIGHT_CURVE_TOLERANCE = 1e-13
 
 
 class GraphWriter:
-    """Writes the nodes of a batch in order. `values[i]` is node i, flat over rows and then entries."""
+    """Writes the nodes of a batch in order. `values[i]` is node i, flat over evaluations and then entries."""
 
     def __init__(self, builder: Builder, batch: Batch, book: SplitBook, relu: ReluEncoding = "bigm") -> None:
-        self.builder, self.batch, self.book, self.relu = builder, batch, book, relu
+        self.builder = builder
+        self.batch = batch
+        self.book = book
+        self.relu = relu
         self.values: list[Linear] = []
         self.curves: list[CurveColumns] = []
 
@@ -60,7 +67,8 @@ class GraphWriter:
                 case Smooth():
                     value = self._smooth(node, self.values[node.parents[0]], bounds[node.parents[0]])
                 case Product():
-                    value = self._product(*((self.values[parent], bounds[parent]) for parent in node.parents))
+                    left, right = node.parents
+                    value = self._product(self.values[left], bounds[left], self.values[right], bounds[right])
                 case Trees():
                     value = self._trees(node, bounds[node.parents[0]])
                 case _:
@@ -83,8 +91,11 @@ class GraphWriter:
         return Names(stem, np.column_stack(np.divmod(np.arange(count), count // len(self.batch))))
 
     def _trees(self, node: Trees, bounds: Interval) -> Linear:
-        (parent,), plain = node.parents, plain_features(self.batch.graph, node)[1] != 0
-        near, stem = partial(self._tangents, parent), self._stem("trees")
+        (parent,) = node.parents
+        _, sign = plain_features(self.batch.graph, node)
+        plain = sign != 0
+        near = partial(self._tangents, parent)
+        stem = self._stem("trees")
         return write_trees(self.builder, self.book, node, self.values[parent], plain, bounds, near, stem)
 
     def _tangents(self, index: int, x: Floats) -> Linear:
@@ -93,20 +104,26 @@ class GraphWriter:
         return tangents(partial_batch, x[self.batch.inputs])
 
     def _relu(self, argument: Linear, bounds: Interval) -> Linear:
-        builder, low, high = self.builder, bounds.lower.ravel(), bounds.upper.ravel()
+        builder = self.builder
+        low = bounds.lower.ravel()
+        high = bounds.upper.ravel()
         unstable = np.flatnonzero((low < 0) & (high > 0))
         stable = argument * (low >= 0).astype(float)
         if not len(unstable):
             return stable
         names = self._names(self._stem("relu"), len(argument))[unstable]
-        argument, low, high = argument[unstable], low[unstable], high[unstable]
-        least = LEAST_BIG_M * np.nan_to_num(high - low, posinf=0.0)
-        low, high = np.minimum(low, -least), np.maximum(high, least)
+        argument = argument[unstable]
+        low = low[unstable]
+        high = high[unstable]
+        least = RELU_LEAST_BIG_M * np.nan_to_num(high - low, posinf=0.0)
+        low = np.minimum(low, -least)
+        high = np.maximum(high, least)
         known = argument.value(builder.start)
         zeros = np.zeros(len(unstable))
         positive = builder.add_columns(zeros, high, names, start=np.maximum(known, 0.0))
         negative = builder.add_columns(zeros, -low, names.called("negative"), start=np.maximum(-known, 0.0))
-        value, slack = Linear.of(positive), Linear.of(negative)
+        value = Linear.of(positive)
+        slack = Linear.of(negative)
         builder.equate(value - slack, argument, names.called("split"))
         if self.relu == "sos1":
             builder.add_exclusive(np.column_stack([positive, negative]), names.called("sos1"))
@@ -117,9 +134,10 @@ class GraphWriter:
         return stable + value.summed(unstable, len(stable))
 
     def _smooth(self, node: Smooth, argument: Linear, bounds: Interval) -> Linear:
-        low, high = bounds.lower.ravel(), bounds.upper.ravel()
+        low = bounds.lower.ravel()
+        high = bounds.upper.ravel()
         slope, least, most, lowest, highest = bands(node.curve, low, high)
-        straight = most - least <= 1e-13 * np.maximum(np.abs(lowest), np.abs(highest))
+        straight = most - least <= STRAIGHT_CURVE_TOLERANCE * np.maximum(np.abs(lowest), np.abs(highest))
         value: Linear = (argument * slope + Linear.fixed((least + most) / 2)) * straight
         if straight.all():
             return value
@@ -130,7 +148,8 @@ class GraphWriter:
         )
 
     def _curve(self, curve: Curve, argument: Linear, low: Floats, high: Floats, names: Names, entries: Ints) -> Linear:
-        builder, (slope, least, most, lowest, highest) = self.builder, bands(curve, low, high)
+        builder = self.builder
+        slope, least, most, lowest, highest = bands(curve, low, high)
         known = argument.value(builder.start)
         before = builder.add_columns(low, high, names.called("argument"), start=known)
         after = builder.add_columns(lowest, highest, names, start=values_and_slopes(curve, known)[0])
@@ -140,19 +159,24 @@ class GraphWriter:
         self.curves.append(CurveColumns(curve, columns, low, high, names, len(self.values), entries))
         return Linear.of(after)
 
-    def _product(self, *factors: tuple[Linear, Interval]) -> Linear:
-        (a, a_middle, a_radius), (b, b_middle, b_radius) = (
-            (value - Linear.fixed(box.middle), box.middle.ravel(), box.radius.ravel()) for value, box in factors
-        )
+    def _product(self, left: Linear, left_box: Interval, right: Linear, right_box: Interval) -> Linear:
+        a = left - Linear.fixed(left_box.middle)
+        a_middle = left_box.middle.ravel()
+        a_radius = left_box.radius.ravel()
+        b = right - Linear.fixed(right_box.middle)
+        b_middle = right_box.middle.ravel()
+        b_radius = right_box.radius.ravel()
         value = a * b_middle + b * a_middle + Linear.fixed(a_middle * b_middle)
         bent = np.flatnonzero(a_radius * b_radius > 0)
         if not len(bent):
             return value
-        names, ones = self._names(self._stem("product"), len(value))[bent], np.ones(len(bent))
-        a, b = a[bent] * (1 / a_radius[bent]), b[bent] * (1 / b_radius[bent])
+        names = self._names(self._stem("product"), len(value))[bent]
+        ones = np.ones(len(bent))
+        a = a[bent] * (1 / a_radius[bent])
+        b = b[bent] * (1 / b_radius[bent])
         rest = self._curve(Curve.square, (a + b) * 0.5, -ones, ones, names.called("sum"), bent)
         rest -= self._curve(Curve.square, (a - b) * 0.5, -ones, ones, names.called("difference"), bent)
-        for number, (left, right) in enumerate(((1.0, 1.0), (-1.0, -1.0), (1.0, -1.0), (-1.0, 1.0))):
-            corner = a * left + b * right - rest * (left * right)
+        for number, (a_sign, b_sign) in enumerate(((1.0, 1.0), (-1.0, -1.0), (1.0, -1.0), (-1.0, 1.0))):
+            corner = a * a_sign + b * b_sign - rest * (a_sign * b_sign)
             self.builder.add_rows(corner, -np.inf, 1.0, names.called(f"corner{number}"))
         return value + (rest * (a_radius * b_radius)[bent]).summed(bent, len(value))

@@ -1,4 +1,6 @@
-"""The binaries of trees' splits, shared by all trees that split the same column.
+"""The ordered split binaries of Mišić (2020), "Optimization of Tree Ensembles", tied to continuous columns.
+
+All trees that split the same column share its binaries.
 
 Sorted by threshold, a column `x` in `[L, U]` has binaries `z[k] = 1` for `x <= t[k]`. With `t+` the first value
 past `t` that the column can take:
@@ -45,7 +47,8 @@ class SplitBook:
     _features: list[tuple[Ints, Callable[[Floats], Linear]]] = field(default_factory=list)
 
     def clear(self) -> None:
-        self._parts, self._features = [], []
+        self._parts = []
+        self._features = []
 
     def add(self, builder: Builder, column: Ints, below: Floats, above: Floats, names: Names) -> Linear:
         """A binary for each of these distinct splits."""
@@ -69,13 +72,20 @@ class SplitBook:
             for name in ("column", "below", "above", "binary", "names")
         )
         order = np.lexsort((below, column))
-        column, below, above, binary, indices = column[order], below[order], above[order], binary[order], indices[order]
+        column = column[order]
+        below = below[order]
+        above = above[order]
+        binary = binary[order]
+        indices = indices[order]
         self._sorted = Thresholds(column, below, above, binary, indices)
         first = run_starts(column)
-        last, owner = np.roll(first, -1), np.cumsum(first) - 1
-        low, high = builder.lower[column], builder.upper[column]
+        last = np.roll(first, -1)
+        owner = np.cumsum(first) - 1
+        low = builder.lower[column]
+        high = builder.upper[column]
         rows = np.column_stack([indices[:, 0], np.arange(len(column))])
-        z, inner = Linear.of(binary), np.flatnonzero(~last)
+        z = Linear.of(binary)
+        inner = np.flatnonzero(~last)
         same = below[inner] == below[inner + 1]
         builder.add_rows(
             z[inner] - z[inner + 1], np.where(same, 0.0, -np.inf), 0.0, Names("splits_in_order", rows[inner])
@@ -84,23 +94,28 @@ class SplitBook:
         anchors = None
         if self.margins:
             splits = Splits(column, below, above, low, high)
-            (_, below, above, low, high), anchors = with_margins(builder, splits, z, self.margins, rows)
+            kept_clear, anchors = with_margins(builder, splits, z, self.margins, rows)
+            _, below, above, low, high = kept_clear
         else:
             below, above = self._after_retreats(low, high)
         ends = np.where(last, high, np.roll(below, -1))
         starts = np.where(first, low, np.roll(above, 1))
-        x, count = Linear.of(column[first]), int(first.sum())
-        falls, drops = (z * (ends - below)).summed(owner, count), (z * (above - starts)).summed(owner, count)
+        x = Linear.of(column[first])
+        count = int(first.sum())
+        falls = (z * (ends - below)).summed(owner, count)
+        drops = (z * (above - starts)).summed(owner, count)
         builder.add_rows(x + falls, -np.inf, high[first], Names("left_of_splits", rows[first]))
         builder.add_rows(x + drops, above[last], np.inf, Names("right_of_splits", rows[first]))
         if anchors and len(anchors.exact):
             hold_at(builder, anchors)
 
     def _after_retreats(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        column, below, above = self._sorted.column, self._sorted.below.copy(), self._sorted.above.copy()
+        column = self._sorted.column
+        below = self._sorted.below.copy()
+        above = self._sorted.above.copy()
         size = np.maximum(np.minimum(high - low, np.maximum(np.abs(below), 1.0)), np.abs(below))
-        for own_column, threshold, is_right in self.retreated:
-            at = (column == own_column) & (self._sorted.below == threshold)
+        for retreated_column, threshold, is_right in self.retreated:
+            at = (column == retreated_column) & (self._sorted.below == threshold)
             (above if is_right else below)[at] += (RETREAT if is_right else -RETREAT) * size[at]
         return below, above
 
@@ -116,10 +131,10 @@ class SplitBook:
         np.maximum.at(passed, owner[~left], splits.below[~left])
         np.minimum.at(upper, owner[left], splits.below[left])
         expressions = Linear.of(np.minimum(columns, host_size - 1)) * (columns < host_size)
-        for own, tangents in self._features:
-            used = np.isin(own, columns)
-            expressions += tangents(x)[used].summed(np.searchsorted(columns, own[used]), len(columns))
-        # A feature that is a step function itself has no tangent, and follows the fences of its own steps.
+        for feature_columns, tangents in self._features:
+            used = np.isin(feature_columns, columns)
+            expressions += tangents(x)[used].summed(np.searchsorted(columns, feature_columns[used]), len(columns))
+        # A feature that is a step function itself has no tangent, and follows the threshold bounds of its steps.
         kept = abs(expressions.matrix) @ np.ones(expressions.matrix.shape[1]) > 0
 
         def retreat(under: Bools, over: Bools) -> bool:

@@ -1,4 +1,7 @@
-"""Rows of one graph, specialised to their constants, that can be handled together."""
+"""A batch: evaluations of one graph that differ only in their constants and columns, and are handled together.
+
+An evaluation is one use of a trained model, which the manual calls a row of a Predictor.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,14 +14,14 @@ from emlopt.graph.evaluate import evaluate, gradient, node_values
 from emlopt.graph.nodes import Graph, Trees
 from emlopt.solvers.arrays import Bools, Floats, Ints, chunks
 
-Rows: TypeAlias = Ints | slice
+Evaluations: TypeAlias = Ints | slice
 # Numbers in the largest temporary array of a batched step: small enough to stay in the cache.
 CHUNK = 1 << 17
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`x[outputs[r]] == graph(offset[r] + terms)`, where the columns `inputs[r]` are row r's decisions.
+    """`x[outputs[r]] == graph(offset[r] + terms)`, where the columns `inputs[r]` are the decisions of evaluation r.
 
     Term k adds `coefficients[r, k] * x[inputs[r, term_decision[k]]]` to the graph's input `term_position[k]`.
     """
@@ -38,14 +41,14 @@ class Batch:
     def dimension(self) -> int:
         return int(self.inputs.shape[1])
 
-    def take(self, rows: Rows) -> "Batch":
-        """These rows only. A row may be named several times, to pair it with several points or boxes."""
+    def take(self, evaluations: Evaluations) -> "Batch":
+        """These evaluations only. One may be named several times, to pair it with several points or boxes."""
         return replace(
             self,
-            offset=self.offset[rows],
-            coefficients=self.coefficients[rows],
-            inputs=self.inputs[rows],
-            outputs=self.outputs[rows],
+            offset=self.offset[evaluations],
+            coefficients=self.coefficients[evaluations],
+            inputs=self.inputs[evaluations],
+            outputs=self.outputs[evaluations],
         )
 
     @cached_property
@@ -83,7 +86,7 @@ class Batch:
         return sum(len(node.forest.end) for node in self.graph.nodes if isinstance(node, Trees))
 
     def graph_inputs(self, points: Floats) -> Floats:
-        """What the graph is given, at one point in the decisions for each row."""
+        """What the graph is given, at one point in the decisions for each evaluation."""
         terms = self.coefficients * points[:, self.term_decision]
         return self.offset + self.placed(terms)
 
@@ -92,7 +95,7 @@ class Batch:
         return _gather_sums(terms, self.term_position, self.graph.input_size)
 
     def pull_back(self, weights: Floats) -> Floats:
-        """Weights (rows, lines, graph inputs) as weights (rows, lines, decisions)."""
+        """Weights (evaluations, lines, graph inputs) as weights (evaluations, lines, decisions)."""
         terms = weights[..., self.term_position] * self.coefficients[:, None]
         return _gather_sums(terms, self.term_decision, self.dimension)
 

@@ -25,7 +25,7 @@ from emlopt.graph.tensor import (
 
 @dataclass(frozen=True, eq=False)
 class Erf:
-    """Not a node of the graph: it stands on the tape until a product makes a GELU of it."""
+    """Not a node of the graph: the graph builder holds it until a product makes a GELU of it."""
 
     parents: tuple[int]
     size: int
@@ -34,7 +34,9 @@ class Erf:
 class GraphBuilder:
     def __init__(self, input_size: int) -> None:
         self._nodes: list[Any] = [Input(input_size)]
-        self.input_size, self._neurons, self._held = input_size, 0, 0
+        self.input_size = input_size
+        self._neurons = 0
+        self._held = 0
 
     def node(self, index: int) -> Node | Erf:
         node: Node | Erf = self._nodes[index]
@@ -52,7 +54,7 @@ class GraphBuilder:
         return builder
 
     def inline(self, graph: Graph, selection: csr_array) -> Symbolic:
-        """The outputs of a graph whose inputs are `selection` times this tape's."""
+        """The outputs of a graph whose inputs are `selection` times this builder's."""
         shift = len(self._nodes) - 1
         for node in graph.nodes[1:]:
             moved: Any = node
@@ -78,7 +80,8 @@ class GraphBuilder:
             return np.asarray(np.maximum(tensor, 0))
         # An entry that is constant, or missing, needs no neuron.
         varies = tensor.magnitudes(with_bias=False) != 0
-        live, settled = tensor.taken(np.flatnonzero(varies)), np.maximum(tensor.bias[~varies], 0.0)
+        live = tensor.taken(np.flatnonzero(varies))
+        settled = np.maximum(tensor.bias[~varies], 0.0)
         if not live.size:
             return symbolic(settled.reshape(tensor.shape))
         result = self.apply(

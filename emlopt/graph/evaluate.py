@@ -1,4 +1,9 @@
-"""Values and gradients of a graph, for a batch of points."""
+"""Forward evaluation and reverse-mode automatic differentiation of a graph, for many points at once.
+
+The forward pass keeps the value of every node. The reverse pass hands each node's adjoint on to its parents by the
+chain rule. Trees pass on nothing, and a ReLU has slope 0 at its kink. See Griewank and Walther (2008), "Evaluating
+Derivatives: Principles and Techniques of Algorithmic Differentiation".
+"""
 
 from typing import assert_never
 

@@ -30,13 +30,16 @@ class Splits:
 
 def tree_sums(builder: GraphBuilder, features: Tensor, splits: Splits) -> Symbolic:
     """The flat outputs of the trees, for one row of `features`."""
-    features, inner = symbolic(features), np.flatnonzero(splits.feature != LEAF)
+    features = symbolic(features)
+    inner = np.flatnonzero(splits.feature != LEAF)
     require_at_most(len(splits.feature), MOST_TREE_NODES, "tree nodes")
     if ((splits.feature < LEAF) | (splits.feature >= features.size)).any():
         raise ValueError("a tree splits on a feature that does not exist")
     if np.isnan(splits.threshold[inner]).any() or not np.isfinite(splits.values.data).all():
         raise RefusalError("has a NaN threshold, or a NaN or infinite leaf. Train the model again.")
-    left, right, missing = splits.left.copy(), splits.right.copy(), np.isnan(features.bias)
+    left = splits.left.copy()
+    right = splits.right.copy()
+    missing = np.isnan(features.bias)
     decided = inner[missing[splits.feature[inner]]]
     left[decided] = right[decided] = np.where(splits.missing_left, left, right)[decided]
     right = np.where(splits.threshold == np.inf, left, right)
@@ -50,7 +53,9 @@ def tree_sums(builder: GraphBuilder, features: Tensor, splits: Splits) -> Symbol
     forest = plant(splits.roots, splits.feature, threshold, left, right, splits.values)
 
     used, renumbered = np.unique(np.append(forest.feature, LEAF), return_inverse=True)
-    forest, used, outputs = forest._replace(feature=renumbered[:-1] - 1), used[1:], splits.values.shape[1]
+    forest = forest._replace(feature=renumbered[:-1] - 1)
+    used = used[1:]
+    outputs = splits.values.shape[1]
     if not len(used):
         return symbolic(np.bincount(forest.target, forest.weight, outputs))
     both = joined([features, Symbolic.of_node(0, (builder.input_size,))])
@@ -96,12 +101,15 @@ def between(builder: GraphBuilder, tensor: Symbolic, above: Floats, last: Floats
 def plain_features(graph: Graph, node: Trees) -> tuple[Ints, Floats]:
     """An input and a sign for each feature that is just their product. The sign of any other feature is 0."""
     features = graph.affine(node.parents[0])
-    source, sign, terms = np.zeros(features.size, dtype=np.int64), np.zeros(features.size), np.zeros(features.size)
+    source = np.zeros(features.size, dtype=np.int64)
+    sign = np.zeros(features.size)
+    terms = np.zeros(features.size)
     for parent, weight in zip(features.parents, features.weights, strict=True):
         entries = csr_array(weight).tocoo()
         terms += np.bincount(entries.row, entries.data != 0, features.size)
         if parent == 0:
-            source[entries.row], sign[entries.row] = entries.col, entries.data
+            source[entries.row] = entries.col
+            sign[entries.row] = entries.data
     return source, np.where((terms == 1) & (np.abs(sign) == 1) & (features.bias == 0), sign, 0.0)
 
 

@@ -25,7 +25,8 @@ def tree_terms(graph: Graph, weights: Floats) -> list[Floats] | None:
     last = graph.affine(len(graph.nodes) - 1)
     terms = [np.array([weights @ last.bias])]
     for parent, weight in zip(last.parents, last.weights, strict=True):
-        node, factors = graph.nodes[parent], weights @ weight
+        node = graph.nodes[parent]
+        factors = weights @ weight
         if not factors.any():
             continue
         if not isinstance(node, Trees):
@@ -41,9 +42,9 @@ def tree_terms(graph: Graph, weights: Floats) -> list[Floats] | None:
 def smallest_nonzero_sum(terms: list[Floats]) -> float | None:
     """In size, over all ways to take one term from each array. None if there are too many to list."""
     sums = np.zeros(1)
-    for own in terms:
-        if len(sums) > 1 and len(sums) * len(own) > _MOST_SUMS:
+    for choices in terms:
+        if len(sums) > 1 and len(sums) * len(choices) > _MOST_SUMS:
             return None
-        sums = np.add.outer(sums, own).ravel()
+        sums = np.add.outer(sums, choices).ravel()
         sums = sums[np.unique(sums.round(_DECIMALS), return_index=True)[1]]
     return float(np.abs(sums[sums.round(_DECIMALS) != 0]).min(initial=np.inf))

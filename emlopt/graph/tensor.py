@@ -84,7 +84,8 @@ class Symbolic:
         shape = checked_shape(np.broadcast_shapes(positions.shape, np.shape(coefficients)))
         if not self.size:
             raise ValueError("it computes with an empty tensor")
-        count, terms = int(np.prod(shape[:-1])), shape[-1]
+        count = int(np.prod(shape[:-1]))
+        terms = shape[-1]
         data, columns = (np.broadcast_to(part, shape).flatten() for part in (coefficients, positions))
         matrix = csr_array((data, columns, np.arange(count + 1) * terms), (count, self.size))
         matrix.eliminate_zeros()
@@ -117,7 +118,8 @@ def add(left: Tensor, right: Tensor) -> Tensor:
     shape = common_shape(left, right)
     if not isinstance(left, Symbolic) and not isinstance(right, Symbolic):
         return np.asarray(left + right)
-    left, right = broadcast(left, shape), broadcast(right, shape)
+    left = broadcast(left, shape)
+    right = broadcast(right, shape)
     if not left.weights:
         left, right = right, left
     trail = left.trail.then(ADD, right.bias) if left.trail and not right.weights else None
@@ -132,7 +134,8 @@ def scale(tensor: Tensor, factors: Constant | float) -> Tensor:
     if not isinstance(tensor, Symbolic):
         # A narrow or unsigned integer may have no negative.
         return np.asarray((tensor.astype(np.int64) if tensor.dtype.kind in "iu" else tensor) * factors)
-    tensor, flat = broadcast(tensor, shape), np.broadcast_to(factors, shape).ravel()
+    tensor = broadcast(tensor, shape)
+    flat = np.broadcast_to(factors, shape).ravel()
     weights = {node: compact(weight * flat[:, None]) for node, weight in tensor.weights.items()}
     return Symbolic(shape, weights, tensor.bias * flat, tensor.trail and tensor.trail.then(MULTIPLY, flat))
 

@@ -20,7 +20,10 @@ def inline_functions(model: onnx.ModelProto) -> None:
         # Runtimes prefer the standard operator to a function of the same name.
         if function.domain not in (*DEFAULT_DOMAINS, ML_DOMAIN) or not schema_of(function.name, opsets_of(model))
     }
-    pending, nodes, calls, size = list(model.graph.node)[::-1], [], 0, 0
+    pending = list(model.graph.node)[::-1]
+    nodes = []
+    calls = 0
+    size = 0
     while pending:
         node = pending.pop()
         if (function := functions.get((node.domain, node.op_type, node.overload))) is None:

@@ -116,7 +116,8 @@ def pruned(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
     """Only what is read. A runtime would also run the rest, which nothing has checked against the limits."""
     graph = model.graph
     with _blaming(name):
-        nodes, outputs = _needed_nodes(graph), value_outputs(graph)
+        nodes = _needed_nodes(graph)
+        outputs = value_outputs(graph)
     used = {*outputs, *(key for node in nodes for key in node.input)}
     unused = {tensor.name for tensor in graph.initializer} - used
     kept = onnx.GraphProto(
@@ -260,7 +261,8 @@ def _only_feeds_one_hots(node: onnx.NodeProto, users: dict[str, set[str]]) -> bo
 
 
 def _input_values(inputs: Sequence[InputTensor], size: int, missing: Sequence[int], exact: bool) -> dict[str, Tensor]:
-    whole, gaps = Symbolic.of_node(0, (size,)), np.isin(np.arange(size), missing)
+    whole = Symbolic.of_node(0, (size,))
+    gaps = np.isin(np.arange(size), missing)
     if exact:
         whole = replace(whole, trail=Trail.starting_at(np.arange(size)))
     if gaps.any():
@@ -299,7 +301,8 @@ def _needed_nodes(graph: onnx.GraphProto, also: Sequence[str] = ()) -> list[onnx
     """The nodes that the outputs and the tensors `also` need, each after those that it needs."""
     require_at_most(len(graph.node), MOST_OPERATORS, "operators")
     given = {*(tensor.name for tensor in graph.initializer), *(value.name for value in graph.input)}
-    nodes, maker = list(graph.node), {}
+    nodes = list(graph.node)
+    maker = {}
     for index, node in enumerate(nodes):
         for key in filter(None, node.output):
             if key in maker or key in given:

@@ -14,7 +14,8 @@ from emlopt.graph.tensor import Tensor
 
 DType: TypeAlias = np.dtype[Any]
 
-DEFAULT_DOMAINS, ML_DOMAIN = ("", "ai.onnx"), "ai.onnx.ml"
+DEFAULT_DOMAINS = ("", "ai.onnx")
+ML_DOMAIN = "ai.onnx.ml"
 # The operators are written against these opsets. A later version of one may mean something else.
 NEWEST_OPSETS = {"": 29, ML_DOMAIN: 5}
 # Some exporters do not list a domain that they use.
@@ -47,7 +48,8 @@ def opsets_of(model: onnx.ModelProto) -> dict[str, int]:
 @lru_cache(maxsize=256)
 def _history(operator: str) -> tuple[defs.OpSchema, ...]:
     """Newest first."""
-    domain, schemas = ML_DOMAIN if defs.has(operator, ML_DOMAIN) else "", []
+    domain = ML_DOMAIN if defs.has(operator, ML_DOMAIN) else ""
+    schemas = []
     with suppress(defs.SchemaError):
         schemas.append(defs.get_schema(operator, domain=domain))
         while True:
@@ -66,7 +68,8 @@ def require_understood(node: onnx.NodeProto, opsets: Mapping[str, int], argument
     """Refuse a version or an attribute that the function of the operator would pass over."""
     schema = schema_of(node.op_type, opsets)
     assert schema is not None
-    opset, newest = opsets[schema.domain], NEWEST_OPSETS[schema.domain]
+    opset = opsets[schema.domain]
+    newest = NEWEST_OPSETS[schema.domain]
     installed = defs.onnx_ml_opset_version() if schema.domain else defs.onnx_opset_version()
     if opset > installed or schema.since_version > newest:
         raise RefusalError(f"is of opset {opset}, which emlopt does not know. Export it with opset {newest} or lower.")
