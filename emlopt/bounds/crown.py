@@ -55,7 +55,7 @@ class Interval:
 
 
 def node_bounds(batch: Batch, box: Interval) -> list[Interval]:
-    """Bounds (evaluations, node size) for each node. Each evaluation's decisions are in its line of the finite `box`."""
+    """Bounds (evaluations, node size) for each node, where each evaluation has its line of the finite `box`."""
     bounds: list[Interval] = []
     for _ in batch.graph.nodes:
         bounds.append(next_bounds(batch, box, bounds))

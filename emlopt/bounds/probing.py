@@ -72,7 +72,8 @@ class Prober:
         for boxes in chunks(box.max() + 1, PROBING_ENTRIES_AT_ONCE // (program.size + program.matrix.nnz)):
             here = (boxes.start <= box) & (box < boxes.stop)
             line = box[here] - boxes.start
-            lower, upper = (np.tile(end, (line.max() + 1, 1)) for end in (program.lower, program.upper))
+            lower = np.tile(program.lower, (line.max() + 1, 1))
+            upper = np.tile(program.upper, (line.max() + 1, 1))
             lower[line, held[here]] = low[here]
             upper[line, held[here]] = high[here]
             lower, upper = settle(program, self.batches, lower, upper)

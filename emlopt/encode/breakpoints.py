@@ -35,10 +35,10 @@ class RowFunction:
 
     batch: Batch
 
-    def values(self, rows: Ints, points: Floats) -> Floats:
-        return self.batch.take(rows).values(points)
+    def values(self, evaluations: Ints, points: Floats) -> Floats:
+        return self.batch.take(evaluations).values(points)
 
-    def enclose(self, rows: Ints, lower: Floats, upper: Floats) -> Cells:
+    def enclose(self, evaluations: Ints, lower: Floats, upper: Floats) -> Cells:
         box = Interval(lower, upper)
         count, dimension = lower.shape
         outputs = self.batch.graph.output_size
@@ -46,12 +46,12 @@ class RowFunction:
         constants = np.empty((count, 2 * outputs))
         for part in chunks(count, CHUNK // self.batch.widest_node):
             checkpoint()
-            slopes[part], constants[part] = output_planes(self.batch.take(rows[part]), box[part])
+            slopes[part], constants[part] = output_planes(self.batch.take(evaluations[part]), box[part])
         floor, negated_ceiling = np.split(constants + np.einsum("ckd,cd->ck", slopes, box.middle), 2, axis=1)
         below, negated_above = np.split(slopes * box.radius[:, None], 2, axis=1)
         radius = np.maximum(np.abs(below + negated_above).sum(axis=2) - floor - negated_ceiling, 0.0) / 2
         return Cells(
-            rows,
+            evaluations,
             lower,
             upper,
             np.hstack([box.middle, (floor - negated_ceiling) / 2]),
@@ -69,12 +69,14 @@ class _Pieces(NamedTuple):
 
     def cut(self, row: Ints, ends: Floats, starts: Floats) -> "_Pieces":
         """Each cut ends a piece of its evaluation and starts the next. It may repeat."""
-        rows = np.append(self.row, row)
+        evaluations = np.append(self.row, row)
         lower = np.append(self.lower, starts)
         upper = np.append(self.upper, ends)
-        order = np.lexsort((lower, rows))
-        rows, lower, upper = rows[order], lower[order], upper[np.lexsort((upper, rows))]
-        return _Pieces(rows[lower <= upper], lower[lower <= upper], upper[lower <= upper])
+        order = np.lexsort((lower, evaluations))
+        upper = upper[np.lexsort((upper, evaluations))]
+        lower = lower[order]
+        evaluations = evaluations[order]
+        return _Pieces(evaluations[lower <= upper], lower[lower <= upper], upper[lower <= upper])
 
 
 def collapse(batch: Batch, box: Interval, integer: Bools) -> Cells:

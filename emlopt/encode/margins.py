@@ -71,7 +71,8 @@ def with_margins(
     for shared, thresholds in neighbours.items():
         at = column == shared
         padded = np.concatenate([[-np.inf], thresholds, [np.inf]])
-        earlier, later = (np.searchsorted(padded, below[at] + side * sliver[at]) for side in (-1, 1))
+        earlier = np.searchsorted(padded, below[at] - sliver[at])
+        later = np.searchsorted(padded, below[at] + sliver[at])
         left[at] = np.minimum(left[at], (below[at] - padded[earlier - 1]) / 2)
         right[at] = np.minimum(right[at], (padded[later] - below[at]) / 2)
     for listed, values in levels.items():
@@ -93,8 +94,11 @@ def with_margins(
     # `hold_at` holds the column there. The sums over all splits would round, so they get slack.
     left = np.where(on_left, -wanted / 2, left)
     right = np.where(on_right, -wanted / 2, right)
-    at_low, at_high = (np.isin(column, column[anchored & (exact == end)]) for end in (low, high))
-    low, high = low - at_low * share * (high - low), high + at_high * share * (high - low)
+    at_low = np.isin(column, column[anchored & (exact == low)])
+    at_high = np.isin(column, column[anchored & (exact == high)])
+    width = high - low
+    low = low - at_low * share * width
+    high = high + at_high * share * width
 
     following = np.minimum(np.arange(len(column)) + 1, len(column) - 1)
     is_inner = ~np.roll(first, -1) & (below[following] > below)
@@ -108,14 +112,15 @@ def hold_at(builder: Builder, anchors: Anchors) -> None:
     """On the side of each split that holds its exact value, keep the column from passing that value at all.
 
     In all rows so far, the column becomes that value plus a rise less a fall, each of which is zero with a binary of
-    its anchor_names. Rows with a constant, such as `x <= 1 - z`, come out of HiGHS's presolve with a rounding error, which
+    its own. Rows with a constant, such as `x <= 1 - z`, come out of HiGHS's presolve with a rounding error, which
     would cross the split.
     """
     exact, splits, is_left, names = anchors
     _, first, owner = np.unique(splits.column + 1j * exact, return_index=True, return_inverse=True)
     anchor_names = Names("from_exact", names[first])
     on_left = exact <= splits.below
-    rise, fall = (builder.add_fractions(len(first), anchor_names.called(word)) for word in ("rise", "fall"))
+    rise = builder.add_fractions(len(first), anchor_names.called("rise"))
+    fall = builder.add_fractions(len(first), anchor_names.called("fall"))
     value = Linear.fixed(exact[first]) + rise * (splits.high - exact)[first] - fall * (exact - splits.low)[first]
     is_right = builder.add_binaries(np.full(on_left.sum(), np.nan), Names("is_right", names[on_left]))
     columns, once = np.unique(splits.column[first], return_index=True)

@@ -72,7 +72,8 @@ def _by_pieces(batch: Batch, box: Interval, bounds: list[Interval]) -> list[Inte
     cells = collapse(batch, box, np.zeros(box.lower.shape, dtype=bool))
     evaluations = np.append(cells.row, np.arange(len(batch)))
     points = np.vstack([cells.lower, box.upper])
-    least, most = ([np.full(known.lower.shape, end) for known in bounds] for end in (np.inf, -np.inf))
+    least = [np.full(known.lower.shape, np.inf) for known in bounds]
+    most = [np.full(known.lower.shape, -np.inf) for known in bounds]
     for part in chunks(len(evaluations), CHUNK // batch.widest_node):
         checkpoint()
         values = node_values(batch.graph, batch.take(evaluations[part]).graph_inputs(points[part]))

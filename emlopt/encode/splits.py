@@ -126,7 +126,9 @@ class SplitBook:
         splits = self._sorted
         left = x[splits.binary] > 0.5
         columns, owner = np.unique(splits.column, return_inverse=True)
-        lower, upper, passed = (np.full(len(columns), end) for end in (-np.inf, np.inf, -np.inf))
+        lower = np.full(len(columns), -np.inf)
+        upper = np.full(len(columns), np.inf)
+        passed = np.full(len(columns), -np.inf)
         np.maximum.at(lower, owner[~left], splits.above[~left])
         np.maximum.at(passed, owner[~left], splits.below[~left])
         np.minimum.at(upper, owner[left], splits.below[left])

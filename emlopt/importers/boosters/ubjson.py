@@ -1,6 +1,6 @@
 """Universal Binary JSON, as far as XGBoost writes it. An array of one type is read as a NumPy view.
 
-For a large booster, saving and parsing text JSON instead takes about six times as long and five times the memory.
+For a large booster, saving and parsing text JSON instead takes about six times the time and the memory.
 Its decimal thresholds are also exact only after a cast back to float32.
 """
 
