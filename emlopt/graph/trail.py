@@ -1,7 +1,8 @@
 """The exact floating-point steps from an input to a value, so that a threshold on the value becomes one on the input.
 
 Folding a scaler or a cast to float32 into an affine map moves the value by a rounding error. That is nothing to a
-network, but it sends a tree down the other side of a split.
+network, but it sends a tree down the other side of a split. So the steps are recorded, and a bisection over all
+floats finds the last input that they take to the left of the threshold.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ class Trail:
     # (entries, steps, 2): an operation and its constant.
     steps: Floats
     # Whether the tensor is float32, so that each result is rounded.
-    tighten_bounds: bool
+    is_float32: bool
 
     @staticmethod
     def starting_at(source: Ints) -> "Trail":
@@ -39,24 +40,23 @@ class Trail:
     def joined(parts: Sequence["Trail"]) -> "Trail":
         depth = max(part.steps.shape[1] for part in parts)
         steps = [np.pad(part.steps, [(0, 0), (depth - part.steps.shape[1], 0), (0, 0)]) for part in parts]
-        return Trail(
-            np.concatenate([p.source for p in parts]), np.concatenate(steps), any(p.tighten_bounds for p in parts)
-        )
+        return Trail(np.concatenate([p.source for p in parts]), np.concatenate(steps), any(p.is_float32 for p in parts))
 
     def taken(self, positions: Ints) -> "Trail":
-        return Trail(self.source[positions], self.steps[positions], self.tighten_bounds)
+        return Trail(self.source[positions], self.steps[positions], self.is_float32)
 
     def then(self, operation: int, constants: Floats | float) -> "Trail":
         if self.steps.shape[1] > _MOST_STEPS:
-            return Trail.unknown(len(self.source)).cast(self.tighten_bounds)
-        added = np.zeros((len(self.source), 1 + self.tighten_bounds, 2))
+            return Trail.unknown(len(self.source)).cast(self.is_float32)
+        added = np.zeros((len(self.source), 1 + self.is_float32, 2))
         added[:, -1, 0] = ROUND_TO_FLOAT32
-        added[:, 0, 0], added[:, 0, 1] = operation, constants
-        return Trail(self.source, np.concatenate([self.steps, added], axis=1), self.tighten_bounds)
+        added[:, 0, 0] = operation
+        added[:, 0, 1] = constants
+        return Trail(self.source, np.concatenate([self.steps, added], axis=1), self.is_float32)
 
-    def cast(self, tighten_bounds: bool) -> "Trail":
-        rounded = self.then(ROUND_TO_FLOAT32, 0.0) if tighten_bounds and not self.tighten_bounds else self
-        return Trail(rounded.source, rounded.steps, tighten_bounds)
+    def cast(self, is_float32: bool) -> "Trail":
+        rounded = self.then(ROUND_TO_FLOAT32, 0.0) if is_float32 and not self.is_float32 else self
+        return Trail(rounded.source, rounded.steps, is_float32)
 
     def ascending(self) -> tuple[Floats, Floats]:
         """A sign for each entry, and steps from `sign * source` that never fall.
@@ -78,12 +78,14 @@ def last_at_most(steps: Floats, entry: Ints, thresholds: Floats) -> Floats:
     result = np.empty(len(entry))
     for i in range(len(entry)):
         # Floats are ordered as their bits are, so this is a bisection over all of them.
-        low, high = -_LARGEST_FLOAT_BITS - 1, _LARGEST_FLOAT_BITS + 1
+        low = -_LARGEST_FLOAT_BITS - 1
+        high = _LARGEST_FLOAT_BITS + 1
         while low + 1 < high:
             middle = (low >> 1) + (high >> 1) + (low & high & 1)
             x = _from_bits(middle)
             for step in range(steps.shape[1]):
-                operation, constant = steps[entry[i], step, 0], steps[entry[i], step, 1]
+                operation = steps[entry[i], step, 0]
+                constant = steps[entry[i], step, 1]
                 if operation == ROUND_TO_FLOAT32:
                     x = float(np.float64(np.float32(x)))
                 elif operation == ADD:
