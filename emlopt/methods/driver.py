@@ -91,4 +91,3 @@ def _optimise_under_curve(state: SolveState) -> None:
             optimise(part, None)
         finally:
             state.update_dual_bound(inner.cost(part.bound))
-            state.nodes += part.nodes

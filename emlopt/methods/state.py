@@ -96,7 +96,9 @@ class SolveState:
 
     def __post_init__(self) -> None:
         problem, deadline = self.problem, self.budget.deadline + REPAIR_GRACE_SECONDS
-        self.repairer = Repairer(problem.original, problem.presolved, problem.batches, deadline)
+        self.repairer = Repairer(
+            problem.original, problem.presolved, problem.original_batches or problem.batches, deadline
+        )
         self._lock = Lock()
 
     @contextmanager
@@ -108,6 +110,7 @@ class SolveState:
         try:
             yield part
         finally:
+            self.nodes += part.nodes
             if part.best is not None and part.best is not self.best:
                 self.submit(part.best)
 

@@ -8,10 +8,12 @@ from bisect import bisect_right
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from emlopt.methods.method import Method, Run, Step
+from emlopt.methods.method import Method, Role, Run, Step
 
-# A run that is gaining has this many times its weight. One that is not still keeps a third of a core of two.
+# A run that is gaining has this many times its weight, which leaves the fallback a third of a core of two.
 GAINING_WEIGHT = 5.0
+# One that has stalled has this many times. The fallback keeps its weight, since it shows no gain until it ends.
+STALLED_WEIGHT = 0.4
 # A run is gaining in full if, in the second half of its time, it cut the logarithm of the gap by this much.
 FULL_GAIN = 0.2
 # A run counts as gaining for this long, since nothing is known of it yet.
@@ -46,7 +48,8 @@ class Contender:
 
     def record(self, seconds: float, gain: float) -> None:
         """Of a step, where `gain` is the total so far."""
-        weight = self.run.weight * (1 + (GAINING_WEIGHT - 1) * self.momentum)
+        least = 1.0 if self.method.role is Role.FALLBACK else STALLED_WEIGHT
+        weight = self.run.weight * (least + (GAINING_WEIGHT - least) * self.momentum)
         self.virtual_time = (self.virtual_time or 0.0) + seconds * self.threads / weight
         self.seconds.append(self.seconds[-1] + seconds)
         self.gains.append(gain)

@@ -31,7 +31,6 @@ from emlopt.modeling.requirements import (
     require_capabilities,
     require_known_encoding,
 )
-from emlopt.presolve.joining import join_rows
 from emlopt.presolve.outputs import presolve_outputs
 from emlopt.presolve.problem import Problem as SearchProblem
 from emlopt.result import Result
@@ -186,8 +185,8 @@ def _search(
     require_bounded_inputs(problem, presolved, batches, options.relu)
     require_bounded_factors(problem, presolved, options.backend)
     is_plain = method is not None and method.role is Role.FALLBACK
-    joined = batches if is_plain else join_rows(batches, presolved.size)
-    state = SolveState(SearchProblem(original, presolved, joined), options, budget)
+    plain = SearchProblem(original, presolved, batches)
+    state = SolveState(plain if is_plain else plain.joined(), options, budget)
     state.times["bounds"] = time.perf_counter() - started
     attach(state)
     try:

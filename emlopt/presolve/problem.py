@@ -9,6 +9,7 @@ import numpy as np
 
 from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.graph.batch import Batch, nonlinear_batches
+from emlopt.presolve.joining import join_rows
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.program.program import Program
 
@@ -23,11 +24,13 @@ class Problem:
         original: The program as given, by which solutions are judged.
         presolved: The same, with the bounds that its constraints and the models imply.
         batches: The embedded models. Each computes some columns from others, once for each of its evaluations.
+        original_batches: The same before any were joined, if some were. Joining rounds, so these judge solutions.
     """
 
     original: Program
     presolved: Program
     batches: list[Batch]
+    original_batches: list[Batch] | None = None
     _structures: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -49,6 +52,10 @@ class Problem:
         """The subproblem within narrower bounds, presolved again for at most so long."""
         presolved = tighten_bounds(replace(self.presolved, lower=lower, upper=upper), self.batches, seconds)
         return replace(self, presolved=presolved)
+
+    def joined(self) -> "Problem":
+        """With the evaluations that share a few decisions as one evaluation of one graph."""
+        return replace(self, batches=join_rows(self.batches, self.presolved.size), original_batches=self.batches)
 
     def without_objective(self) -> "Problem":
         cost = np.zeros(self.original.size)

@@ -52,7 +52,7 @@ def test_neuron_bounds_hold_and_are_exact_in_the_first_layer(seed, radius):
 def test_neurons_have_the_colour_of_their_state_in_the_row_that_is_asked_for():
     net, m = random_mlp([2, 30, 1], 0), pyo.ConcreteModel()
     m.x = pyo.Var([0, 1], bounds=(-5, 5))
-    m.tighten_bounds = pyo.Constraint(expr=(0, m.x[1], 0.8))
+    m.narrow = pyo.Constraint(expr=(0, m.x[1], 0.8))
     m.net = emlopt.Predictor(net, [[m.x[0], 0.0], [m.x[1], 0.3]])
     (ends,) = arguments(net, np.array([[0, 0.3], [0.8, 0.3]]))
     expected = np.where((ends > 0).all(axis=0), plots.BLUE, np.where((ends > 0).any(axis=0), plots.ORANGE, "#cccccc"))

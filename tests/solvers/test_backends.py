@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -340,7 +341,9 @@ class TestInterrupts:
     def test_ctrl_c_keeps_the_best_solution_and_restores_the_handler(self, backend):
         command = [sys.executable, "-c", INTERRUPTED_SOLVE, backend.name]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        with subprocess.Popen(command, cwd=Path(__file__).parents[1] / "support", text=True, **pipes) as process:
+        here = Path(__file__).parent
+        environment = os.environ | {"PYTHONPATH": str(here.parent / "support")}
+        with subprocess.Popen(command, cwd=here, env=environment, text=True, **pipes) as process:
             try:
                 assert process.stderr.readline() == "searching\n"
                 process.send_signal(signal.SIGINT)

@@ -75,12 +75,18 @@ class DecompositionRun(PausableRun):
             if search:
                 self._search_briefly(search, master_program, pieces)
                 self._solve_cores(search, model, pieces)
-            # The copies keep their pieces while this search goes on splitting its own.
-            state.reformulation = Reformulation(self._collapsed, in_a_block, [*map(replace, pieces)])
-            self.weight = PRICE_WEIGHT_AFTER_HANDOVER
+            if self._beats_the_encoding(pieces):
+                # The copies keep their pieces while this search goes on splitting its own.
+                state.reformulation = Reformulation(self._collapsed, in_a_block, [*map(replace, pieces)])
+                self.weight = PRICE_WEIGHT_AFTER_HANDOVER
         if search:
             search.run(math.inf)
         return Step.GAVE_UP
+
+    def _beats_the_encoding(self, pieces: list[PiecewiseRelaxation]) -> bool:
+        """Several discrete decisions in one block multiply its pieces, while its encoding only adds them up."""
+        several = sum(len(group.cells) for group in pieces if group.dimension > 1)
+        return several <= sum(len(batch) * (batch.neurons + batch.tree_nodes) for batch in self._collapsed)
 
     def _search_briefly(self, search: BranchAndPrice, program: Program, pieces: list[PiecewiseRelaxation]) -> None:
         """Where many blocks each have a low and a high optimum, a second search branches on how many are high."""
