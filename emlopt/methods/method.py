@@ -58,7 +58,7 @@ class Run(ABC):
 
     @property
     def delay(self) -> float:
-        """The seconds of the solve for which it stands back, while another method is at work."""
+        """For how many of the leader's head starts it stands back, while an exact method is at work."""
         return 0.0
 
     @abstractmethod

@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from emlopt.methods.budget import Budget
 from emlopt.methods.method import Fit, Method, Role, Step
 from emlopt.methods.state import SolveState
-from emlopt.methods.turns import Contender, share_out
+from emlopt.methods.turns import Contender, head_start, share_out
 from emlopt.solvers.backends.watch import reclaim_interrupts
 from emlopt.solvers.clock import OutOfTimeError, unless
 from emlopt.solvers.errors import EmloptError
@@ -24,8 +24,8 @@ SLICE_SHARE = 0.125
 SHORTEST_SLICE_SECONDS = 0.02
 # Ctrl-C and a method that has just been compiled wait no longer than this.
 LONGEST_SLICE_SECONDS = 0.5
-# A further exact method joins no sooner than this, and after that at most once in each doubling of the time.
-FIRST_RESERVE_SECONDS = 0.25
+# A further exact method joins after so many head starts at the earliest, and then once in each doubling of the time.
+FIRST_RESERVE_DELAY = 2.0
 # A run below this momentum has stalled.
 STALLED_MOMENTUM = 0.5
 # Asking whether a method is compiled reads the disk, so it is done this seldom.
@@ -85,7 +85,8 @@ class Scheduler:
         self._contenders: list[Contender] = []
         self._not_ready: list[Method] = []
         self._leader: Contender | None = None
-        self._next_reserve = FIRST_RESERVE_SECONDS
+        self._head_start = head_start(state)
+        self._next_reserve = FIRST_RESERVE_DELAY * self._head_start
         self._next_readiness = time.perf_counter() + READINESS_SECONDS
         self._exhausted_at: float | None = None
         self._error: EmloptError | None = None
@@ -133,10 +134,10 @@ class Scheduler:
     def _admit_more(self) -> None:
         if self._state.finished:
             return
-        has_search = any(contender.method.role is Role.EXACT for contender in self._contenders)
-        if not has_search or (self._age >= self._next_reserve and not self._is_gaining):
+        searches = [contender for contender in self._contenders if contender.method.role is Role.EXACT]
+        if not searches or (self._age >= self._next_reserve and not self._is_gaining):
             self._admit_successor()
-            self._next_reserve = max(2 * self._age, FIRST_RESERVE_SECONDS)
+            self._next_reserve = max(2 * self._age, self._next_reserve)
         if self._not_ready and time.perf_counter() >= self._next_readiness:
             waiting, self._not_ready = self._not_ready, []
             for method in waiting:
@@ -155,13 +156,16 @@ class Scheduler:
             run = method.prepare(state.problem, state)
         if run is not None:
             self._open_runs.callback(run.close)
-            self._contenders.append(Contender(method, run))
-            self._leader = self._leader or (self._contenders[-1] if method.is_exact else None)
+            contender = Contender(method, run)
+            self._contenders.append(contender)
+            if self._leader is None and method.is_exact:
+                self._leader, contender.trial = contender, self._head_start
         return run is not None
 
     def _eligible(self) -> list[Contender]:
         """An exact method stands back only for another one."""
-        due = [contender for contender in self._contenders if contender.step or contender.run.delay <= self._age]
+        age = self._age / max(self._head_start, SHORTEST_SLICE_SECONDS)
+        due = [contender for contender in self._contenders if contender.step or contender.run.delay <= age]
         return due if any(contender.method.is_exact for contender in due) else due + self._exact
 
     def _give_slice(self) -> None:

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from emlopt.methods.method import Method, Role, Run, Step
+from emlopt.methods.state import SolveState
 
 # A run that is gaining has this many times its weight, which leaves the fallback a third of a core of two.
 GAINING_WEIGHT = 5.0
@@ -16,8 +17,26 @@ GAINING_WEIGHT = 5.0
 STALLED_WEIGHT = 0.4
 # A run is gaining in full if, in the second half of its time, it cut the logarithm of the gap by this much.
 FULL_GAIN = 0.2
-# A run counts as gaining for this long, since nothing is known of it yet.
+# A run counts as gaining for this long, since nothing is known of it yet. Most problems that suit it end by then.
 TRIAL_SECONDS = 0.1
+# The leader's trial is a second longer on a problem with so many neurons, and grows with their square, as a MILP's time
+# does at the least.
+HEAD_START_NEURONS = 400
+# So many nodes of trees are about as much work for a MILP as one neuron.
+TREE_NODES_A_NEURON = 4
+# By then any method that suits a problem has shown some gain.
+LONGEST_HEAD_START_SECONDS = 3.0
+# The other methods must have time left to make up for a poor choice of leader.
+HEAD_START_SHARE = 0.2
+
+
+def head_start(state: SolveState) -> float:
+    """The seconds for which the leading method has no rival."""
+    problem, budget = state.problem, state.budget
+    size = problem.neurons + sum(len(batch) * batch.tree_nodes for batch in problem.batches) / TREE_NODES_A_NEURON
+    seconds = min(TRIAL_SECONDS + (size / HEAD_START_NEURONS) ** 2, LONGEST_HEAD_START_SECONDS)
+    # Counted work must not depend on the wall clock.
+    return seconds if budget.clock.is_counted else min(seconds, HEAD_START_SHARE * budget.seconds_left)
 
 
 @dataclass(eq=False)
@@ -25,6 +44,7 @@ class Contender:
     """A run, and its record.
 
     Attributes:
+        trial: The seconds for which it counts as gaining.
         step: The one that is going on, with so many `threads`.
         seconds: The time that it had used, at the start and after each step.
         gains: What it had gained by then.
@@ -32,6 +52,7 @@ class Contender:
 
     method: Method
     run: Run
+    trial: float = TRIAL_SECONDS
     virtual_time: float | None = None
     step: Future[Step] | None = None
     threads: int = 0
@@ -41,7 +62,7 @@ class Contender:
     @property
     def momentum(self) -> float:
         """From 0 for a run that has stalled, to 1 for one that is gaining."""
-        if self.seconds[-1] < TRIAL_SECONDS:
+        if self.seconds[-1] < self.trial:
             return 1.0
         halfway = bisect_right(self.seconds, self.seconds[-1] / 2) - 1
         return min((self.gains[-1] - self.gains[halfway]) / FULL_GAIN, 1.0)
@@ -65,6 +86,9 @@ def share_out(contenders: list[Contender], threads: int) -> list[Contender]:
     free = threads - sum(contender.threads for contender in contenders if contender.step)
     chosen: list[Contender] = []
     for contender in sorted(contenders, key=lambda contender: (contender.virtual_time, len(contender.seconds))):
+        if contender.step:
+            # It is further behind than those that follow, so the threads that it lacks wait for its next step.
+            free -= contender.run.most_threads - contender.threads
         if contender.step or free <= 0 or (chosen and contender.run.holds_interpreter):
             continue
         contender.threads = min(contender.run.most_threads, free)

@@ -18,11 +18,6 @@ from emlopt.solvers.backends.backend import Backend
 from emlopt.solvers.backends.registry import get_backend
 from emlopt.solvers.clock import OutOfTimeError, checkpoint, unless
 
-# Most problems that suit a search are solved by then, and never pay for the encoding.
-MILP_DELAY_SECONDS = 0.1
-# No MILP is solved in less than about this for each neuron and node of a tree, so a large one stands back for longer.
-MILP_SECONDS_A_NEURON = 1e-4
-
 
 class MilpRun(PausableRun):
     wants_start = True
@@ -30,11 +25,10 @@ class MilpRun(PausableRun):
     def __init__(self, problem: Problem, state: SolveState) -> None:
         super().__init__(state)
         self.most_threads = state.budget.threads if state.options.backend.is_parallel else 1
-        self._size = problem.neurons + sum(len(batch) * batch.tree_nodes for batch in problem.batches)
 
     @property
     def delay(self) -> float:
-        return 0.0 if self.state.reformulation else MILP_DELAY_SECONDS + MILP_SECONDS_A_NEURON * self._size
+        return 0.0 if self.state.reformulation else 1.0
 
     def work(self) -> Step:
         state = self.state
