@@ -1,47 +1,51 @@
-"""Branch and price over rows of few decisions.
+"""Branch and price, with each evaluation of a model as a block.
 
-Prices on the rows that tie them together let every row pick its best point alone, all in one batch, and the
-picks add up to a bound. A master LP sets the prices. Where its mix of a row's points is not true of the row,
-the row's range is cut in two. Cells that cannot beat the best solution are dropped, so if the search stops
-early, the MILP that finishes the proof is small.
+Column generation bounds each node. The master solution gives each block a convex combination of its points, which need
+not lie on the model's graph. The search branches first on fractional integer master variables, and then spatially, on
+a decision of the block that is violated most. Both kinds of branching leave the pricing problems in their form.
+
+Reduced-cost fixing drops the cells that cannot beat the incumbent. So if the search stops early, the MILP over the
+cells that remain is small.
+
+Barnhart, Johnson, Nemhauser, Savelsbergh and Vance (1998), "Branch-and-price: column generation for solving huge
+integer programs".
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from emlopt.methods.decomposition.column_generation import ColumnGeneration
 from emlopt.methods.decomposition.coupling import Coupling
-from emlopt.methods.decomposition.master import Master, MasterSolution
+from emlopt.methods.decomposition.master import Master, MasterSolution, VariableBounds
+from emlopt.methods.decomposition.node import Node, is_pruned
 from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
 from emlopt.methods.decomposition.pricing import PiecewisePricer, Pricer, Restriction
-from emlopt.methods.state import GAP_SHARE, SolveState
-from emlopt.solvers.arrays import Floats
-from emlopt.solvers.clock import checkpoint
-from emlopt.solvers.numerics.threshold_bounds import enter
+from emlopt.methods.state import SolveState
+from emlopt.solvers.arrays import Floats, Ints
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 
-MOST_PRICINGS = 150
-
-
-@dataclass(frozen=True)
-class Node:
-    bound: float
-    prices: Floats
-    restrictions: tuple[Restriction, ...] = ()
-    # Bounds on integer columns outside the rows: (column, lower, upper).
-    limits: tuple[tuple[int, float, float], ...] = ()
-    # If no bound could close it, it is split on guesses alone, and keeps its parent's bound.
-    lazy: bool = False
-
-    @property
-    def is_root(self) -> bool:
-        return not self.restrictions and not self.limits
+# A dive ends once its bound has crossed this share of the gap, since the best-bound node is then more promising.
+PRICE_DIVE_GAP_SHARE = 0.3
+# A linking constraint without a price must still hold, so it counts with this share of the objective's range.
+PRICE_LEAST_CONSTRAINT_WEIGHT = 1e-2
+# A violation that is worth less than this share of the allowed gap is not worth branching on.
+PRICE_NEGLIGIBLE_VIOLATION_SHARE = 0.1
+# Where pricing is a search, a repair costs less than a node, so it is tried within this many allowed gaps.
+PRICE_REPAIRABLE_VIOLATION_GAPS = 10
+# Exact pricing is dear and one branching seldom prunes, so only one level of the tree in this many insists on it.
+PRICE_EXACT_LEVEL_PERIOD = 4
+# A master variable this near to an integer is integral, as in the MILP solvers.
+PRICE_INTEGRALITY_TOLERANCE = 1e-6
+# Reduced-cost fixing spares this share of the allowed gap, because the incumbent is feasible only to a tolerance.
+REDUCED_COST_FIXING_MARGIN = 0.01
 
 
 class Split(NamedTuple):
-    """The group of a block that was branched on, and how far apart the points were that the master had mixed."""
+    """The group of a block that was branched on, and how far apart its points in the master solution were."""
 
     group: int
     distance: float
@@ -49,145 +53,143 @@ class Split(NamedTuple):
 
 class BranchAndPrice:
     def __init__(self, coupling: Coupling, groups: list[Pricer], state: SolveState) -> None:
-        self.coupling, self.groups, self.state = coupling, groups, state
+        self.coupling = coupling
+        self.groups = groups
+        self.state = state
         self.master = Master(coupling, state.repairer.fine_range)
-        self.blocks = sum(len(group.columns) for group in groups)
-        self.guesses = any(group.guesses for group in groups)
-        self.root_prices, self.root_bound = np.zeros(len(coupling.program.row_lower)), -math.inf
+        self._generation = ColumnGeneration(coupling, groups, self.master, state)
+        self.blocks = self._generation.blocks
         self.first_split: Split | None = None
-        self.waiting, self._settled = [Node(-math.inf, self.root_prices)], math.inf
+        self._open_nodes = [Node(-math.inf, self.root_prices)]
+        self._least_leaf_bound = math.inf
+
+    @property
+    def root_prices(self) -> Floats:
+        return self._generation.root_prices
+
+    @property
+    def root_bound(self) -> float:
+        return self._generation.root_bound
 
     def run(self, most_nodes: float) -> None:
         """Dive from the node with the best bound, again and again."""
-        state, nodes = self.state, self.waiting
+        state = self.state
+        nodes = self._open_nodes
         for done in count():
             if done >= most_nodes or not nodes or state.finished:
                 return
-            node = nodes.pop()
-            bound, mix = (node.bound, None) if self._is_beaten(node.bound) else self._price(node)
-            children = [] if mix is None or self._is_beaten(bound) else self._branch(node, bound, mix)
+            bound, children = self._process(nodes.pop())
             nodes += children
             if not children:
-                self._settled = min(self._settled, bound)
-            least = min((waiting.bound for waiting in nodes), default=math.inf)
-            if not children or (state.best is not None and bound > least + 0.3 * (state.objective - least)):
-                nodes.sort(key=lambda waiting: -waiting.bound)
-            state.update_dual_bound(min(self._settled, state.objective, least))
+                self._least_leaf_bound = min(self._least_leaf_bound, bound)
+            least = min((node.bound for node in nodes), default=math.inf)
+            has_strayed = state.best is not None and bound > least + PRICE_DIVE_GAP_SHARE * (state.objective - least)
+            if not children or has_strayed:
+                nodes.sort(key=lambda node: -node.bound)
+            state.update_dual_bound(min(self._least_leaf_bound, state.objective, least))
 
-    def _is_beaten(self, bound: float) -> bool:
-        objective = self.state.objective
-        return bound == math.inf or (
-            objective < math.inf and bound >= objective - GAP_SHARE * self.state.allowance(objective)
-        )
+    def _process(self, node: Node) -> tuple[float, list[Node]]:
+        """The node's bound, and its children, with the one to dive into last."""
+        if is_pruned(node.bound, self.state):
+            return node.bound, []
+        bound, solution = self._generation.solve(node)
+        if solution is None or is_pruned(bound, self.state) or solution.violates_linking:
+            return bound, []
+        return bound, self._branch(replace(node, bound=bound, prices=solution.prices), solution)
 
-    def _price(self, node: Node) -> tuple[float, MasterSolution | None]:
-        """Generate points until the node's bound meets the master's value."""
-        master, state, bound = self.master, self.state, node.bound
-        mix, prices, precision, guess = None, node.prices, math.inf, self.guesses
-        if not node.is_root:
-            columns = np.array([self.coupling.columns[r.group][r.row, r.side] for r in node.restrictions], dtype=int)
-            master.confine(columns, *np.reshape([(r.lower, r.upper) for r in node.restrictions], (-1, 2)).T)
-            master.limit(node.limits)
-        for _ in range(MOST_PRICINGS):
-            checkpoint()
-            costs, lagrangian = master.priced(prices)
-            x, unsettled, complete = np.zeros(len(costs)), False, True
-            for index, (group, columns) in enumerate(zip(self.groups, self.coupling.columns, strict=True)):
-                pick = group.pick(costs[columns], [r for r in node.restrictions if r.group == index], precision, guess)
-                lagrangian, unsettled = lagrangian + pick.bound, unsettled or pick.unsettled
-                x[columns], complete = 0.0 if pick.values is None else pick.values, complete and pick.values is not None
-            if lagrangian > bound:
-                bound = lagrangian
-                if node.is_root:
-                    self.root_prices, self.root_bound = prices, bound
-                    state.update_dual_bound(bound)
-            if self._is_beaten(bound) or not complete:
-                return bound, None
-            helpful = np.ones(master.bundles, dtype=bool)
-            if mix is not None:
-                # Cells of few rows are cheap to make far more precise than the gap asks.
-                target = state.allowance(mix.objective) * (0.3 if self.guesses else min(0.05, self.blocks / 10_000))
-                gains = mix.thresholds - np.bincount(master.bundle, (costs * x)[master.owned], master.bundles)
-                helpful = gains > max(0.1 * target / master.bundles, 1e-9 * master.cost_unit)
-                distance = mix.objective - max(bound, lagrangian) if bound > -math.inf else math.inf
-                stalled = not (guess or helpful.any() or unsettled) and precision * self.blocks <= target
-                if (distance <= target or stalled) and not (mix.breaks_rows and master.raise_penalty()):
-                    break
-                if node.lazy and guess and not (helpful.any() or mix.breaks_rows or self._is_beaten(mix.objective)):
-                    break
-                if not guess or precision == math.inf:
-                    precision = max(target / 2, min(precision * self.blocks / 2, distance / 20)) / self.blocks
-                guess = self.guesses and (not guess or gains[helpful].sum() > 0.1 * target)
-            if helpful.any():
-                master.propose(x, helpful)
-            mix = master.solve(state.budget.seconds_left)
-            if mix is None or state.finished:
-                break
-            prices = mix.prices
-        return bound, mix
-
-    def _branch(self, node: Node, bound: float, mix: MasterSolution) -> list[Node]:
-        """Cut the row whose mix is least true. If all are true enough, offer the solution instead."""
-        if mix.breaks_rows:
-            return []
-        program, state = self.coupling.program, self.state
-        x, node = self.master.mixed(mix), replace(node, bound=bound, prices=mix.prices)
-        importance = np.abs(program.cost) + (np.abs(mix.prices) + 1e-2 * self.master.cost_unit) @ abs(program.matrix)
-        errors, threshold_bounds = [], []
-        for group, columns in zip(self.groups, self.coupling.columns, strict=True):
-            truth, walls = group.truth(x[columns], importance[columns])
-            errors.append((np.abs(truth - x[columns]) * importance[columns]).sum(axis=1))
-            threshold_bounds += walls
-        loose = self.master.loose[program.integer[self.master.loose]]
-        fractional = loose[np.abs(x[loose] - np.round(x[loose])) > 1e-6]
-        error, allowance = sum(error.sum() for error in errors), state.allowance(mix.objective)
-        # The user's integers must be whole in a solution, and a count need not be.
-        whole = not (fractional < state.problem.original.size).any()
-        if node.is_root or (whole and error <= (10 if self.guesses else 0.1) * allowance):
-            before = state.objective
-            state.submit(enter(state.repairer, self.coupling.original.value(x), threshold_bounds))
-            if state.objective < before and not state.closed:
-                self.drop_beaten_cells()
-        if self._is_beaten(bound):
+    def _branch(self, node: Node, solution: MasterSolution) -> list[Node]:
+        """Submit the master solution if it is nearly feasible, and branch on what keeps it from being so."""
+        state = self.state
+        has_heuristic_pricing = self._generation.has_heuristic_pricing
+        x = self.master.original_values(solution)
+        violations, threshold_bounds = self._violations(x, solution.prices)
+        violation = sum(of_group.sum() for of_group in violations)
+        allowance = state.allowance(solution.objective)
+        fractional = self._fractional_variables(x)
+        # The user's integers must be integral in a solution, and a count need not be.
+        is_integral = not (fractional < state.problem.original.size).any()
+        repairable = PRICE_REPAIRABLE_VIOLATION_GAPS if has_heuristic_pricing else PRICE_NEGLIGIBLE_VIOLATION_SHARE
+        if node.is_root or (is_integral and violation <= repairable * allowance):
+            self._submit(x, threshold_bounds)
+        if is_pruned(node.bound, state):
             return []
         if len(fractional):
-            column = int(fractional[0])
-            sides = [(column, -math.inf, float(np.floor(x[column]))), (column, float(np.ceil(x[column])), math.inf)]
-            return [replace(node, limits=(*node.limits, s)) for s in sides[:: 1 if x[column] % 1 > 0.5 else -1]]
-        if error <= 0.1 * allowance:
-            return [replace(node, lazy=False)] if node.lazy and self.guesses else []
-        index = int(np.argmax([error.max() for error in errors]))
-        halves = self._halves(index, int(errors[index].argmax()), mix, x)
-        return [
-            replace(node, restrictions=(*node.restrictions, half), lazy=len(node.restrictions) % 4 < 3)
-            for half in halves
-        ]
+            return _branch_on_variable(node, int(fractional[0]), x)
+        if violation <= PRICE_NEGLIGIBLE_VIOLATION_SHARE * allowance:
+            return [replace(node, lazy=False)] if node.lazy and has_heuristic_pricing else []
+        return self._branch_on_block(node, violations, solution, x)
 
-    def _halves(self, index: int, row: int, mix: MasterSolution, x: Floats) -> list[Restriction]:
-        """Two restrictions that part the row's mixed points, the one with the heavier point last."""
-        group = self.groups[index]
-        decisions = self.coupling.columns[index][row, : group.dimension]
-        low, high = self.master.span(mix, decisions)
-        side = int(((high - low) / group.width[row, : group.dimension]).argmax())
-        low, high, mean = low[side], high[side], x[decisions[side]]
+    def _violations(self, x: Floats, prices: Floats) -> tuple[list[Floats], list[ThresholdBounds]]:
+        """For each group, how far each block is from its model's values, in units of the objective."""
+        program = self.coupling.program
+        constraint_weights = np.abs(prices) + PRICE_LEAST_CONSTRAINT_WEIGHT * self.master.cost_unit
+        importance = np.abs(program.cost) + constraint_weights @ abs(program.matrix)
+        violations = []
+        threshold_bounds = []
+        for group, columns in zip(self.groups, self.coupling.columns, strict=True):
+            true_values, cell_bounds = group.truth(x[columns], importance[columns])
+            violations.append((np.abs(true_values - x[columns]) * importance[columns]).sum(axis=1))
+            threshold_bounds += cell_bounds
+        return violations, threshold_bounds
+
+    def _fractional_variables(self, x: Floats) -> Ints:
+        variables = self.master.master_variables
+        integers = variables[self.coupling.program.integer[variables]]
+        return np.extract(np.abs(x[integers] - np.round(x[integers])) > PRICE_INTEGRALITY_TOLERANCE, integers)
+
+    def _submit(self, x: Floats, threshold_bounds: list[ThresholdBounds]) -> None:
+        state = self.state
+        before = state.objective
+        state.submit(enter(state.repairer, self.coupling.original.value(x), threshold_bounds))
+        if state.objective < before and not state.closed:
+            self.drop_beaten_cells()
+
+    def _branch_on_block(self, node: Node, violations: list[Floats], solution: MasterSolution, x: Floats) -> list[Node]:
+        group_index = int(np.argmax([of_group.max() for of_group in violations]))
+        block = int(violations[group_index].argmax())
+        lazy = (len(node.restrictions) + 1) % PRICE_EXACT_LEVEL_PERIOD != 0
+        halves = self._halves(group_index, block, solution, x)
+        return [replace(node, restrictions=(*node.restrictions, half), lazy=lazy) for half in halves]
+
+    def _halves(self, group_index: int, block: int, solution: MasterSolution, x: Floats) -> list[Restriction]:
+        """Two restrictions that separate the block's points in the solution, the one with the heavier point last."""
+        group = self.groups[group_index]
+        decisions = self.coupling.columns[group_index][block, : group.dimension]
+        lows, highs = self.master.span(solution, decisions)
+        side = int(((highs - lows) / group.width[block, : group.dimension]).argmax())
+        low = float(lows[side])
+        high = float(highs[side])
+        mean = float(x[decisions[side]])
         if low == high:
             return []
-        self.first_split = self.first_split or Split(index, float(high - low))
-        cut, resume = group.part(row, side, float(low), float(high), float(mean))
-        halves = [Restriction(index, row, side, -math.inf, cut), Restriction(index, row, side, resume, math.inf)]
-        return halves if mean - low > high - mean else halves[::-1]
+        self.first_split = self.first_split or Split(group_index, high - low)
+        down_end, up_start = group.part(block, side, low, high, mean)
+        down = Restriction(group_index, block, side, -math.inf, down_end)
+        up = Restriction(group_index, block, side, up_start, math.inf)
+        return [down, up] if mean - low > high - mean else [up, down]
 
-    def near_best(self, covers: list[PiecewiseRelaxation], room: float) -> list[PiecewiseRelaxation]:
-        """Copies of the covers, with only the cells that cost at most `room` above their row's best."""
-        costs, copies = self.master.priced(self.root_prices)[0], [replace(cover) for cover in covers]
-        for cover, columns in zip(copies, self.coupling.columns, strict=True):
-            PiecewisePricer(cover).drop_beyond(costs[columns], room)
+    def near_best(self, relaxations: list[PiecewiseRelaxation], room: float) -> list[PiecewiseRelaxation]:
+        """Copies of the relaxations, with only the cells whose reduced cost at the root is at most `room`."""
+        costs = self.master.priced(self.root_prices).costs
+        copies = [replace(relaxation) for relaxation in relaxations]
+        for relaxation, columns in zip(copies, self.coupling.columns, strict=True):
+            PiecewisePricer(relaxation).drop_beyond(costs[columns], room)
         return copies
 
     def drop_beaten_cells(self) -> None:
-        state, costs = self.state, self.master.priced(self.root_prices)[0]
-        # The margin keeps the cells of the best solution, which is feasible only to a tolerance.
-        room = max(state.objective - self.root_bound, 0.0) + 0.01 * state.allowance(state.objective) + state.resolution
+        """Reduced-cost fixing: a cell whose reduced cost exceeds the root's gap is in no better solution."""
+        state = self.state
+        costs = self.master.priced(self.root_prices).costs
+        root_gap = max(state.objective - self.root_bound, 0.0)
+        room = root_gap + REDUCED_COST_FIXING_MARGIN * state.allowance(state.objective) + state.resolution
         for group, columns in zip(self.groups, self.coupling.columns, strict=True):
             if isinstance(group, PiecewisePricer) and room < math.inf:
                 group.drop_beyond(costs[columns], room)
+
+
+def _branch_on_variable(node: Node, column: int, x: Floats) -> list[Node]:
+    """The child on the nearer side comes last."""
+    down = VariableBounds(column, -math.inf, float(np.floor(x[column])))
+    up = VariableBounds(column, float(np.ceil(x[column])), math.inf)
+    sides = [down, up] if x[column] % 1 > 0.5 else [up, down]
+    return [replace(node, variable_bounds=(*node.variable_bounds, side)) for side in sides]

@@ -1,4 +1,9 @@
-"""What the decomposition asks of a set of rows, and how a cover answers."""
+"""The pricing problem of column generation, and its solution by enumerating the cells of a piecewise relaxation.
+
+The pricing problem minimises a linear cost over the points of one block. In each cell the block's variables are affine
+in its decisions up to a known error, so the cell's best corner gives a lower bound. The best cell gives the block's
+bound and its new point. Cells that might still hold a better point are split for the next round.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +19,7 @@ from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 
 @dataclass(frozen=True)
 class Restriction:
-    """Bounds on one decision of one row of one set."""
+    """Bounds on one decision of one block: `row` is the block's index in its `group`, and `side` the decision's."""
 
     group: int
     row: int
@@ -25,7 +30,7 @@ class Restriction:
 
 @dataclass(frozen=True, eq=False)
 class PricingResult:
-    # The sum of the rows' lower bounds, and the true columns at a good point of each, if each has one.
+    # The sum of the blocks' lower bounds, and the true columns at a good point of each, if each has one.
     bound: float
     values: Floats | None
     # Whether asking again at the same prices would give a better bound.
@@ -33,23 +38,25 @@ class PricingResult:
 
 
 class Pricer(Protocol):
-    # (rows, columns), with the decisions first, and the range of each.
+    """Solves the pricing problems of a group of blocks, all at once."""
+
+    # (blocks, columns), with the decisions first, and the range of each.
     columns: Ints
     width: Floats
     dimension: int
-    # Whether a guess, which has no bound, costs less than a full pick.
+    # Whether it has heuristic pricing, which gives no bound and costs less than exact pricing.
     guesses: bool
 
     def clip(self, weights: Floats, limits: Floats) -> bool:
-        """Hold each row to its lines `weights @ columns <= limits`. False if that is known to leave one nothing."""
+        """Hold each block to its constraints `weights @ columns <= limits`. False if one is found infeasible."""
 
     def pick(
         self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool
     ) -> PricingResult:
-        """Minimise each row's `weights @ columns`."""
+        """Minimise each block's `weights @ columns` to within `precision`. With `guess`, a heuristic will do."""
 
     def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
-        """The true columns at the decisions of `mixed`, and the cells in which they are true."""
+        """The true columns at the decisions of the master solution `mixed`, and the cells in which they are true."""
 
     def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
         """Where to end one half of a decision's range and start the other, between `low` and `high`."""
@@ -58,66 +65,80 @@ class Pricer(Protocol):
 class PiecewisePricer:
     guesses = False
 
-    def __init__(self, cover: PiecewiseRelaxation) -> None:
-        self.cover, self.columns, self.width, self.dimension = cover, cover.columns, cover.width, cover.dimension
+    def __init__(self, relaxation: PiecewiseRelaxation) -> None:
+        self.relaxation = relaxation
+        self.columns = relaxation.columns
+        self.width = relaxation.width
+        self.dimension = relaxation.dimension
 
     def clip(self, weights: Floats, limits: Floats) -> bool:
-        return self.cover.clip(weights, limits)
+        return self.relaxation.clip(weights, limits)
 
     def pick(
         self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool
     ) -> PricingResult:
-        cover, cells = self.cover, self.cover.cells
+        relaxation = self.relaxation
+        cells = self.relaxation.cells
         least, slopes = self._least_costs(weights)
-        for limit in restrictions:
-            own = self._cells_of(limit.row)
-            least[own][(cells.lower[own, limit.side] < limit.lower) | (cells.upper[own, limit.side] > limit.upper)] = (
-                np.inf
-            )
+        for restriction in restrictions:
+            of_block = self._cells_of(restriction.row)
+            below = cells.lower[of_block, restriction.side] < restriction.lower
+            above = cells.upper[of_block, restriction.side] > restriction.upper
+            least[of_block][below | above] = np.inf
         best = run_argmin(least, cells.row)
-        values = cover.values(best, np.where(slopes[best] > 0, cells.lower[best], cells.upper[best]))
-        promising = cover.splittable(np.flatnonzero(least < ((weights * values).sum(axis=1) - precision)[cells.row]))
+        values = relaxation.values(best, np.where(slopes[best] > 0, cells.lower[best], cells.upper[best]))
+        cutoff = (weights * values).sum(axis=1) - precision
+        promising = relaxation.splittable(np.flatnonzero(least < cutoff[cells.row]))
         if len(promising):
-            cover.split(promising)
+            relaxation.split(promising)
         return PricingResult(float(least[best].sum()), values, len(promising) > 0)
 
     def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
-        cover = self.cover
-        points = np.where(cover.integer, np.round(mixed[:, : self.dimension]), mixed[:, : self.dimension])
-        chosen = cover.likeliest(mixed, importance) if cover.jumps else cover.locate(points)
-        values = cover.values(chosen, np.clip(points, cover.cells.lower[chosen], cover.cells.upper[chosen]))
-        return values, cover.threshold_bounds_of(chosen) if cover.jumps else []
+        relaxation = self.relaxation
+        points = np.where(relaxation.integer, np.round(mixed[:, : self.dimension]), mixed[:, : self.dimension])
+        chosen = relaxation.likeliest(mixed, importance) if relaxation.jumps else relaxation.locate(points)
+        values = relaxation.values(
+            chosen, np.clip(points, relaxation.cells.lower[chosen], relaxation.cells.upper[chosen])
+        )
+        return values, relaxation.threshold_bounds_of(chosen) if relaxation.jumps else []
 
     def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
-        cover, own = self.cover, self._cells_of(row)
-        starts, ends = cover.cells.lower[own, side], cover.cells.upper[own, side]
-        borders = ends[((low <= ends) if cover.jumps or cover.integer[row, side] else (low < ends)) & (ends < high)]
+        relaxation = self.relaxation
+        of_block = self._cells_of(row)
+        starts = relaxation.cells.lower[of_block, side]
+        ends = relaxation.cells.upper[of_block, side]
+        is_integer = bool(relaxation.integer[row, side])
+        # Neighbouring cells share their border, unless the decision is integer or the model jumps there.
+        are_disjoint = is_integer or relaxation.jumps
+        # A cut at a border that is there already makes no new cells.
+        borders = ends[((low <= ends) if are_disjoint else (low < ends)) & (ends < high)]
         cut = float(borders[np.abs(borders - mean).argmin()] if len(borders) else (low + high) / 2)
-        whole = bool(cover.integer[row, side])
-        cut = math.floor(cut) if whole else cut
-        crossed = own.start + np.flatnonzero(
-            ((starts <= cut) if whole or cover.jumps else (starts < cut)) & (cut < ends)
-        )
+        if is_integer:
+            cut = math.floor(cut)
+        starts_before = (starts <= cut) if are_disjoint else (starts < cut)
+        crossed = of_block.start + np.flatnonzero(starts_before & (cut < ends))
         if len(crossed):
-            cover.cut(crossed, np.full_like(crossed, side), np.full((len(crossed), 1), float(cut)))
+            relaxation.cut(crossed, np.full_like(crossed, side), np.full((len(crossed), 1), float(cut)))
+        if is_integer:
+            return cut, cut + 1
         # After a jump, the next cell starts one float past the cut.
-        starts = cover.cells.lower[self._cells_of(row), side]
-        return cut, cut + 1 if whole else float(
-            starts[(starts > cut) if cover.jumps else (starts >= cut)].min(initial=math.inf)
-        )
+        starts = relaxation.cells.lower[self._cells_of(row), side]
+        starts_after = (starts > cut) if relaxation.jumps else (starts >= cut)
+        return cut, float(starts[starts_after].min(initial=math.inf))
 
     def drop_beyond(self, weights: Floats, room: float) -> None:
-        """Drop the cells that cost more than `room` above their row's best."""
-        cells, least = self.cover.cells, self._least_costs(weights)[0]
-        row_least = np.minimum.reduceat(least, np.flatnonzero(run_starts(cells.row)))
-        self.cover.cells = cells[least - row_least[cells.row] <= room]
+        """Drop the cells that cost more than `room` above their block's best."""
+        cells = self.relaxation.cells
+        least = self._least_costs(weights)[0]
+        block_least = np.minimum.reduceat(least, np.flatnonzero(run_starts(cells.row)))
+        self.relaxation.cells = cells[least - block_least[cells.row] <= room]
 
-    def _cells_of(self, row: int) -> slice:
-        return slice(*np.searchsorted(self.cover.cells.row, [row, row + 1]))
+    def _cells_of(self, block: int) -> slice:
+        return slice(*np.searchsorted(self.relaxation.cells.row, [block, block + 1]))
 
     def _least_costs(self, weights: Floats) -> tuple[Floats, Floats]:
         """A lower bound on `weights . columns` in each cell, and its slopes across the cell."""
-        cells = self.cover.cells
+        cells = self.relaxation.cells
         weights = weights.take(cells.row, axis=0)
         slopes = np.einsum("ck,ckd->cd", weights, cells.slope)
         least = np.einsum("ck,ck->c", weights, cells.centre) - np.einsum("ck,ck->c", np.abs(weights), cells.radius)
