@@ -1,4 +1,9 @@
-"""Sorting the host's rows into those that concern one covered row, and those that tie several together."""
+"""The linking constraints of Dantzig-Wolfe decomposition, sorted from those that concern one block.
+
+A constraint on one block goes into that block's pricing problem, and all others into the master problem. Before that,
+a variable that two blocks share is copied, with a linking equation between the copies, and a variable that one block
+defines is substituted away, so that its constraints may become the block's.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -15,7 +20,7 @@ from emlopt.solvers.program.program import Program
 
 @dataclass(frozen=True, eq=False)
 class Coupling:
-    """`program` holds only the tying rows, each scaled to size 1. A block is one row of one group."""
+    """`program` holds only the linking constraints, each scaled to size 1. Blocks are numbered group by group."""
 
     program: Program
     # For each group, its columns, none of which is in two blocks.
@@ -29,37 +34,42 @@ class Coupling:
 
 
 def couple(relaxation: Program, groups: list[Pricer]) -> Coupling | None:
-    """Clips the cells by the rows that concern one block. None if that leaves a block no cell."""
+    """Gives each pricer the constraints that concern one of its blocks. None if a block is then infeasible."""
     program, columns = _with_private_columns(relaxation, groups)
     firsts = np.cumsum([0, *map(len, columns)])
-    block, position = np.full(program.size, -1), np.zeros(program.size, dtype=np.int64)
-    for own, first in zip(columns, firsts, strict=False):
-        block[own], position[own] = first + np.arange(len(own))[:, None], np.arange(own.shape[1])
+    block = np.full(program.size, -1)
+    position = np.zeros(program.size, dtype=np.int64)
+    for group_columns, first in zip(columns, firsts, strict=False):
+        block[group_columns] = first + np.arange(len(group_columns))[:, None]
+        position[group_columns] = np.arange(group_columns.shape[1])
     program, original = _without_definitions(program, block)
 
     lowest, highest = _block_span(program.matrix, block)
     local = (lowest == highest) & (lowest >= 0)
-    for group, own, first in zip(groups, columns, firsts, strict=False):
-        rows = np.flatnonzero(local & (first <= lowest) & (lowest < first + len(own)))
-        if not group.clip(*_local_limits(program, own, rows, lowest[rows] - first, position)):
+    for group, group_columns, first in zip(groups, columns, firsts, strict=False):
+        constraints = np.flatnonzero(local & (first <= lowest) & (lowest < first + len(group_columns)))
+        if not group.clip(*_local_limits(program, group_columns, constraints, lowest[constraints] - first, position)):
             return None
-    tying = np.flatnonzero(~local & (np.diff(program.matrix.indptr) > 0))
+    linking = np.flatnonzero(~local & (np.diff(program.matrix.indptr) > 0))
     width = working_widths(program, block >= 0)
-    unit = units(row_maxima(program.matrix[tying], width * (program.lower < program.upper)), 1.0)
-    tied = replace(
+    unit = units(row_maxima(program.matrix[linking], width * (program.lower < program.upper)), 1.0)
+    linking_program = replace(
         program,
-        matrix=csr_array(diags_array(1 / unit) @ program.matrix[tying]),
-        row_lower=program.row_lower[tying] / unit,
-        row_upper=program.row_upper[tying] / unit,
+        matrix=csr_array(diags_array(1 / unit) @ program.matrix[linking]),
+        row_lower=program.row_lower[linking] / unit,
+        row_upper=program.row_upper[linking] / unit,
     )
-    return Coupling(tied, columns, block, original, width)
+    return Coupling(linking_program, columns, block, original, width)
 
 
 def _with_private_columns(program: Program, groups: list[Pricer]) -> tuple[Program, list[Ints]]:
+    """Give each further use of a column a copy of it, so that no column is in two blocks."""
     flat = np.concatenate([group.columns.ravel() for group in groups])
-    repeats = np.delete(np.arange(len(flat)), np.unique(flat, return_index=True)[1])
+    _, first_uses = np.unique(flat, return_index=True)
+    repeats = np.delete(np.arange(len(flat)), first_uses)
     if len(repeats):
-        builder, shared = Builder(program), flat[repeats]
+        builder = Builder(program)
+        shared = flat[repeats]
         flat[repeats] = builder.add_columns(program.lower[shared], program.upper[shared])
         builder.equate(Linear.of(flat[repeats]), Linear.of(shared))
         program = builder.build()
@@ -68,25 +78,35 @@ def _with_private_columns(program: Program, groups: list[Pricer]) -> tuple[Progr
 
 
 def _block_span(matrix: csr_array, block: Ints) -> tuple[Floats, Floats]:
-    """The lowest and the highest block among each row's columns."""
-    pattern, top = csr_array(matrix != 0) * 1.0, block.max() + 1.0
+    """The lowest and the highest block among each constraint's columns."""
+    pattern = csr_array(matrix != 0) * 1.0
+    top = block.max() + 1.0
     return top - row_maxima(pattern, top - block), row_maxima(pattern, block.astype(float) + 1) - 1
 
 
 def _without_definitions(program: Program, block: Ints) -> tuple[Program, Linear]:
     """Substitute columns that an equation defines from one block, such as a product's revenue."""
-    size, outside = program.size, block < 0
-    loose, owned = (csr_array(program.matrix @ diags_array(mask * 1.0)) for mask in (outside, ~outside))
-    lowest, highest = _block_span(owned, block)
-    rows = np.flatnonzero((program.row_lower == program.row_upper) & (np.diff(loose.indptr) == 1) & (lowest == highest))
-    rows = rows[~program.integer[loose.indices[loose.indptr[rows]]]]
-    defined, first = np.unique(loose.indices[loose.indptr[rows]].astype(np.int64), return_index=True)
-    identity, rows = Linear.of(np.arange(size)), rows[first]
-    if not len(rows):
+    size = program.size
+    outside = block < 0
+    outside_terms = csr_array(program.matrix @ diags_array(outside * 1.0))
+    block_terms = csr_array(program.matrix @ diags_array(~outside * 1.0))
+    lowest, highest = _block_span(block_terms, block)
+    is_equation = program.row_lower == program.row_upper
+    has_one_outside = np.diff(outside_terms.indptr) == 1
+    constraints = np.flatnonzero(is_equation & has_one_outside & (lowest == highest))
+    candidates = outside_terms.indices[outside_terms.indptr[constraints]].astype(np.int64)
+    is_continuous = ~program.integer[candidates]
+    # A column that several equations define takes the first.
+    defined, first = np.unique(candidates[is_continuous], return_index=True)
+    constraints = constraints[is_continuous][first]
+    identity = Linear.of(np.arange(size))
+    if not len(constraints):
         return program, identity
-    definitions = Linear(owned[rows], -program.row_lower[rows]) * (-1 / loose.data[loose.indptr[rows]])
+    pivots = outside_terms.data[outside_terms.indptr[constraints]]
+    definitions = Linear(block_terms[constraints], -program.row_lower[constraints]) * (-1 / pivots)
     original = identity * ~np.isin(np.arange(size), defined) + definitions.summed(defined, size)
-    others = np.delete(np.arange(len(program.row_lower)), rows)
+    others = np.delete(np.arange(len(program.row_lower)), constraints)
+    # The bounds of a substituted column become constraints.
     kept = original.mapped(csr_array(vstack([program.matrix[others], eye_array(size, format="csr")[defined]])))
     substituted = replace(
         program,
@@ -99,22 +119,26 @@ def _without_definitions(program: Program, block: Ints) -> tuple[Program, Linear
     return substituted, original
 
 
-def _local_limits(program: Program, own: Ints, rows: Ints, owner: Floats, position: Ints) -> tuple[Floats, Floats]:
-    """The bounds and the `rows` of each block, as `weights @ columns <= limits`."""
-    count, width = own.shape
+def _local_limits(
+    program: Program, group_columns: Ints, constraints: Ints, owner: Floats, position: Ints
+) -> tuple[Floats, Floats]:
+    """The bounds and the `constraints` of each block, as `weights @ columns <= limits`."""
+    count, width = group_columns.shape
     order = np.argsort(owner, kind="stable")
-    rows, blocks = rows[order], owner[order].astype(np.int64)
-    line = width + ranks(blocks)
-    weights = np.zeros((count, line.max(initial=width - 1) + 1, width))
-    lower, upper = np.full(weights.shape[:2], -np.inf), np.full(weights.shape[:2], np.inf)
-    weights[:, :width], lower[:, :width], upper[:, :width] = (
-        np.eye(width),
-        program.lower[own],
-        program.upper[own],
-    )
-    entries = program.matrix[rows].tocoo()
-    weights[blocks[entries.row], line[entries.row], position[entries.col]] = entries.data
-    lower[blocks, line], upper[blocks, line] = program.row_lower[rows], program.row_upper[rows]
+    constraints = constraints[order]
+    blocks = owner[order].astype(np.int64)
+    # A block's bounds take its first slots, and its constraints follow.
+    slot = width + ranks(blocks)
+    weights = np.zeros((count, slot.max(initial=width - 1) + 1, width))
+    lower = np.full(weights.shape[:2], -np.inf)
+    upper = np.full(weights.shape[:2], np.inf)
+    weights[:, :width] = np.eye(width)
+    lower[:, :width] = program.lower[group_columns]
+    upper[:, :width] = program.upper[group_columns]
+    entries = program.matrix[constraints].tocoo()
+    weights[blocks[entries.row], slot[entries.row], position[entries.col]] = entries.data
+    lower[blocks, slot] = program.row_lower[constraints]
+    upper[blocks, slot] = program.row_upper[constraints]
     limits = np.hstack([upper, -lower])
     used = np.isfinite(limits).any(axis=0)
     return np.concatenate([weights, -weights], axis=1)[:, used], limits[:, used]
