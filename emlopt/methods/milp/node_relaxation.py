@@ -1,4 +1,8 @@
-"""The enclosure of batches by their nodes."""
+"""The MILP encoding of trained models, node by node of their graphs.
+
+ReLUs and trees are encoded exactly. Each smooth function gets a piecewise relaxation, which adaptive refinement then
+tightens.
+"""
 
 import time
 from dataclasses import dataclass, field
@@ -17,8 +21,8 @@ from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import Builder
 
-# In neurons and nodes of trees: about a tenth of a second.
-ENTRIES_AT_ONCE = 1_000_000
+# So many neurons and nodes of trees take about a tenth of a second to write, after which the deadline is checked.
+ENCODING_ENTRIES_AT_ONCE = 1_000_000
 
 
 @dataclass(eq=False)
@@ -28,38 +32,41 @@ class NodeRelaxation:
     batches: list[tuple[Batch, list[Interval]]]
     relu: ReluEncoding
     _book: SplitBook = field(default_factory=SplitBook)
-    _covers: list[PiecewiseRelaxation] = field(default_factory=list)
+    _curves: list[PiecewiseRelaxation] = field(default_factory=list)
 
     @property
     def exact(self) -> bool:
         return not any(batch.graph.has(Smooth, Product) for batch, _ in self.batches)
 
     def write(self, builder: Builder) -> None:
-        self._host_size, curves = builder.base.size, []
+        self._host_size = builder.base.size
+        curves = []
         self._book.clear()
         started = time.perf_counter()
         for batch, bounds in self.batches:
-            for rows in chunks(len(batch), ENTRIES_AT_ONCE // (batch.neurons + batch.tree_nodes)):
-                writer = GraphWriter(builder, batch.take(rows), self._book, self.relu)
-                writer.write_all([bound[rows] for bound in bounds])
+            for blocks in chunks(len(batch), ENCODING_ENTRIES_AT_ONCE // (batch.neurons + batch.tree_nodes)):
+                writer = GraphWriter(builder, batch.take(blocks), self._book, self.relu)
+                writer.write_all([bound[blocks] for bound in bounds])
                 curves += writer.curves
-                # Joining and scaling the rows will take about as long again.
+                # Joining and scaling the constraints will take about as long again.
                 checkpoint(time.perf_counter() - started)
         self._book.write(builder)
-        self._covers = self._covers or [_cover(builder, curve) for curve in curves]
-        for cover in self._covers:
-            cover.write(builder)
+        self._curves = self._curves or [_piecewise_relaxation(builder, curve) for curve in curves]
+        for relaxation in self._curves:
+            relaxation.write(builder)
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
-        return bool([cover for cover in self._covers if cover.refine(x, fractional)])
+        refined = [relaxation.refine(x, fractional) for relaxation in self._curves]
+        return any(refined)
 
     def threshold_bounds(self, x: Floats) -> list[ThresholdBounds]:
         return self._book.threshold_bounds(x, self._host_size)
 
 
-def _cover(builder: Builder, curve: CurveColumns) -> PiecewiseRelaxation:
-    count, width = len(curve.columns), (builder.upper - builder.lower)[curve.columns]
+def _piecewise_relaxation(builder: Builder, curve: CurveColumns) -> PiecewiseRelaxation:
+    count = len(curve.columns)
+    width = (builder.upper - builder.lower)[curve.columns]
     cells = curve.enclose(np.arange(count), curve.lower[:, None], curve.upper[:, None])
-    return PiecewiseRelaxation(
-        curve.columns, np.empty((0, 2), dtype=np.int64), np.zeros((count, 1), dtype=bool), width, cells, curve
-    )
+    no_factors = np.empty((0, 2), dtype=np.int64)
+    integer = np.zeros((count, 1), dtype=bool)
+    return PiecewiseRelaxation(curve.columns, no_factors, integer, width, cells, function=curve)

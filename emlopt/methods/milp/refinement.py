@@ -1,10 +1,20 @@
-"""Global optimisation by relaxing, solving, and tightening the relaxation where the solution exploited it."""
+"""Adaptive refinement of a piecewise relaxation: solve the MILP, refine where its solution is violated, and repeat.
+
+Each MILP is a relaxation, so its bound is valid for the trained models. Its solution is repaired into a feasible one.
+While the two are apart, the pieces that hold the solution are split. The first rounds solve only the LP relaxation.
+If there is nothing to split, as with an exact encoding, any gap that is left is numerical, and the MILP is solved
+again with stricter tolerances.
+
+Burlacu, Geißler and Schewe (2020), "Solving mixed-integer nonlinear programmes using adaptively refined mixed-integer
+linear programmes".
+"""
 
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,13 +30,21 @@ from emlopt.solvers.numerics.cover_cuts import CoverCuts
 from emlopt.solvers.numerics.penalties import solve_despite_penalties
 from emlopt.solvers.numerics.scaling import scale
 from emlopt.solvers.numerics.second_opinion import with_second_opinion
-from emlopt.solvers.numerics.threshold_bounds import enter
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.program import Program
 
 # Refinement by LP ends when this many rounds have gained little.
-PATIENCE = 3
+REFINEMENT_LP_PATIENCE = 3
 # Within this gap, the solver's heuristics are not worth their time.
-NEARLY_OPTIMAL = 0.02
+REFINEMENT_NEARLY_OPTIMAL_GAP = 0.02
+# An inexact relaxation is solved to this share of the gap. The rest is room for the distance to a true solution.
+REFINEMENT_INEXACT_GAP_SHARE = 0.5
+# Rounds of LP that gain less than this share of the allowed gap are not worth repeating.
+REFINEMENT_LP_LEAST_ALLOWANCE_SHARE = 0.1
+# Nor are those that close less than this share of the distance to the incumbent.
+REFINEMENT_LP_LEAST_DISTANCE_SHARE = 0.02
+# A strict solve divides the gap by this, since the usual one left the repaired solution outside it.
+REFINEMENT_STRICT_GAP_DIVISOR = 10
 
 
 def refine_until_proven(
@@ -38,42 +56,26 @@ def refine_until_proven(
     trust_start: bool = False,
 ) -> bool:
     """Work on `state` until its gap closes or time runs out, or say that the back-end's precision allows no more."""
-    # The rest of the gap is room for the distance from the relaxed solution to a true one.
-    exact = all(enclosure.exact for enclosure in relaxations)
-    final_gap = state.options.gap * (GAP_SHARE if exact else 0.5)
+    exact = all(relaxation.exact for relaxation in relaxations)
     cuts = CoverCuts(state.repairer)
     if not exact and not len(program.products):
         _refine_fractionally(program, relaxations, state)
-        trust_start = trust_start or state.gap < NEARLY_OPTIMAL
-    settings = Settings(gap=final_gap, trust_start=trust_start, threads=threads, seed=state.budget.seed)
+        trust_start = trust_start or state.gap < REFINEMENT_NEARLY_OPTIMAL_GAP
+    gap = state.options.gap * (GAP_SHARE if exact else REFINEMENT_INEXACT_GAP_SHARE)
+    settings = Settings(gap=gap, trust_start=trust_start, threads=threads, seed=state.budget.seed)
     while not state.finished:
-        started = time.perf_counter()
-        builder = relax(program, relaxations, state.best)
-        cuts.write(builder)
-        relaxation = builder.build()
-        checkpoint((time.perf_counter() - started) / 2)
-        outcome = _solve(relaxation, builder.start, backend, state, settings, exact)
-        state.nodes += outcome.nodes
-        threshold_bounds = []
-        if outcome.x is not None:
-            threshold_bounds = [own for enclosure in relaxations for own in enclosure.threshold_bounds(outcome.x)]
-            entered = enter(state.repairer, outcome.x, threshold_bounds)
-            state.submit(entered)
-        _raise_plausible_bound(state, outcome.bound)
-        if outcome.interrupted:
-            raise KeyboardInterrupt
+        milp, start = _build(program, relaxations, cuts, state)
+        outcome = _solve(milp, start, backend, state, settings, exact)
+        submitted = _submit(outcome, relaxations, state)
         if state.finished:
             break
-        if outcome.status is Status.unbounded and (exact or _has_ray(relaxation, state)):
+        if outcome.status is Status.unbounded and (exact or _has_ray(milp, state)):
             _settle_unbounded(program, relaxations, backend, state, threads)
             break
-        if outcome.x is not None and cuts.separate(outcome.x):
+        if _cut_off(outcome, relaxations, cuts):
             continue
-        refinable = outcome.x is not None or outcome.status is Status.unbounded
-        if refinable and [enclosure for enclosure in relaxations if enclosure.refine(outcome.x)]:
-            continue
-        if [own for own in threshold_bounds if own.retreat_from(entered)]:
-            # Among walls that are this close to the values beside them, presolve cuts off solutions.
+        if submitted is not None and submitted.tighten_threshold_bounds():
+            # Among threshold bounds that are this close to the values beside them, presolve cuts off solutions.
             settings = replace(settings, strict=True, presolve=False)
             continue
         if outcome.status is Status.unbounded:
@@ -87,44 +89,98 @@ def refine_until_proven(
     return False
 
 
+class _Submitted(NamedTuple):
+    """A MILP's solution, moved as far as possible inside the threshold bounds of the cells that it chose."""
+
+    x: Floats
+    threshold_bounds: list[ThresholdBounds]
+
+    def tighten_threshold_bounds(self) -> bool:
+        """Tighten those that `x` could not meet. False if nothing changed."""
+        tightened = [bounds.retreat_from(self.x) for bounds in self.threshold_bounds]
+        return any(tightened)
+
+
+def _build(
+    program: Program, relaxations: Sequence[Relaxation], cuts: CoverCuts, state: SolveState
+) -> tuple[Program, Floats]:
+    """The MILP, and the incumbent in its columns."""
+    started = time.perf_counter()
+    builder = relax(program, relaxations, state.best)
+    cuts.write(builder)
+    milp = builder.build()
+    # Scaling it and passing it to the back-end will take about half as long again.
+    checkpoint((time.perf_counter() - started) / 2)
+    return milp, builder.start
+
+
+def _submit(outcome: Outcome, relaxations: Sequence[Relaxation], state: SolveState) -> _Submitted | None:
+    """Hand the solution and the bound to the state, and only then pass on an interrupt."""
+    state.nodes += outcome.nodes
+    submitted = None
+    if outcome.x is not None:
+        threshold_bounds = [bounds for relaxation in relaxations for bounds in relaxation.threshold_bounds(outcome.x)]
+        submitted = _Submitted(enter(state.repairer, outcome.x, threshold_bounds), threshold_bounds)
+        state.submit(submitted.x)
+    _update_bound_if_plausible(state, outcome.bound)
+    if outcome.interrupted:
+        raise KeyboardInterrupt
+    return submitted
+
+
+def _cut_off(outcome: Outcome, relaxations: Sequence[Relaxation], cuts: CoverCuts) -> bool:
+    """Tighten the MILP by a knapsack cover cut, or else by refinement. False if neither applies."""
+    if outcome.x is not None and cuts.separate(outcome.x):
+        return True
+    is_refinable = outcome.x is not None or outcome.status is Status.unbounded
+    return is_refinable and _refine_all(relaxations, outcome.x)
+
+
+def _refine_all(relaxations: Sequence[Relaxation], x: Floats | None, fractional: bool = False) -> bool:
+    refined = [relaxation.refine(x, fractional) for relaxation in relaxations]
+    return any(refined)
+
+
 def _refine_fractionally(program: Program, relaxations: Sequence[Relaxation], state: SolveState) -> None:
     """Refine by LP while the bound gains. That costs far less than a MILP, and often proves as much."""
-    bounds = [-math.inf] * PATIENCE
+    bounds = [-math.inf] * REFINEMENT_LP_PATIENCE
     while not state.finished:
-        relaxation = relax(program, relaxations).build()
-        scaled = scale(relaxation, _tight_columns(relaxation, state), for_bound=True)
+        milp = relax(program, relaxations).build()
+        scaled = scale(milp, _tight_columns(milp, state), for_bound=True)
         solution = WarmLp(scaled.program).solve(state.budget.seconds_left)
         if solution.status is not Status.optimal:
             return
         x = scaled.restore(solution.x)
         state.submit(x)
         bounds.append(solution.objective * scaled.cost_unit)
-        _raise_plausible_bound(state, bounds[-1])
-        gain, remaining = bounds[-1] - bounds[-1 - PATIENCE], state.objective - bounds[-1]
-        if gain <= max(0.1 * state.allowance(bounds[-1]), 0.02 * remaining if state.best is not None else 0.0):
+        _update_bound_if_plausible(state, bounds[-1])
+        gain = bounds[-1] - bounds[-1 - REFINEMENT_LP_PATIENCE]
+        distance = state.objective - bounds[-1] if state.best is not None else 0.0
+        least_gain = REFINEMENT_LP_LEAST_ALLOWANCE_SHARE * state.allowance(bounds[-1])
+        if gain <= max(least_gain, REFINEMENT_LP_LEAST_DISTANCE_SHARE * distance):
             return
-        if state.finished or not [enclosure for enclosure in relaxations if enclosure.refine(x, fractional=True)]:
+        if state.finished or not _refine_all(relaxations, x, fractional=True):
             return
 
 
-def _raise_plausible_bound(state: SolveState, bound: float) -> None:
+def _update_bound_if_plausible(state: SolveState, bound: float) -> None:
     # A bound above a known solution can only come from numerical trouble.
     if state.best is None or bound <= state.objective + state.allowance(state.objective) + state.resolution:
         state.update_dual_bound(bound)
 
 
-def _tight_columns(relaxation: Program, state: SolveState) -> Bools:
+def _tight_columns(milp: Program, state: SolveState) -> Bools:
     linked = state.repairer.linked
-    return np.pad(linked, (0, relaxation.size - len(linked)), constant_values=True)
+    return np.pad(linked, (0, milp.size - len(linked)), constant_values=True)
 
 
 def _solve(
-    relaxation: Program, start: Floats, backend: Backend, state: SolveState, settings: Settings, exact: bool
+    milp: Program, start: Floats, backend: Backend, state: SolveState, settings: Settings, exact: bool
 ) -> Outcome:
     settings = replace(
         settings,
         seconds=state.budget.seconds_left,
-        gap=settings.gap / 10 if settings.strict else settings.gap,
+        gap=settings.gap / REFINEMENT_STRICT_GAP_DIVISOR if settings.strict else settings.gap,
         absolute_gap=state.absolute_gap / 2,
         start=None if state.best is None else start,
         trust_start=settings.trust_start and state.best is not None,
@@ -133,15 +189,15 @@ def _solve(
         # The best point of a relaxation is no solution.
         on_progress=lambda best, bound: state.report(best if exact else math.inf, bound),
     )
-    solve = partial(solve_despite_penalties, backend, relaxation, _tight_columns(relaxation, state))
-    doubts_optimum = backend.name == "highs" and bool(relaxation.integer.any())
-    return with_second_opinion(solve, settings, relaxation.objective, doubts_optimum)
+    solve = partial(solve_despite_penalties, backend, milp, _tight_columns(milp, state))
+    doubts_optimum = backend.name == "highs" and bool(milp.integer.any())
+    return with_second_opinion(solve, settings, milp.objective, doubts_optimum)
 
 
-def _has_ray(relaxation: Program, state: SolveState) -> bool:
+def _has_ray(milp: Program, state: SolveState) -> bool:
     """Whether the objective falls without end while the nonlinear part stands still."""
     nonlinear = np.concatenate([link.nonlinear_inputs.ravel() for link in state.repairer.links])
-    steps = directions(relaxation)
+    steps = directions(milp)
     steps.lower[nonlinear] = steps.upper[nonlinear] = 0.0
     return has_ray(steps)
 
