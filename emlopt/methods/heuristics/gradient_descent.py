@@ -1,6 +1,14 @@
-"""Good solutions early: projected gradient descent on the true models, from many starts at once."""
+"""Projected gradient descent on an augmented Lagrangian, from many starts at once, for good solutions early.
+
+The outputs of the trained models are computed from their inputs, so only the host's constraints can be violated. Those
+enter the objective through multipliers and a quadratic penalty. Each step is scaled as in Adam and projected onto the
+bounds. Integrality is ignored: the repair of the best few points restores it.
+
+Hestenes (1969), "Multiplier and gradient methods". Kingma and Ba (2015), "Adam: a method for stochastic optimization".
+"""
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +23,34 @@ from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.scaling import ranges, row_maxima
 from emlopt.solvers.program.program import Program
 
-STEPS = 60
-MOST_STARTS = 192
-OFFERS = 3
-MANY_COLUMNS = 10_000
+# The descent only has to find a good basin, since the repair and the exact methods go on from there.
+DESCENT_STEPS = 60
+# The starts together may evaluate about this many columns and neurons in a step, which keeps the descent brief.
+DESCENT_WORK_A_STEP = 40_000
+# Even a large problem gets a few starts, since one alone often ends in a poor local optimum.
+DESCENT_FEWEST_STARTS = 4
+# More starts than this seldom find another basin.
+DESCENT_MOST_STARTS = 192
+# A repair costs more than a step, so only this many of the best points are submitted.
+DESCENT_SUBMISSIONS = 3
+# From this many columns on, a repair can take all the time that there is.
+DESCENT_MANY_COLUMNS = 10_000
+# A point whose violation is no more than this is as good as feasible, so submitting it costs little.
+DESCENT_ORIGIN_TOLERANCE = 0.01
+# The first step moves this share of each variable's range, so that a start can cross the box.
+DESCENT_FIRST_STRIDE = 0.3
+# The stride shrinks geometrically by this factor in all, so that the points settle.
+DESCENT_STRIDE_DECAY = 0.01
+# The newest gradient's weight in the momentum. It is higher than Adam's usual one, since the steps are few.
+DESCENT_MOMENTUM_RATE = 0.4
+# The newest gradient's least weight in the mean square, so that the scaling follows the changing multipliers.
+DESCENT_MEAN_SQUARE_RATE = 0.1
+# The multipliers take this share of the usual update, as they are updated at every step and would oscillate.
+DESCENT_MULTIPLIER_RATE = 0.3
+# The quadratic penalty on the scaled constraints, which must outweigh an objective that is scaled to a range of 1.
+DESCENT_PENALTY = 10
+# Points are ranked by objective plus this times their scaled violation, since a repair will cost some objective.
+DESCENT_MERIT_PENALTY = 3
 
 
 class DescentRun(Run):
@@ -34,49 +66,75 @@ def _fit(problem: Problem, state: SolveState) -> Fit:
     if not problem.nonlinear:
         return Fit.NONE
     # On a large host it costs much, which only a first solution is worth.
-    return Fit.GOOD if state.best is None or problem.presolved.size < MANY_COLUMNS else Fit.ON_REQUEST
+    return Fit.GOOD if state.best is None or problem.presolved.size < DESCENT_MANY_COLUMNS else Fit.ON_REQUEST
 
 
 GRADIENT_DESCENT = Method("gradient descent", Role.STARTER, DescentRun, _fit)
 
 
 def _descend(program: Program, batches: list[Batch], state: SolveState) -> None:
-    """Offer `state` the best points of an augmented Lagrangian of the host's rows."""
-    # On a large host a repair can take all the time that there is, so a solution that needs none comes first.
-    origin = state.repairer.snapped(np.zeros(program.size))
-    if state.best is None and program.size >= MANY_COLUMNS and state.repairer.violation(origin) <= 0.01:
-        state.submit(origin)
-    landscape = _Landscape(program, batches, state.repairer.objective_range)
-    work = program.size + sum(len(batch) * (batch.neurons + batch.graph.input_size) for batch in batches)
-    count = int(np.clip(40_000 // work, 4, MOST_STARTS))
-    lower, upper = landscape.lower, landscape.upper
-    x = state.budget.random().uniform(lower, upper, (count, program.size))
-    x[0] = (lower + upper) / 2 if state.best is None else state.best
-    best, best_merit = x.copy(), np.full(count, np.inf)
-    multipliers = np.zeros((count, len(landscape.low)))
-    momentum, size = np.zeros_like(x), np.full_like(x, 1e-30)
-    started = time.perf_counter()
-    for step in range(STEPS):
-        # The next step and the repairs take about as long as two steps.
-        if state.budget.seconds_left <= 2 * (time.perf_counter() - started) / max(step, 1):
-            break
-        merit, slope = landscape.evaluate(x, multipliers)
-        better = merit < best_merit
-        best[better], best_merit[better] = x[better], merit[better]
-        momentum += 0.4 * (slope - momentum)
-        size += max(0.1, 1 / (step + 1)) * (slope**2 - size)
-        stride = 0.3 * 0.01 ** (step / STEPS)
-        x = np.clip(x - stride * (upper - lower) * momentum / np.sqrt(size + 1e-300), program.lower, program.upper)
-    for index in np.argsort(best_merit)[:OFFERS]:
-        state.submit(best[index])
+    if state.best is None and program.size >= DESCENT_MANY_COLUMNS:
+        # On a large host a repair can take all the time that there is, so a solution that needs none comes first.
+        origin = state.repairer.snapped(np.zeros(program.size))
+        if state.repairer.violation(origin) <= DESCENT_ORIGIN_TOLERANCE:
+            state.submit(origin)
+    lagrangian = _AugmentedLagrangian(program, batches, state.repairer.objective_range)
+    points, merits = _best_points(lagrangian, _starts(lagrangian, state), state.budget)
+    for index in np.argsort(merits)[:DESCENT_SUBMISSIONS]:
+        state.submit(points[index])
         checkpoint()
 
 
-class _Landscape:
-    """The objective and the rows as functions of the columns that nothing computes."""
+def _starts(lagrangian: "_AugmentedLagrangian", state: SolveState) -> Floats:
+    """The incumbent, or else the centre of the box, and then random points."""
+    size = lagrangian.program.size
+    work = size + sum(len(batch) * (batch.neurons + batch.graph.input_size) for batch in lagrangian.batches)
+    count = int(np.clip(DESCENT_WORK_A_STEP // work, DESCENT_FEWEST_STARTS, DESCENT_MOST_STARTS))
+    starts = state.budget.random().uniform(lagrangian.lower, lagrangian.upper, (count, size))
+    starts[0] = (lagrangian.lower + lagrangian.upper) / 2 if state.best is None else state.best
+    return starts
+
+
+def _best_points(lagrangian: "_AugmentedLagrangian", x: Floats, budget: Budget) -> tuple[Floats, Floats]:
+    """The best point on the path from each start in `x`, and its merit."""
+    program = lagrangian.program
+    width = lagrangian.upper - lagrangian.lower
+    best = x.copy()
+    best_merit = np.full(len(x), np.inf)
+    multipliers = np.zeros((len(x), len(lagrangian.activity_lower)))
+    momentum = np.zeros_like(x)
+    mean_square = np.full_like(x, 1e-30)
+    started = time.perf_counter()
+    for step in range(DESCENT_STEPS):
+        # The next step and the repairs take about as long as two steps.
+        if budget.seconds_left <= 2 * (time.perf_counter() - started) / max(step, 1):
+            break
+        merit, slope = lagrangian.evaluate(x, multipliers)
+        better = merit < best_merit
+        best[better] = x[better]
+        best_merit[better] = merit[better]
+        momentum += DESCENT_MOMENTUM_RATE * (slope - momentum)
+        mean_square += max(DESCENT_MEAN_SQUARE_RATE, 1 / (step + 1)) * (slope**2 - mean_square)
+        stride = DESCENT_FIRST_STRIDE * DESCENT_STRIDE_DECAY ** (step / DESCENT_STEPS)
+        x = np.clip(x - stride * width * momentum / np.sqrt(mean_square + 1e-300), program.lower, program.upper)
+    return best, best_merit
+
+
+class _ForwardPass(NamedTuple):
+    """`blocks` repeats those of `batch` for each start, and `values` are theirs at every node of the graph."""
+
+    batch: Batch
+    blocks: Batch
+    values: list[Floats]
+
+
+class _AugmentedLagrangian:
+    """A function of the columns that nothing computes. The bounds of computed columns count as constraints."""
 
     def __init__(self, program: Program, batches: list[Batch], cost_unit: float) -> None:
-        self.program, self.batches, self.cost = program, batches, program.cost / cost_unit
+        self.program = program
+        self.batches = batches
+        self.cost = program.cost / cost_unit
         # Columns with an open side start near their other one, and move as far as the rest do.
         width = ranges(program)
         reach = float(width[np.isfinite(width)].max(initial=1.0))
@@ -86,33 +144,43 @@ class _Landscape:
         self.computed = np.concatenate([program.products[:, 0], *(batch.outputs.ravel() for batch in batches)])
         span = np.where(self.upper > self.lower, self.upper - self.lower, 1.0)
         self.unit = np.append(np.maximum(row_maxima(program.matrix, span), 1e-300), span[self.computed])
-        self.low = np.append(program.row_lower, program.lower[self.computed]) / self.unit
-        self.high = np.append(program.row_upper, program.upper[self.computed]) / self.unit
+        self.activity_lower = np.append(program.row_lower, program.lower[self.computed]) / self.unit
+        self.activity_upper = np.append(program.row_upper, program.upper[self.computed]) / self.unit
 
     def evaluate(self, x: Floats, multipliers: Floats) -> tuple[Floats, Floats]:
         """Fill in the computed columns of `x` and update the multipliers. Returns merits and gradients."""
-        program, count = self.program, len(x)
+        passes = self._forward(x)
+        activity = np.hstack([(self.program.matrix @ x.T).T, x[:, self.computed]]) / self.unit
+        violation = activity - np.clip(activity, self.activity_lower, self.activity_upper)
+        shifted = activity + multipliers
+        shifted_violation = shifted - np.clip(shifted, self.activity_lower, self.activity_upper)
+        multipliers += DESCENT_MULTIPLIER_RATE * (shifted_violation - multipliers)
+        slope = self._backward(x, passes, shifted_violation * (DESCENT_PENALTY / self.unit))
+        return x @ self.cost + DESCENT_MERIT_PENALTY * np.abs(violation).sum(axis=1), slope
+
+    def _forward(self, x: Floats) -> list[_ForwardPass]:
+        starts = len(x)
         passes = []
         for batch in self.batches:
-            rows = batch.take(np.tile(np.arange(len(batch)), count))
-            values = node_values(batch.graph, rows.graph_inputs(x[:, batch.inputs].reshape(len(rows), -1)))
-            x[:, batch.outputs.ravel()] = values[-1].reshape(count, -1)
-            passes.append((batch, rows, values))
-        product, left, right = program.products.T
+            blocks = batch.take(np.tile(np.arange(len(batch)), starts))
+            values = node_values(batch.graph, blocks.graph_inputs(x[:, batch.inputs].reshape(len(blocks), -1)))
+            x[:, batch.outputs.ravel()] = values[-1].reshape(starts, -1)
+            passes.append(_ForwardPass(batch, blocks, values))
+        product, left, right = self.program.products.T
         x[:, product] = x[:, left] * x[:, right]
+        return passes
 
-        activity = np.hstack([(program.matrix @ x.T).T, x[:, self.computed]]) / self.unit
-        excess = activity - np.clip(activity, self.low, self.high)
-        shifted = activity + multipliers
-        pull = shifted - np.clip(shifted, self.low, self.high)
-        multipliers += 0.3 * (pull - multipliers)
-        pull *= 10 / self.unit
-        slope = self.cost + pull[:, : len(program.row_lower)] @ program.matrix
-        slope[:, self.computed] += pull[:, len(program.row_lower) :]
+    def _backward(self, x: Floats, passes: list[_ForwardPass], constraint_slope: Floats) -> Floats:
+        """The gradient by the chain rule, from the derivative with respect to each constraint's activity."""
+        program = self.program
+        constraints = len(program.row_lower)
+        slope: Floats = self.cost + constraint_slope[:, :constraints] @ program.matrix
+        slope[:, self.computed] += constraint_slope[:, constraints:]
+        product, left, right = program.products.T
         for factor, other in ((left, right), (right, left)):
             np.add.at(slope.T, factor, (slope[:, product] * x[:, other]).T)
-        for batch, rows, values in reversed(passes):
-            inward = gradient(batch.graph, values, slope[:, batch.outputs].reshape(len(rows), -1))
-            np.add.at(slope.T, batch.inputs.ravel(), rows.pull_back(inward[:, None]).reshape(count, -1).T)
+        for batch, blocks, values in reversed(passes):
+            input_slope = gradient(batch.graph, values, slope[:, batch.outputs].reshape(len(blocks), -1))
+            np.add.at(slope.T, batch.inputs.ravel(), blocks.pull_back(input_slope[:, None]).reshape(len(x), -1).T)
         slope[:, self.computed] = 0.0
-        return x @ self.cost + 3 * np.abs(excess).sum(axis=1), slope
+        return slope

@@ -1,7 +1,15 @@
-"""Large-neighbourhood search: solve the problem again with most decisions held at, or near, the best solution."""
+"""Large-neighbourhood search: solve the problem again with most decisions held at, or near, the incumbent.
+
+Two neighbourhoods take turns. One frees a few decisions and fixes the rest, and the other lets every decision move
+within a box. An assignment problem frees the groups at a few places instead. A neighbourhood grows when its subproblem
+is solved in time, and shrinks when it is not.
+
+Shaw (1998), "Using constraint programming and local search methods to solve vehicle routing problems".
+"""
 
 import math
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,14 +25,39 @@ from emlopt.solvers.clock import CHECKPOINT_WORK, OutOfTimeError
 from emlopt.solvers.errors import EmloptError
 from emlopt.solvers.program.links import output_columns
 
-# And more for each column, since even one that is held takes time to read.
-SECONDS_EACH, SECONDS_A_COLUMN = 0.5, 5e-5
+# Many short subproblems gain more than a few long ones.
+LNS_SUBPROBLEM_SECONDS = 0.5
+# A subproblem gets this much more for each column, since even one that is fixed takes time to read.
+LNS_SECONDS_A_COLUMN = 5e-5
 # Most problems are proven by then, and on the others the exact methods have found a solution to improve.
 LNS_DELAY_SECONDS = 0.75
-# They prove nothing, so they get less time than an exact method.
+# The search proves nothing, so it gets less time than an exact method.
 LNS_WEIGHT = 0.3
-# With no time limit, they end after so many tries in a row that found nothing.
+# With no time limit, it ends after so many tries in a row that found nothing.
 LNS_MOST_FAILURES = 50
+# So few decisions are free at first that the subproblem is easy.
+LNS_FIRST_FREE_DECISIONS = 6
+# The first box lets each decision move this share of its range, which leaves most neurons stable.
+LNS_FIRST_BOX_SHARE = 0.1
+# A neighbourhood that was solved in time grows by this factor, as a larger one holds more.
+LNS_GROWTH = 1.4
+# One that was not shrinks by this factor, so that about half of the subproblems are solved.
+LNS_SHRINKAGE = 0.7
+# An equation with fewer terms than this most likely defines a continuous input, which must then stay free to follow.
+LNS_SHORT_EQUATION_TERMS = 8
+# In an assignment, at most this many groups are freed for each unit of size, so that crowded places stay easy.
+LNS_GROUPS_A_DECISION = 3
+
+
+@dataclass
+class _Size:
+    """The size of a neighbourhood, which adapts to what can be solved in time."""
+
+    value: float
+    most: float
+
+    def adapt(self, was_solved: bool) -> None:
+        self.value = min(self.value * (LNS_GROWTH if was_solved else LNS_SHRINKAGE), self.most)
 
 
 class Neighbourhoods(Run):
@@ -32,20 +65,15 @@ class Neighbourhoods(Run):
 
     def __init__(self, problem: Problem, state: SolveState) -> None:
         assignment = problem.structure(assignment_of)
-        self.state, self.choices = state, None if assignment is None else assignment.choices
-        self.random, self.tries, self.failures = state.budget.random(), 0, 0
-        program, batches = problem.presolved, problem.batches
-        inputs = np.concatenate([batch.nonlinear_inputs.ravel() for batch in batches])
-        # In the order of the rows, so that a run of them frees whole rows. A column of an equation may follow others.
-        inputs = inputs[np.sort(np.unique(inputs, return_index=True)[1])]
-        computed = output_columns(batches)
-        short = np.diff(program.matrix.indptr) < 8
-        tied = program.matrix[short & (program.row_lower == program.row_upper)].indices
-        free = np.isin(inputs, np.append(computed, tied), invert=True) | program.integer[inputs]
-        self.decisions = np.append(inputs[free], np.setdiff1d(np.flatnonzero(program.integer), inputs))
-        self.decisions = self.decisions[np.isin(self.decisions, program.sums[:, 1], invert=True)]
-        # How many decisions are free, or else what share of its range each may move.
-        self.sizes = [float(min(6, len(self.decisions))), 0.1]
+        self.state = state
+        self.choices = None if assignment is None else assignment.choices
+        self.random = state.budget.random()
+        self.tries = 0
+        self.failures = 0
+        self.decisions = _decisions(problem)
+        count = len(self.decisions)
+        self._free_decisions = _Size(float(min(LNS_FIRST_FREE_DECISIONS, count)), most=count)
+        self._box_share = _Size(LNS_FIRST_BOX_SHARE, most=1.0)
 
     @property
     def delay(self) -> float:
@@ -58,45 +86,86 @@ class Neighbourhoods(Run):
             if state.best is None or not len(self.decisions) or is_endless:
                 return Step.GAVE_UP
             self.tries += 1
-            before, seconds = state.objective, SECONDS_EACH + SECONDS_A_COLUMN * len(state.best)
-            self._try(self.tries % 2 if self.choices is None else 0, state.best, budget.part(seconds, threads=1))
+            before = state.objective
+            seconds = LNS_SUBPROBLEM_SECONDS + LNS_SECONDS_A_COLUMN * len(state.best)
+            self._search_next(state.best, budget.part(seconds, threads=1))
             self.failures = 0 if state.objective < before - state.allowance(before) else self.failures + 1
         return Step.MORE_TO_DO
 
-    def _try(self, kind: int, best: Floats, budget: Budget) -> None:
-        state, decisions = self.state, self.decisions
-        presolved, count = state.problem.presolved, len(decisions)
-        lower, upper = presolved.lower.copy(), presolved.upper.copy()
-        reach = np.zeros(count)
-        if kind:
-            reach = self.sizes[1] * np.nan_to_num(upper - lower, posinf=0.0)[decisions]
-            reach = np.where(presolved.integer[decisions], np.floor(reach + self.random.random(count)), reach)
-        elif self.choices is not None:
-            reach[~np.isin(decisions, self._held(self.choices, best))] = np.inf
+    def _search_next(self, best: Floats, budget: Budget) -> None:
+        size = self._free_decisions
+        if self.choices is not None:
+            reach = self._reach_in_assignment(self.choices, best)
+        elif self.tries % 2:
+            size = self._box_share
+            reach = self._reach_in_box()
         else:
-            starts = self.random.integers(count, size=max(round(self.sizes[0] / 2), 1))
-            reach[np.append(starts, starts + 1) % count] = np.inf
+            reach = self._reach_of_few()
+        size.adapt(was_solved=self._solve_within(reach, best, budget))
+
+    def _reach_in_box(self) -> Floats:
+        """Each decision may move a share of its range. For an integer, that is rounded at random."""
+        program = self.state.problem.presolved
+        decisions = self.decisions
+        reach = self._box_share.value * np.nan_to_num(program.upper - program.lower, posinf=0.0)[decisions]
+        return np.where(program.integer[decisions], np.floor(reach + self.random.random(len(decisions))), reach)
+
+    def _reach_of_few(self) -> Floats:
+        """Random pairs of adjacent decisions are free, since those often belong to one block."""
+        count = len(self.decisions)
+        starts = self.random.integers(count, size=max(round(self._free_decisions.value / 2), 1))
+        reach = np.zeros(count)
+        reach[np.append(starts, starts + 1) % count] = np.inf
+        return reach
+
+    def _reach_in_assignment(self, choices: Ints, best: Floats) -> Floats:
+        """Some groups at a few places may move among those places. `choices` (groups, places) are the binaries."""
+        groups, places = choices.shape
+        size = self._free_decisions.value
+        place_of = np.where(choices >= 0, best[choices], 0.0).argmax(axis=1)
+        free_places = self.random.permutation(places)[: max(round(size / 2), 2)]
+        candidates = np.flatnonzero(np.isin(place_of, free_places))
+        free_groups = self.random.permutation(candidates)[: LNS_GROUPS_A_DECISION * round(size)]
+        is_free = np.outer(np.isin(np.arange(groups), free_groups), np.isin(np.arange(places), free_places))
+        return np.where(np.isin(self.decisions, choices[~is_free]), 0.0, np.inf)
+
+    def _solve_within(self, reach: Floats, best: Floats, budget: Budget) -> bool:
+        """Solve with each decision within its `reach` of `best`, and say whether that subproblem's gap was closed."""
+        state = self.state
+        decisions = self.decisions
+        presolved = state.problem.presolved
+        lower = presolved.lower.copy()
+        upper = presolved.upper.copy()
         lower[decisions] = np.maximum(lower[decisions], np.minimum(best[decisions] - reach, upper[decisions]))
         upper[decisions] = np.minimum(upper[decisions], np.maximum(best[decisions] + reach, lower[decisions]))
-        near = state.problem.restricted(lower, upper, budget.seconds_left)
+        subproblem = state.problem.restricted(lower, upper, budget.seconds_left)
         # Of the back-ends, only HiGHS can run beside another MILP.
         options = state.options.quiet(backend=get_backend("highs"))
         assert options.solve_subproblem
-        with state.child(near, budget, options) as part:
-            part.best, part.objective = best, presolved.objective(best)
+        with state.child(subproblem, budget, options) as part:
+            part.best = best
+            part.objective = presolved.objective(best)
             # Numerical trouble in one neighbourhood says nothing of the whole problem.
             with suppress(EmloptError, OutOfTimeError), budget.applied():
                 options.solve_subproblem(part)
         budget.clock.charge(CHECKPOINT_WORK)
-        self.sizes[kind] = min(self.sizes[kind] * (1.4 if part.closed else 0.7), 1.0 if kind else count)
+        return part.closed
 
-    def _held(self, choices: Ints, best: Floats) -> Ints:
-        """The binaries of an assignment, but for those that deal out again the groups at a few places."""
-        place = np.where(choices >= 0, best[choices], 0.0).argmax(axis=1)
-        opened = self.random.permutation(choices.shape[1])[: max(round(self.sizes[0] / 2), 2)]
-        there = self.random.permutation(np.flatnonzero(np.isin(place, opened)))[: 3 * round(self.sizes[0])]
-        freed = np.isin(np.arange(len(place)), there), np.isin(np.arange(choices.shape[1]), opened)
-        return np.extract(~np.outer(*freed), choices)
+
+def _decisions(problem: Problem) -> Ints:
+    """The columns that a neighbourhood restricts: integers, and the models' inputs that nothing else determines."""
+    program = problem.presolved
+    batches = problem.batches
+    inputs = np.concatenate([batch.nonlinear_inputs.ravel() for batch in batches])
+    # They keep the order of the blocks, so that freeing adjacent decisions frees whole blocks.
+    _, first_seen = np.unique(inputs, return_index=True)
+    inputs = inputs[np.sort(first_seen)]
+    is_short = np.diff(program.matrix.indptr) < LNS_SHORT_EQUATION_TERMS
+    in_short_equations = program.matrix[is_short & (program.row_lower == program.row_upper)].indices
+    determined = np.append(output_columns(batches), in_short_equations)
+    is_decision = np.isin(inputs, determined, invert=True) | program.integer[inputs]
+    decisions = np.append(inputs[is_decision], np.setdiff1d(np.flatnonzero(program.integer), inputs))
+    return np.extract(np.isin(decisions, program.sums[:, 1], invert=True), decisions)
 
 
 def _fit(problem: Problem, state: SolveState) -> Fit:
