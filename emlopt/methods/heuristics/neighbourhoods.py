@@ -29,8 +29,8 @@ from emlopt.solvers.program.links import output_columns
 LNS_SUBPROBLEM_SECONDS = 0.5
 # A subproblem gets this much more for each column, since even one that is fixed takes time to read.
 LNS_SECONDS_A_COLUMN = 5e-5
-# Most problems are proven by then, and on the others the exact methods have found a solution to improve.
-LNS_DELAY_SECONDS = 0.75
+# In head starts. Most problems are proven by then, and on the others there is a solution to improve.
+LNS_DELAY = 3.0
 # The search proves nothing, so it gets less time than an exact method.
 LNS_WEIGHT = 0.3
 # With no time limit, it ends after so many tries in a row that found nothing.
@@ -77,7 +77,7 @@ class Neighbourhoods(Run):
 
     @property
     def delay(self) -> float:
-        return math.inf if self.state.best is None else LNS_DELAY_SECONDS
+        return math.inf if self.state.best is None else LNS_DELAY
 
     def step(self, budget: Budget) -> Step:
         state = self.state
