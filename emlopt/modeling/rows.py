@@ -1,21 +1,18 @@
 """One row of a Predictor, as the model around it bounds it."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from emlopt.bounds.crown import Interval, next_bounds
-from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.encode.neuron_obbt import tight_bounds
 from emlopt.graph.batch import Batch
 from emlopt.graph.nodes import Relu
 from emlopt.importers.trained import TrainedModel
-from emlopt.modeling.compiled import compile_problem
 from emlopt.modeling.predictor.component import Predictor
-from emlopt.modeling.reader.host import Host, active_predictors
-from emlopt.modeling.requirements import require_bounded_inputs
+from emlopt.modeling.preparation import compile_model, presolve_bounds
+from emlopt.modeling.reader.host import active_predictors
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError
 from emlopt.solvers.options import require_count
@@ -50,7 +47,7 @@ class BoundedRow:
         """By the position of each ReLU node in the graph."""
         bounds = tight_bounds(self.batch, self.box.lower, self.box.upper)
         before = {i: bounds[node.parents[0]] for i, node in enumerate(self.batch.graph.nodes) if isinstance(node, Relu)}
-        return {index: LayerBounds(own.lower[0], own.upper[0]) for index, own in before.items()}
+        return {index: LayerBounds(argument.lower[0], argument.upper[0]) for index, argument in before.items()}
 
 
 def bounded_row(predictor: Predictor, row: int) -> BoundedRow:
@@ -60,18 +57,16 @@ def bounded_row(predictor: Predictor, row: int) -> BoundedRow:
             "Give the component itself, such as m.demand."
         )
     require_count(f"The row of {predictor.name}", row, 0, len(predictor.declaration.rows) - 1)
-    host, model = Host(), predictor.model()
+    model = predictor.model()
     predictors = [predictor, *(other for other in active_predictors(model) if other is not predictor)]
-    host.read_understood(model)
-    problem = compile_problem(host, predictors)
-    program = tighten_bounds(problem.program, problem.batches, math.inf)
+    problem = compile_model(model, predictors, for_bounds_only=True)
     trained, batch = next(
         (origin.trained, batch.take(np.array([index])))
         for batch, origin in zip(problem.batches, problem.origins, strict=True)
         for index, (owner, position) in enumerate(origin.rows)
         if owner is predictor and position == row
     )
-    require_bounded_inputs(problem, program, [batch], "bigm")
+    program = presolve_bounds(problem, problem.program, problem.batches, "bigm", required=[batch])
     box = Interval(program.lower[batch.inputs], program.upper[batch.inputs])
     if (box.lower > box.upper).any():
         raise InputError(f"The constraints leave the inputs of {predictor.name} no value. Loosen them.")

@@ -1,4 +1,9 @@
-"""A program and its batches -> one circuit."""
+"""A program and its batches -> one circuit, for a search in the reduced space of the decisions.
+
+Every column that a model, a product or an equation computes is eliminated, so branch and bound has only the decisions
+to branch on (Bongartz and Mitsos, 2017, "Deterministic global optimization of process flowsheets in a reduced space
+using McCormick relaxations"). The rows that define no column remain as constraints.
+"""
 
 from dataclasses import replace
 
@@ -12,10 +17,12 @@ from emlopt.presolve.ordering import causal_order
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.links import ProductLink
+from emlopt.solvers.program.open_bounds import useful_range
 from emlopt.solvers.program.program import Program
-from emlopt.solvers.program.propagate import demands, propagated
+from emlopt.solvers.program.propagate import propagated
 
-LARGEST_RANGE = 1e15
+# A decision with a wider range counts as unbounded: a float can hardly tell its whole numbers apart.
+CIRCUIT_LARGEST_RANGE = 1e15
 
 
 def wire(original: Program, presolved: Program, batches: list[Batch]) -> Wired | None:
@@ -23,30 +30,29 @@ def wire(original: Program, presolved: Program, batches: list[Batch]) -> Wired |
     order = causal_order(presolved, [*batches, ProductLink(presolved.products)])
     if order is None:
         return None
-    step, units = order.step, Units(original.size)
-    decisions = np.flatnonzero(step == 0)
+    units = Units(original.size)
+    decisions = np.flatnonzero(order.step == 0)
     lower, upper = (side[decisions] for side in _useful_bounds(presolved, batches))
-    if not (upper - lower < LARGEST_RANGE).all():
+    if not (upper - lower < CIRCUIT_LARGEST_RANGE).all():
         return None
     units.define(decisions, DECISION, 0, Linear.fixed(np.zeros(len(decisions))))
     units.add_computed(original, presolved.products, batches, order)
     bounded = replace(original, lower=original.lower.copy(), upper=original.upper.copy())
-    bounded.lower[decisions], bounded.upper[decisions] = lower, upper
+    bounded.lower[decisions] = lower
+    bounded.upper[decisions] = upper
     rows = np.delete(np.arange(len(original.row_lower)), order.definitions[:, 0])
-    return units.finish(
-        bounded, rows, Linear(csr_array(original.cost[None]), np.array([original.offset])), int(step.max()) + 1
-    )
+    cost = Linear(csr_array(original.cost[None]), np.array([original.offset]))
+    return units.finish(bounded, rows, cost, int(order.step.max()) + 1)
 
 
 def _useful_bounds(program: Program, batches: list[Batch]) -> tuple[Floats, Floats]:
     """A column that no model reads, such as a slack, need go no further than the cost or some row can want."""
     implied = propagated(program)
-    lower, upper, (first, last) = implied.lower, implied.upper, demands(implied)
+    anchor = np.clip(0.0, implied.lower, implied.upper)
+    first, last = useful_range(implied, anchor, anchor)
     for columns in (program.products, *(batch.inputs[:, batch.read] for batch in batches)):
-        first[columns], last[columns] = -np.inf, np.inf
-    anchor = np.clip(0.0, lower, upper)
-    first, last = np.minimum(first, anchor), np.maximum(last, anchor)
-    first, last = np.where(program.integer, np.floor(first), first), np.where(program.integer, np.ceil(last), last)
-    return np.where(program.cost <= 0, np.maximum(lower, first), lower), np.where(
-        program.cost >= 0, np.minimum(upper, last), upper
-    )
+        first[columns] = -np.inf
+        last[columns] = np.inf
+    first = np.where(program.integer, np.floor(first), first)
+    last = np.where(program.integer, np.ceil(last), last)
+    return np.maximum(implied.lower, first), np.minimum(implied.upper, last)

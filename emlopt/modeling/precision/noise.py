@@ -12,6 +12,7 @@ from emlopt.modeling.compiled import Problem
 from emlopt.presolve.outputs import outer_curve, own_limits
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.program.links import output_columns
+from emlopt.solvers.program.open_bounds import closed_box
 from emlopt.solvers.program.program import Program
 
 SAMPLES, MOST_ROWS = 8, 32
@@ -35,8 +36,7 @@ def limited_noise(problem: Problem, seconds: float) -> tuple[Floats, Floats]:
     is_open = np.isinf(program.upper - program.lower)
     if is_open[program.products[:, 1:]].any() or any(is_open[batch.inputs].any() for batch in batches):
         program = tighten_bounds(program, batches, seconds)
-    anchor = np.clip(0.0, np.minimum(program.lower, program.upper), program.upper)
-    low, high = (np.where(np.isfinite(end), end, anchor) for end in (program.lower, program.upper))
+    low, high = closed_box(program.lower, program.upper)
     points = low + (high - low) * np.random.default_rng(0).random((SAMPLES, program.size))
     return output_noise(problem, points) * limited, points
 

@@ -12,15 +12,14 @@ from pyomo.core.base.var import VarData
 from scipy.sparse import csr_array
 
 from emlopt.bounds.crown import Interval, output_bounds
-from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.encode.conditioning import NARROWEST, PLAY, SMALLEST_COEFFICIENT, WIDEST, condition, row_factors
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
-from emlopt.modeling.compiled import compile_problem
 from emlopt.modeling.precision.allowances import Allowances, allowances
 from emlopt.modeling.predictor.component import Predictor
+from emlopt.modeling.preparation import compile_model, presolve_bounds
 from emlopt.modeling.reader.host import Host, active_predictors
-from emlopt.modeling.requirements import require_bounded_inputs, require_known_encoding
+from emlopt.modeling.requirements import require_known_encoding
 from emlopt.modeling.writer.components import PyomoWriter, finite
 from emlopt.modeling.writer.standalone import Style, book_with_margins, close_thresholds, encode_alone, input_box
 from emlopt.presolve.outputs import own_limits
@@ -53,12 +52,10 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     if not (isinstance(tolerance, Real) and 1e-7 <= float(tolerance) <= 1):
         raise InputError(f"tolerance is {tolerance!r}. Give a share between 1e-7 and 1.")
     require_known_encoding(relu)
-    predictors, host = active_predictors(model), Host()
-    host.read_understood(model)
-    problem = compile_problem(host, predictors)
+    predictors = active_predictors(model)
+    problem = compile_model(model, predictors, for_bounds_only=True)
     allowed = allowances(problem)
-    program = tighten_bounds(allowed.program, problem.batches, math.inf)
-    require_bounded_inputs(problem, program, problem.batches, relu)
+    program = presolve_bounds(problem, allowed.program, problem.batches, relu)
     limits, style, worst = Interval(*own_limits(problem.program)), Style(relu, collapse, tolerance), 0.0
 
     parts: dict[int, list[tuple[Batch, Ints, frozenset[int]]]] = defaultdict(list)
@@ -75,7 +72,7 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
         for predictor, writer in zip(predictors, sheets, strict=True):
             for batch, positions, unread in parts[id(predictor)]:
                 box = input_box(batch, program)
-                variables = _pin_inputs(writer, predictor, host, batch, positions, box, unread)
+                variables = _pin_inputs(writer, predictor, problem.host, batch, positions, box, unread)
                 variables += [variable for row in positions for variable in predictor.declaration.results(row)]
                 builder, errors = _encode(batch, box, limits[batch.outputs], style, allowed, neighbours)
                 writer.write(builder, positions, variables)
