@@ -1,6 +1,8 @@
-"""Knapsack cover inequalities for rows of binaries that a solver breaks within its own tolerance.
+"""Knapsack cover cuts, for rows of binaries that a solver violates within its own tolerance.
 
-Among weights near 1e10, an excess of 1 is beneath any solver's notice. The cover has small whole coefficients.
+Among weights near 1e10, an excess of 1 is beneath any solver's notice. The binaries that overfill such a row are a
+cover, and the cut says that one of them must change (Balas, 1975, "Facets of the knapsack polytope"). Its coefficients
+are 1 and -1, so no tolerance hides it. The cover is neither made minimal nor lifted.
 """
 
 import numpy as np
@@ -11,7 +13,8 @@ from emlopt.solvers.numerics.repair import Repairer
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
 
-MOST_ROUNDS = 200
+# Each round costs a MILP solve and may cut off only one point, so the rounds must end somewhere.
+COVER_CUTS_MOST_ROUNDS = 200
 
 
 class CoverCuts:
@@ -24,13 +27,13 @@ class CoverCuts:
             builder.add_rows(cut, 1.0, np.inf)
 
     def separate(self, x: Floats) -> bool:
-        """Add a cut for each such row that `x` breaks: one of its binaries must move the way that helps."""
+        """Add a cut for each such row that `x` violates: one of its binaries must move the way that helps."""
         program = self._repairer.original
         x = np.round(x[: program.size])
         binary = program.integer & (program.lower >= 0) & (program.upper <= 1)
         is_pure = abs(program.matrix) @ ~binary == 0
         rows = np.flatnonzero(is_pure & (self._repairer.row_violations(x) > 1))
-        if not len(rows) or len(self._cuts) >= MOST_ROUNDS:
+        if not len(rows) or len(self._cuts) >= COVER_CUTS_MOST_ROUNDS:
             return False
         excess = np.sign(program.matrix[rows] @ x - program.row_upper[rows])
         entries = program.matrix[rows].tocoo()

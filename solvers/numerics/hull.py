@@ -1,4 +1,9 @@
-"""Questions about the convex hull of some points, answered by one warm LP."""
+"""The convex hull of some points: membership, projection in the 1-norm, and extent along an axis.
+
+In few dimensions, Quickhull drops the inner points and lists the facets (Barber, Dobkin and Huhdanpaa, 1996, "The
+Quickhull algorithm for convex hulls"). What the facets cannot answer, one warm-started LP over the convex combinations
+of the points does.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +18,11 @@ from emlopt.solvers.backends.lp import WarmLp
 from emlopt.solvers.program.builder import box_program
 
 # Past this many dimensions, a hull has too many facets to list.
-MOST_DIMENSIONS = 6
+HULL_MOST_FACET_DIMENSIONS = 6
+# Qhull splits a flat face into simplices. Their equations agree to this many decimals, and are kept once.
+HULL_FACET_DECIMALS = 12
+# The cost of the coordinate whose extent is sought: so far below that of distance, 1, that nearness comes first.
+HULL_EXTENT_COST = 1e-4
 
 
 class Hull:
@@ -25,19 +34,22 @@ class Hull:
         self.facets: Floats | None = None
         if points.shape[1] == 1:
             self.points = self.points[[0, -1]]
-        elif points.shape[1] <= MOST_DIMENSIONS:
+        elif points.shape[1] <= HULL_MOST_FACET_DIMENSIONS:
             with suppress(QhullError):
                 hull = ConvexHull(self.points)
-                self.points, self.facets = self.points[hull.vertices], np.unique(hull.equations.round(12), axis=0)
+                self.points = self.points[hull.vertices]
+                self.facets = np.unique(hull.equations.round(HULL_FACET_DECIMALS), axis=0)
 
     @cached_property
     def _lp(self) -> WarmLp:
         """Its columns are the query, how far the hull's point is above and below that, and the points' weights."""
-        (count, size), identity = self.points.shape, np.eye(self.points.shape[1])
+        count, size = self.points.shape
+        identity = np.eye(size)
         matrix = np.block(
             [[identity, identity, -identity, -self.points.T], [np.zeros((1, 3 * size)), np.ones((1, count))]]
         )
-        sides, columns = np.append(np.zeros(size), 1.0), 3 * size + count
+        sides = np.append(np.zeros(size), 1.0)
+        columns = 3 * size + count
         program = box_program(np.zeros(columns), np.full(columns, np.inf))
         cost = np.isin(np.arange(columns) // size, (1, 2)).astype(float)
         return WarmLp(replace(program, cost=cost, matrix=csr_array(matrix), row_lower=sides, row_upper=sides))
@@ -47,7 +59,8 @@ class Hull:
 
     def nearest(self, query: Floats) -> tuple[float, Floats]:
         """The sum of the moves that take the query into the hull, and where they end."""
-        size, free = len(query), np.isnan(query)
+        size = len(query)
+        free = np.isnan(query)
         self._lp.set_bounds(np.arange(size), np.where(free, -np.inf, query), np.where(free, np.inf, query))
         solution = self._lp.solve()
         return solution.objective, np.where(free, np.nan, solution.x[3 * size :] @ self.points)
@@ -63,9 +76,10 @@ class Hull:
     def extent(self, query: Floats, coordinate: int) -> tuple[float, float]:
         """The range of a free coordinate, with the others as near to the query as the hull allows."""
         self.nearest(query)
-        ends, column = [], np.array([coordinate])
-        for sign in (1e-4, -1e-4):
-            self._lp.set_costs(column, np.array([sign]))
+        ends = []
+        column = np.array([coordinate])
+        for cost in (HULL_EXTENT_COST, -HULL_EXTENT_COST):
+            self._lp.set_costs(column, np.array([cost]))
             ends.append(float(self._lp.solve().x[3 * len(query) :] @ self.points[:, coordinate]))
         self._lp.set_costs(column, np.zeros(1))
         return min(ends), max(ends)

@@ -1,4 +1,9 @@
-"""A huge penalty blinds a solver to the rest of the objective, so such a program gets a second opinion without it."""
+"""Fixing huge penalties and solving again, as a check on a solver's optimum.
+
+A solver's tolerances follow its largest numbers, so a huge penalty blinds it to the rest of the objective. The
+penalised columns that ended at a bound are fixed there, which takes their entries out of the program, and the rest is
+solved at its own scale.
+"""
 
 from dataclasses import replace
 
@@ -12,6 +17,8 @@ from emlopt.solvers.program.program import Program
 
 # A scaled entry is a penalty if it is this many times those of the tight, or else the other, columns in its line.
 PENALTY_RATIO = 1e5
+# A column this near to a bound is at it, and pays no penalty. The rest is the solver's rounding.
+PENALTY_AT_BOUND_TOLERANCE = 1e-9
 
 
 def solve_despite_penalties(backend: Backend, program: Program, tight: Bools, settings: Settings) -> Outcome:
@@ -20,7 +27,7 @@ def solve_despite_penalties(backend: Backend, program: Program, tight: Bools, se
     if first.x is None or first.status is not Status.optimal:
         return first
     values = first.x.clip(program.lower, program.upper)
-    unpaid = np.minimum(values - program.lower, program.upper - values) <= 1e-9
+    unpaid = np.minimum(values - program.lower, program.upper - values) <= PENALTY_AT_BOUND_TOLERANCE
     if not (held := _penalised(program, tight, unpaid)).any():
         return first
     values = np.where(held, values, 0.0)
@@ -35,18 +42,18 @@ def solve_despite_penalties(backend: Backend, program: Program, tight: Bools, se
 
 
 def _penalised(program: Program, tight: Bools, unpaid: Bools) -> Bools:
-    loose = unpaid & ~tight & (program.lower < program.upper)
-    if not loose.any():
-        return loose
-    lines, unit = csr_array(vstack([csr_array(program.cost[None]), program.matrix])), scale(program, tight).unit
+    candidates = unpaid & ~tight & (program.lower < program.upper)
+    if not candidates.any():
+        return candidates
+    lines = csr_array(vstack([csr_array(program.cost[None]), program.matrix]))
+    unit = scale(program, tight).unit
     line = np.repeat(np.arange(lines.shape[0]), np.diff(lines.indptr))
-    usual = np.where((by_tight := row_maxima(lines, unit * tight)) > 0, by_tight, row_maxima(lines, unit * ~loose))[
-        line
-    ]
+    largest_tight = row_maxima(lines, unit * tight)
+    usual = np.where(largest_tight > 0, largest_tight, row_maxima(lines, unit * ~candidates))[line]
     huge = (np.abs(lines.data) * unit[lines.indices] > PENALTY_RATIO * usual) & (usual > 0)
     # In a constraint, a huge entry of an integer is a big M.
     huge &= (line == 0) | ~program.integer[lines.indices]
-    return loose & np.isin(np.arange(program.size), lines.indices[huge])
+    return candidates & np.isin(np.arange(program.size), lines.indices[huge])
 
 
 def _without(program: Program, held: Bools, values: Floats) -> Program:

@@ -1,4 +1,10 @@
-"""Turning a point that nearly satisfies a program and its links into one that does."""
+"""Newton repair: turning a point that nearly satisfies a program and its links into one that does.
+
+Each step fixes the integers, replaces each link by its tangent at the point, and solves an LP for the least move that
+satisfies the rows. That is Newton's method for a system with inequalities (Robinson, 1972, "Extension of Newton's
+method to nonlinear functions with values in a cone"). The links' outputs are then computed anew, and the point is
+checked. A violation is always given in multiples of its tolerance, so a point is feasible up to 1.
+"""
 
 import math
 import time
@@ -10,21 +16,43 @@ import numpy as np
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.backends.backend import Status
 from emlopt.solvers.backends.lp import WarmLp
-from emlopt.solvers.numerics.scaling import column_widths, ranges, row_maxima, scale, working_widths
+from emlopt.solvers.numerics.scaling import (
+    ROW_ROUNDING_TOLERANCE,
+    column_widths,
+    ranges,
+    row_maxima,
+    scale,
+    working_widths,
+)
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.links import Link, ProductLink, linked_columns, output_columns, tangents
 from emlopt.solvers.program.program import Program
 
 # The solvers' own feasibility tolerance. It shrinks with the range of a column or row that is smaller than 1.
-TOLERANCE = 1e-6
+FEASIBILITY_TOLERANCE = 1e-6
 # What rounding may add, as a share of the terms' size.
-ROUNDING = 5e-13
+REPAIR_ROUNDING_TOLERANCE = 5e-13
 # Where the terms of a model cancel, its output moves in steps, and no input may bring it closer than this share.
-OUTPUT_ROUNDING = 1e-10
-MOST_STEPS = 12
+REPAIR_OUTPUT_TOLERANCE = 1e-10
+# The rounding of an output, as a share of its terms' size: some last bits, since it passes through several layers.
+REPAIR_CANCELLATION_TOLERANCE = 16 * 2.0**-52
+# A repair stops at this share of the tolerances, which leaves room for the user's own arithmetic.
+REPAIR_TARGET_VIOLATION = 0.01
+# Newton's method converges in a few steps or not at all. A piecewise linear model may need one for each kink.
+REPAIR_MOST_STEPS = 12
 # Moving a nonlinear input over its whole range costs this many times the range of the objective.
-RELUCTANCE = 1e3
+REPAIR_MOVE_COST = 1e3
+# Solutions are taken to differ by at most this many times the outputs' part of the objective.
+FINE_RANGE_OUTPUT_FACTOR = 100
+# The fine range is at least this share of the objective's, since a solver resolves little less.
+FINE_RANGE_LEAST_SHARE = 1e-4
+# Iterative refinement magnifies an LP until its worst violation has this size, far above a solver's tolerance.
+REPAIR_VISIBLE_VIOLATION = 1e-3
+# Magnified more than this, the rounding in an LP's sides would look like violations.
+REPAIR_MOST_MAGNIFICATION = 1e6
+# No side is magnified beyond this, which is well short of what solvers read as infinite.
+REPAIR_LARGEST_SIDE = 1e15
 
 
 class Repairer:
@@ -36,7 +64,9 @@ class Repairer:
     def __init__(
         self, original: Program, presolved: Program, links: Sequence[Link], deadline: float = math.inf
     ) -> None:
-        self.original, self.presolved, self.deadline = original, presolved, deadline
+        self.original = original
+        self.presolved = presolved
+        self.deadline = deadline
         self.links = [*links, ProductLink(presolved.products)]
         self.linked = linked_columns(presolved, links)
         self._width = column_widths(presolved)
@@ -47,25 +77,27 @@ class Repairer:
         self._is_output = np.isin(np.arange(original.size), outputs)
         self.output_range = float(np.abs(original.cost * self._width)[outputs].max(initial=0.0))
         # The range on which solutions differ, which a penalty that dwarfs the outputs' part would overstate.
-        fine = 100 * self.output_range or self.objective_range
-        self.fine_range = float(np.clip(fine, 1e-4 * self.objective_range, self.objective_range))
-        self._column_slack = TOLERANCE * np.minimum(self._width, 1.0)
-        self._row_slack = np.minimum(row_maxima(original.matrix, self._column_slack), TOLERANCE)
-        self._row_slack[self._row_slack == 0] = TOLERANCE
+        fine = FINE_RANGE_OUTPUT_FACTOR * self.output_range or self.objective_range
+        self.fine_range = float(np.clip(fine, FINE_RANGE_LEAST_SHARE * self.objective_range, self.objective_range))
+        self._column_slack = FEASIBILITY_TOLERANCE * np.minimum(self._width, 1.0)
+        self._row_slack = np.minimum(row_maxima(original.matrix, self._column_slack), FEASIBILITY_TOLERANCE)
+        self._row_slack[self._row_slack == 0] = FEASIBILITY_TOLERANCE
         rows = original.sums[:, 0]
         self._sums = Linear(original.matrix[rows], -original.row_lower[rows]) if len(rows) else None
 
     def repair(self, x: Floats) -> Floats | None:
-        """A true solution near `x` with the same integers, by Newton steps; None if they find none."""
+        """A feasible point near `x` with the same integers, by Newton steps; None if they find none."""
         x = x[: self.original.size]
-        nearest, least = None, math.inf
-        for _ in range(MOST_STEPS):
+        nearest = None
+        least_violation = math.inf
+        for _ in range(REPAIR_MOST_STEPS):
             x = self.snapped(x)
             violation = self.violation(x)
-            if violation <= 0.01:
+            if violation <= REPAIR_TARGET_VIOLATION:
                 return x
-            if violation < least:
-                nearest, least = x, violation
+            if violation < least_violation:
+                nearest = x
+                least_violation = violation
             moved = self.newton_step(x)
             if moved is None or np.array_equal(moved, x):
                 break
@@ -86,7 +118,7 @@ class Repairer:
 
     def violation(self, x: Floats, output_rounding: Floats | float = 0.0) -> float:
         """The worst violation, in multiples of what is tolerated."""
-        column_slack = self._column_slack + ROUNDING * np.abs(x)
+        column_slack = self._column_slack + REPAIR_ROUNDING_TOLERANCE * np.abs(x)
         errors = (
             np.abs(link.values(x[link.inputs]) - x[link.outputs]) / column_slack[link.outputs] for link in self.links
         )
@@ -95,7 +127,7 @@ class Repairer:
         )
 
     def program_violation(self, x: Floats, output_rounding: Floats | float = 0.0) -> float:
-        """As `violation`, but for the links."""
+        """As `violation`, but without the links."""
         original = self.original
         column_slack = self._column_slack + self._rounding(x, output_rounding)
         excesses = [
@@ -108,22 +140,23 @@ class Repairer:
         return float(np.max([excess.max(initial=0.0) for excess in excesses]))
 
     def row_violations(self, x: Floats, output_rounding: Floats | float = 0.0) -> Floats:
-        original, activity = self.original, self.original.matrix @ x
+        original = self.original
+        activity = self.original.matrix @ x
         slack = self._row_slack + abs(original.matrix) @ self._rounding(x, output_rounding)
         excess: Floats = np.maximum(original.row_lower - activity, activity - original.row_upper) / slack
         return excess
 
     def output_steps(self, x: Floats) -> Floats:
         """How coarsely each output moves near `x`. An input far from zero makes terms that cancel, and they round."""
-        steps: Floats = OUTPUT_ROUNDING * self._is_output * np.abs(x)
+        steps: Floats = REPAIR_OUTPUT_TOLERANCE * self._is_output * np.abs(x)
         for link in self.links:
             terms = abs(tangents(link, x[link.inputs]).widened(len(x))) @ np.abs(x)
-            steps[link.outputs.ravel()] += 16 * np.finfo(float).eps * terms
+            steps[link.outputs.ravel()] += REPAIR_CANCELLATION_TOLERANCE * terms
         return steps
 
     @staticmethod
     def _rounding(x: Floats, of_outputs: Floats | float) -> Floats:
-        rounding: Floats = ROUNDING * np.abs(x) + of_outputs
+        rounding: Floats = REPAIR_ROUNDING_TOLERANCE * np.abs(x) + of_outputs
         return rounding
 
     @staticmethod
@@ -135,20 +168,19 @@ class Repairer:
         """Solve the program with its links linearised at `x`, moving the nonlinear inputs as little as possible."""
         if time.perf_counter() >= self.deadline:
             return None
-        builder, moving = self.linearised(x)
+        builder, move_costs = self.linearised(x)
         step = builder.build()
         # In increments, so that a small violation is not lost among large values. The added rows hold at x.
-        origin, added = (
-            np.pad(x, (0, step.size - len(x))),
-            np.zeros(len(step.row_lower) - len(self.presolved.row_lower)),
-        )
+        origin = np.pad(x, (0, step.size - len(x)))
+        added = np.zeros(len(step.row_lower) - len(self.presolved.row_lower))
         activity = self.presolved.matrix @ x
         # What is only rounding cannot be mended, and must not make the LP infeasible.
-        noise = 4 * np.finfo(float).eps * (abs(self.presolved.matrix) @ np.abs(x))
-        below, above = self.presolved.row_lower - activity, self.presolved.row_upper - activity
+        noise = ROW_ROUNDING_TOLERANCE * (abs(self.presolved.matrix) @ np.abs(x))
+        below = self.presolved.row_lower - activity
+        above = self.presolved.row_upper - activity
         increments = replace(
             step,
-            cost=step.cost + RELUCTANCE * self.objective_range * moving,
+            cost=step.cost + REPAIR_MOVE_COST * self.objective_range * move_costs,
             lower=step.lower - origin,
             upper=step.upper - origin,
             row_lower=np.append(np.where(below <= noise, np.minimum(below, 0.0), below), added),
@@ -161,15 +193,18 @@ class Repairer:
         """Solve an LP that starts with the program's columns. The linked ones keep their precision, however wide.
 
         If it is `magnified` and zero nearly solves it, its sides grow until the solver can see that zero does not.
-        That is iterative refinement (Gleixner, Steffy and Wolter, 2016).
+        That is iterative refinement (Gleixner, Steffy and Wolter, 2016, "Iterative refinement for linear
+        programming").
         """
         anchors = np.pad(self.linked, (0, step.size - len(self.linked)), constant_values=True)
         scaled = scale(step, np.zeros(step.size, dtype=bool), anchors=anchors)
         lp = scaled.program
         sides = np.concatenate([lp.lower, -lp.upper, lp.row_lower, -lp.row_upper])
         largest = np.abs(sides[np.isfinite(sides)]).max(initial=1.0)
-        zoom = float(np.clip(1e-3 / max(sides.max(initial=0.0), 1e-300), 1.0, max(min(1e6, 1e15 / largest), 1.0)))
-        for factor in dict.fromkeys([zoom, 1.0] if magnified else [1.0]):
+        worst_violation = max(sides.max(initial=0.0), np.finfo(float).tiny)
+        most = max(min(REPAIR_MOST_MAGNIFICATION, REPAIR_LARGEST_SIDE / largest), 1.0)
+        magnification = float(np.clip(REPAIR_VISIBLE_VIOLATION / worst_violation, 1.0, most))
+        for factor in dict.fromkeys([magnification, 1.0] if magnified else [1.0]):
             grown = {name: getattr(lp, name) * factor for name in ("lower", "upper", "row_lower", "row_upper")}
             solution = WarmLp(replace(lp, **grown), strict).solve(self.deadline - time.perf_counter())
             if solution.status is Status.optimal:
@@ -182,7 +217,8 @@ class Repairer:
         lower, upper = (np.where(presolved.integer, x, end) for end in (presolved.lower, presolved.upper))
         for ordered in presolved.ordered_sets:
             idle = self._idle_members(x, ordered.columns, ordered.level)
-            lower[idle], upper[idle] = np.maximum(lower[idle], 0.0), np.minimum(upper[idle], 0.0)
+            lower[idle] = np.maximum(lower[idle], 0.0)
+            upper[idle] = np.minimum(upper[idle], 0.0)
         for link in self.links:
             # A tangent may leave the range of the function that it touches.
             lower[link.outputs] = np.maximum(self.original.lower, lower - self._width)[link.outputs]

@@ -1,4 +1,9 @@
-"""Rescaling a program so that the solvers' absolute tolerances mean something at any scale of the data."""
+"""Equilibration: scaling and shifting a program so that the solvers' absolute tolerances mean something.
+
+Columns are scaled by their ranges, then rows by their largest entries, then the cost (for the classic schemes see
+Tomlin, 1975, "On scaling linear programming problems"). Unlike a solver's own scaling, this one uses the bounds, and
+leaves alone what has a comfortable size already. Every factor is a power of two, so scaling rounds nothing.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -16,9 +21,25 @@ COMFORTABLE = 1024.0
 # An entry that can move its scaled row by less than this is dropped.
 NEGLIGIBLE = 1e-9
 # Solvers take a reduced cost of up to 1e-6 for zero, however far its column can move. Costs are kept well above that.
-LEAST_COST, LARGEST_COST = 1e-4, 1e9
-# A column's size is passed on through at most this many rows.
-MOST_HOPS = 4
+SCALING_LEAST_COST = 1e-4
+# A solver overlooks a scaled cost below this, so what its column could still gain is taken off the bound.
+REDUCED_COST_TOLERANCE = 1e-6
+# Costs up to this are left alone, since scaling them down would hide the small ones.
+SCALING_COMFORTABLE_COST = 1e6
+# Small costs are lifted only until the largest reaches this, where its rounding nears the solvers' tolerances.
+SCALING_LARGEST_COST = 1e9
+# The same limit for a big-M, which stays large so that the continuous columns in its row keep their tolerance.
+SCALING_LARGEST_BIG_M = 1e9
+# A column that moves the objective by less than this, the absolute gap of a solve, needs no visible cost.
+SCALING_EFFECT_TOLERANCE = 1e-6
+# A range counts as at least this share of its ends, so that scaling does not blow up their rounding.
+SCALING_LEAST_RANGE_SHARE = 1e-6
+# A number below this share of the largest beside it is rounding noise.
+SCALING_NOISE_TOLERANCE = 1e-15
+# The rounding in a row's activity, as a share of its terms' size: the last two bits of a float.
+ROW_ROUNDING_TOLERANCE = 4 * 2.0**-52
+# A column's size is passed on through at most this many rows. Each costs a pass over the matrix.
+SCALING_MOST_HOPS = 4
 
 
 def units(sizes: Floats, largest: Floats | float = COMFORTABLE) -> Floats:
@@ -41,7 +62,7 @@ def ranges(program: Program) -> Floats:
     """How far each column can move. A range lost in the rounding of its own ends counts as a larger one."""
     ends = np.maximum(np.abs(program.lower), np.abs(program.upper))
     with np.errstate(invalid="ignore"):
-        return np.fmax(program.upper - program.lower, 1e-6 * ends)
+        return np.fmax(program.upper - program.lower, SCALING_LEAST_RANGE_SHARE * ends)
 
 
 def column_widths(program: Program) -> Floats:
@@ -57,19 +78,24 @@ def working_widths(program: Program, tight: Bools) -> Floats:
 
 def _offsetting(program: Program, steps: Floats, known: Bools, most_if_whole: float = np.inf) -> Floats:
     """`steps`, with each unknown one replaced by the least that offsets the known ones in a row, within its range."""
-    matrix, own, steps, known = program.matrix, ranges(program), steps.copy(), known.copy()
-    columns, entries, live = matrix.indices, np.abs(matrix.data), program.lower < program.upper
-    for _ in range(0 if known.all() else MOST_HOPS):
+    matrix = program.matrix
+    width = ranges(program)
+    steps = steps.copy()
+    known = known.copy()
+    columns = matrix.indices
+    entries = np.abs(matrix.data)
+    live = program.lower < program.upper
+    for _ in range(0 if known.all() else SCALING_MOST_HOPS):
         moves = entries * (steps * (known & live))[columns]
         moves = np.where(program.integer[columns], np.minimum(moves, most_if_whole), moves)
         largest = row_maxima(csr_array((moves, columns, matrix.indptr), matrix.shape), np.ones(program.size))
         sizes = np.repeat(largest, np.diff(matrix.indptr))
-        # A smaller entry is rounding noise.
-        telling = (sizes > 0) & (live & ~known)[columns] & (entries > 1e-15 * sizes)
+        telling = (sizes > 0) & (live & ~known)[columns] & (entries > SCALING_NOISE_TOLERANCE * sizes)
         if not telling.any():
             break
         reached = columns[telling]
-        steps[reached], known[reached] = own[reached], True
+        steps[reached] = width[reached]
+        known[reached] = True
         np.minimum.at(steps, reached, sizes[telling] / entries[telling])
     return steps
 
@@ -97,25 +123,17 @@ def scale(program: Program, tight: Bools, for_bound: bool = False, anchors: Bool
     # A factor cannot be shifted, so it is its size that must be comfortable.
     factors = program.products[:, 1:]
     width[factors] = np.maximum(width, np.maximum(-program.lower, program.upper))[factors]
-    unit = np.where(program.integer, 1.0, units(width, np.where(tight, COMFORTABLE, np.inf)))
-    known = (tight if anchors is None else anchors) | program.integer | (width <= COMFORTABLE)
-    unit = np.where(known, unit, np.maximum(unit, units(_offsetting(program, unit, known, COMFORTABLE))))
-    product, left, right = program.products.T
-    unit[product] = unit[left] * unit[right]
-    fixed = program.lower == program.upper
-    movable = np.isfinite(width) & ((width < 1) | tight) & ((program.lower > width) | (program.upper < -width))
-    for columns in (program.products, *(ordered.columns for ordered in program.ordered_sets)):
-        movable[columns] = False
-    shift = np.where(movable, np.where(program.integer, np.floor(program.lower), program.lower), 0.0)
+    anchors = tight if anchors is None else anchors
+    unit = _column_units(program, width, tight, anchors)
+    shifted = _shifted_columns(program, width, tight)
+    shift = np.where(shifted, np.where(program.integer, np.floor(program.lower), program.lower), 0.0)
 
     matrix = program.matrix
-    live = np.where(fixed & movable, 0.0, unit)
-    # A big-M on an integer column must not loosen the tolerance on the continuous columns beside it.
-    continuous = row_maxima(matrix, np.where(program.integer, 0.0, live))
-    largest = row_maxima(matrix, live)
-    row_unit = np.minimum(units(largest), np.maximum(units(continuous), units(largest, 1e9)))
+    # A fixed column that is shifted to zero drops out of the rows and the cost.
+    live = np.where((program.lower == program.upper) & shifted, 0.0, unit)
+    row_unit = _row_units(program, live)
     data = matrix.data * live[matrix.indices] / np.repeat(row_unit, np.diff(matrix.indptr))
-    cost_unit = float(units(np.abs(program.cost * live).max(initial=0.0, keepdims=True), 1e6)[0])
+    cost_unit = float(units(np.abs(program.cost * live).max(initial=0.0, keepdims=True), SCALING_COMFORTABLE_COST)[0])
     if for_bound:
         sizes = np.abs(program.cost * live) / cost_unit
         # A wide column also gets a small cost by way of a small entry in a row that the objective depends on.
@@ -123,15 +141,17 @@ def scale(program: Program, tight: Bools, for_bound: bool = False, anchors: Bool
         cost_unit /= _cost_lift(sizes, times(np.abs(program.cost), width), passed_on)
     moved = matrix @ shift
     # The shift takes the large part out of a row, but not the rounding that it left in the row's sides.
-    rounding = 4 * np.finfo(float).eps * (abs(matrix) @ np.abs(shift))
+    rounding = ROW_ROUNDING_TOLERANCE * (abs(matrix) @ np.abs(shift))
     rounding[rounding < NEGLIGIBLE * row_unit] = 0.0
-    lower, upper = (program.lower - shift) / unit, (program.upper - shift) / unit
+    lower = (program.lower - shift) / unit
+    upper = (program.upper - shift) / unit
     # HiGHS's presolve loses solutions over entries that are mere rounding noise.
     data[times(np.abs(data), np.maximum(-lower, upper)[matrix.indices]) < NEGLIGIBLE] = 0.0
     # A wide column that is left in its own unit may have entries that a solver would drop.
     lost = np.isin(np.arange(program.size), matrix.indices[(data != 0) & (np.abs(data) < NEGLIGIBLE)])
-    if (lost := lost & ~tight & ~program.integer & np.isfinite(width)).any():
-        return scale(program, tight | lost, for_bound, tight if anchors is None else anchors)
+    lost &= ~tight & ~program.integer & np.isfinite(width)
+    if lost.any():
+        return scale(program, tight | lost, for_bound, anchors)
     scaled = replace(
         program,
         cost=program.cost * live / cost_unit,
@@ -145,24 +165,51 @@ def scale(program: Program, tight: Bools, for_bound: bool = False, anchors: Bool
     return Scaled(scaled, shift, unit, cost_unit)
 
 
-def _cost_lift(sizes: Floats, effects: Floats, passed_on: Floats) -> float:
-    """The power of two that brings the least cost that matters to `LEAST_COST`, as far as the largest allows.
+def _column_units(program: Program, width: Floats, tight: Bools, anchors: Bools) -> Floats:
+    unit = np.where(program.integer, 1.0, units(width, np.where(tight, COMFORTABLE, np.inf)))
+    known = anchors | program.integer | (width <= COMFORTABLE)
+    unit = np.where(known, unit, np.maximum(unit, units(_offsetting(program, unit, known, COMFORTABLE))))
+    product, left, right = program.products.T
+    unit[product] = unit[left] * unit[right]
+    return unit
 
-    `effects` is how far each column can move the objective. It matters from the absolute gap of a proof upwards.
+
+def _shifted_columns(program: Program, width: Floats, tight: Bools) -> Bools:
+    """Those further from zero than they are wide. Products and ordered sets need their zero where it is."""
+    far_from_zero = (program.lower > width) | (program.upper < -width)
+    shifted: Bools = np.isfinite(width) & ((width < 1) | tight) & far_from_zero
+    for columns in (program.products, *(ordered.columns for ordered in program.ordered_sets)):
+        shifted[columns] = False
+    return shifted
+
+
+def _row_units(program: Program, column_units: Floats) -> Floats:
+    # A big-M on an integer column must not loosen the tolerance on the continuous columns beside it.
+    continuous = row_maxima(program.matrix, np.where(program.integer, 0.0, column_units))
+    largest = row_maxima(program.matrix, column_units)
+    return np.minimum(units(largest), np.maximum(units(continuous), units(largest, SCALING_LARGEST_BIG_M)))
+
+
+def _cost_lift(sizes: Floats, effects: Floats, passed_on: Floats) -> float:
+    """The power of two that lifts the least cost that matters to `SCALING_LEAST_COST`, if the largest allows.
+
+    `effects` is how far each column can move the objective. It matters from the absolute gap of a solve upwards.
     """
     largest = sizes.max(initial=0.0)
-    matters = effects > 1e-6 * min(effects.max(initial=0.0), 1.0)
-    # What is smaller still is rounding noise.
-    least = np.r_[sizes[matters & (sizes > 1e-15 * largest)], passed_on[passed_on > TINY_COEFFICIENT * largest]]
+    matters = effects > SCALING_EFFECT_TOLERANCE * min(effects.max(initial=0.0), 1.0)
+    matters &= sizes > SCALING_NOISE_TOLERANCE * largest
+    least = np.r_[sizes[matters], passed_on[passed_on > TINY_COEFFICIENT * largest]]
     if not len(least):
         return 1.0
-    return float(np.exp2(np.ceil(np.log2(np.clip(LEAST_COST / least.min(), 1.0, LARGEST_COST / largest)))))
+    lift = np.clip(SCALING_LEAST_COST / least.min(), 1.0, SCALING_LARGEST_COST / largest)
+    return float(np.exp2(np.ceil(np.log2(lift))))
 
 
 def solve_scaled(backend: Backend, program: Program, tight: Bools, settings: Settings) -> Outcome:
     """Solve the scaled program, with settings and outcome in the units of the original."""
     scaled = scale(program, tight, for_bound=True)
-    unit, report = scaled.cost_unit, settings.on_progress
+    unit = scaled.cost_unit
+    report = settings.on_progress
     outcome = backend.solve(
         scaled.program,
         replace(
@@ -181,7 +228,7 @@ def solve_scaled(backend: Backend, program: Program, tight: Bools, settings: Set
 
 def _overlooked(program: Program, x: Floats) -> float:
     """What the columns could still gain whose costs are too small for a solver to see, beside the largest."""
-    faint = (program.cost != 0) & (np.abs(program.cost) < LEAST_COST / 100)
+    faint = (program.cost != 0) & (np.abs(program.cost) < REDUCED_COST_TOLERANCE)
     if not faint.any():
         return 0.0
     implied = propagated(program)

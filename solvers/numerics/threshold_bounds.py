@@ -1,6 +1,8 @@
-"""Moving a solution into the cell that the solver chose, where a function jumps at the cell's walls.
+"""Strict threshold bounds: moving a solution into the cell that the solver chose, where a function jumps.
 
-A solver cannot tell `x <= t` from `x > t`: its tolerance is far wider than the step to the next float.
+A solver cannot tell `x <= t` from `x > t`: its tolerance is far wider than the step to the next float. So the walls of
+the chosen cell are imposed afterwards, with no tolerance. Clipping each column into its cell is tried first. If a row
+stands in the way, an LP with elastic bounds finds the nearby point that is furthest inside.
 """
 
 import math
@@ -15,10 +17,26 @@ from emlopt.solvers.numerics.scaling import column_widths, ranges
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.program import Program
 
-# How far inside its fences an expression is put, as a share of its size, unless a plain move will do.
-COLUMN_MARGIN, ROW_MARGIN = 1e-8, 1e-6
+# How far inside its threshold bounds a column is put, as a share of its size, unless clipping will do.
+THRESHOLD_COLUMN_MARGIN = 1e-8
+# The same for an expression, which is placed by an LP and so needs the LP's tolerance.
+THRESHOLD_ROW_MARGIN = 1e-6
 # A sum rounds as its terms do, so it counts as this share of their size even where they cancel.
-TERMS_SHARE = 1e-5
+THRESHOLD_TERMS_SHARE = 1e-5
+# Within this share of its size from a wall, a value is on it but for an LP's rounding.
+THRESHOLD_WALL_TOLERANCE = 1e-12
+# A wall may be meant as a round number of this many digits, which the user's constraints then name.
+THRESHOLD_ROUND_DIGITS = 10
+# It is, if that number is within this share of the column's size.
+THRESHOLD_ROUND_TOLERANCE = 1e-14
+# A row that a move violates by less than this share of its terms does not block the move. That is only rounding.
+THRESHOLD_BLOCKING_TOLERANCE = 1e-13
+# The cost of missing a margin, far above that of moving an input over its whole range, which is 1.
+THRESHOLD_SHORTFALL_COST = 1e3
+# Crossing a wall changes the function's value, so it costs far more than missing a margin.
+THRESHOLD_CROSSING_COST = 1e5
+# The objective only breaks ties between moves: it must not pull a column back to its wall.
+THRESHOLD_OBJECTIVE_WEIGHT = 0.01
 # The share of a column's size by which a wall retreats from a point that cannot pass it.
 RETREAT = 2e-7
 
@@ -30,7 +48,7 @@ class ThresholdBounds:
     expressions: Linear
     lower: Floats
     upper: Floats
-    # Told which lower and which upper fences no solution could pass, keeps the solver from choosing them that way.
+    # Told which lower and which upper bounds no solution could pass, keeps the solver from choosing them that way.
     retreat: Callable[[Bools, Bools], bool] = lambda *_: False
 
     def retreat_from(self, x: Floats) -> bool:
@@ -39,13 +57,16 @@ class ThresholdBounds:
 
 
 def enter(repairer: Repairer, x: Floats, all_threshold_bounds: Sequence[ThresholdBounds]) -> Floats:
-    """A point near `x` within the fences, or as near to them as the constraints allow."""
-    program, x = repairer.presolved, x[: repairer.presolved.size]
+    """A point near `x` within the threshold bounds, or as near to them as the constraints allow."""
+    program = repairer.presolved
+    x = x[: repairer.presolved.size]
     if not all_threshold_bounds:
         return x
     expressions = Linear.stacked([threshold_bounds.expressions for threshold_bounds in all_threshold_bounds])
-    lower, upper = (np.concatenate([getattr(f, side) for f in all_threshold_bounds]) for side in ("lower", "upper"))
-    matrix, plain = expressions.widened(len(x)), expressions.is_column()
+    lower = np.concatenate([threshold_bounds.lower for threshold_bounds in all_threshold_bounds])
+    upper = np.concatenate([threshold_bounds.upper for threshold_bounds in all_threshold_bounds])
+    matrix = expressions.widened(len(x))
+    plain = expressions.is_column()
     columns = matrix.indices[matrix.indptr[:-1][plain]]
     lower[plain] = np.where(lower[plain] > program.lower[columns], lower[plain], -np.inf)
     upper[plain] = np.where(upper[plain] < program.upper[columns], upper[plain], np.inf)
@@ -55,35 +76,42 @@ def enter(repairer: Repairer, x: Floats, all_threshold_bounds: Sequence[Threshol
     x = np.clip(x, program.lower, program.upper)
     size = np.maximum(np.minimum(ranges(program), 1.0), np.abs(x))
     rows, sums = program.sums.T
-    size[sums] = np.maximum(size[sums], TERMS_SHARE * (abs(program.matrix[rows]) @ np.abs(x)))
-    margin = np.where(plain, COLUMN_MARGIN, ROW_MARGIN) * (abs(matrix) @ (size * ~program.integer))
+    size[sums] = np.maximum(size[sums], THRESHOLD_TERMS_SHARE * (abs(program.matrix[rows]) @ np.abs(x)))
+    margin_share = np.where(plain, THRESHOLD_COLUMN_MARGIN, THRESHOLD_ROW_MARGIN)
+    margin = margin_share * (abs(matrix) @ (size * ~program.integer))
     value = expressions.value(x)
     pushes = np.where(value < lower + margin, margin, 0.0), np.where(value > upper - margin, -margin, 0.0)
     nearest = x
     if not any(push[~plain].any() or _blocked(program, x, columns, push[plain]) for push in pushes):
         nearest = _clear_of_walls(repairer, x, columns, lower[plain], upper[plain], margin[plain])
-        # A repair knows of no fences, and may step back through one to restore another model's output.
+        # A repair knows of no thresholds, and may step back through one to restore another model's output.
         if repairer.repair(nearest) is not None:
             return nearest
 
     moved = _furthest_inside(repairer, x, expressions, lower, upper, np.clip((upper - lower) / 2, 0.0, margin))
     if moved is None:
         return nearest
-    # The constraints hold such a column at a wall. They mean a round number or the threshold, not the LP's rounding.
-    walls = upper[plain], np.where(lower == upper, lower, np.nextafter(lower, -np.inf))[plain]
-    for wall in walls:
-        held = (np.abs(moved[columns] - wall) <= 1e-12 * size[columns]) & ~program.integer[columns]
-        for column, threshold in zip(columns[held].tolist(), wall[held].tolist(), strict=True):
-            short = round(threshold, 10 - math.ceil(math.log10(size[column] or 1.0)))
-            moved[column] = short if abs(short - threshold) <= 1e-14 * size[column] else threshold
+    _snap_to_walls(moved, columns, upper[plain], size, program.integer)
+    lower_walls = np.where(lower == upper, lower, np.nextafter(lower, -np.inf))
+    _snap_to_walls(moved, columns, lower_walls[plain], size, program.integer)
     return moved
+
+
+def _snap_to_walls(x: Floats, columns: Ints, walls: Floats, size: Floats, integer: Bools) -> None:
+    """Constraints that hold a column at a wall mean a round number or the threshold, and not the LP's rounding."""
+    held = (np.abs(x[columns] - walls) <= THRESHOLD_WALL_TOLERANCE * size[columns]) & ~integer[columns]
+    for column, threshold in zip(columns[held].tolist(), walls[held].tolist(), strict=True):
+        rounded = round(threshold, THRESHOLD_ROUND_DIGITS - math.ceil(math.log10(size[column] or 1.0)))
+        x[column] = rounded if abs(rounded - threshold) <= THRESHOLD_ROUND_TOLERANCE * size[column] else threshold
 
 
 def _clear_of_walls(
     repairer: Repairer, x: Floats, columns: Ints, lower: Floats, upper: Floats, margin: Floats
 ) -> Floats:
     """Users round their own arithmetic on a column differently, so such a column must not stay right at a wall."""
-    least, most, step = np.full(len(x), -np.inf), np.full(len(x), np.inf), np.zeros(len(x))
+    least = np.full(len(x), -np.inf)
+    most = np.full(len(x), np.inf)
+    step = np.zeros(len(x))
     np.maximum.at(least, columns, lower)
     np.minimum.at(most, columns, upper)
     step[columns] = margin * np.isin(columns, np.concatenate([link.rescaled for link in repairer.links]))
@@ -96,29 +124,32 @@ def _clear_of_walls(
 def _blocked(program: Program, x: Floats, columns: Ints, push: Floats) -> bool:
     """Whether a row keeps the columns from moving this far off their walls. If none does, they may stay at them."""
     step = np.bincount(columns, push, len(x))
-    activity, terms = program.matrix @ (x + step), abs(program.matrix)
-    broken = np.maximum(program.row_lower - activity, activity - program.row_upper) > 1e-13 * (terms @ np.abs(x))
-    return bool((terms @ np.abs(step))[broken].any())
+    activity = program.matrix @ (x + step)
+    terms = abs(program.matrix)
+    excess = np.maximum(program.row_lower - activity, activity - program.row_upper)
+    violated = excess > THRESHOLD_BLOCKING_TOLERANCE * (terms @ np.abs(x))
+    return bool((terms @ np.abs(step))[violated].any())
 
 
 def _furthest_inside(
     repairer: Repairer, x: Floats, expressions: Linear, lower: Floats, upper: Floats, margin: Floats
 ) -> Floats | None:
-    """Each fence that is missed by its margin costs far more than moving does, and one that is crossed more still."""
+    """Each bound whose margin is missed costs far more than moving does, and one that is crossed more still."""
     builder, costs = repairer.linearised(x)
-    reach = np.maximum(margin, 1e-12 * np.abs(expressions.value(x)))
+    reach = np.maximum(margin, THRESHOLD_WALL_TOLERANCE * np.abs(expressions.value(x)))
     for sign, wall in ((1.0, lower), (-1.0, upper)):
         real = np.isfinite(wall) & (reach > 0)
-        count, unit = int(real.sum()), reach[real] / ROW_MARGIN
+        count = int(real.sum())
+        unit = reach[real] / THRESHOLD_ROW_MARGIN
         short = builder.add_columns(np.zeros(count), margin[real] / unit)
         crossed = builder.add_columns(np.zeros(count), np.ones(count))
         gaps = (expressions[real] * sign + Linear.fixed(-sign * wall[real] - margin[real])) * (1 / unit)
         builder.add_rows(gaps + Linear.of(short) + Linear.of(crossed), 0.0, np.inf)
-        costs = np.concatenate([costs, np.full(count, 1e3), np.full(count, 1e5)])
+        costs = np.concatenate(
+            [costs, np.full(count, THRESHOLD_SHORTFALL_COST), np.full(count, THRESHOLD_CROSSING_COST)]
+        )
     program = builder.build()
-    # The objective must not pull a fenced column back to its wall.
-    pull = np.abs(repairer.presolved.cost * column_widths(repairer.presolved))[expressions.matrix.indices].max(
-        initial=0
-    )
-    weight = 0.01 / max(repairer.fine_range, pull)
+    effects = np.abs(repairer.presolved.cost * column_widths(repairer.presolved))
+    pull = effects[expressions.matrix.indices].max(initial=0)
+    weight = THRESHOLD_OBJECTIVE_WEIGHT / max(repairer.fine_range, pull)
     return repairer.solve_step(replace(program, cost=costs + weight * program.cost), strict=True)

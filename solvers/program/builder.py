@@ -1,6 +1,7 @@
 """Extending a program by groups of columns and rows."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -24,9 +25,19 @@ class Names:
         return Names(self.stem, self.indices[members])
 
 
+class RowGroup(NamedTuple):
+    """`lower <= rows.matrix @ x <= upper`. The constants of `rows` are already in the sides."""
+
+    names: Names | None
+    rows: Linear
+    lower: Floats
+    upper: Floats
+
+
 def box_program(lower: Floats, upper: Floats) -> Program:
     """Continuous columns with these bounds, and nothing else."""
-    size, no_rows = len(lower), np.empty(0)
+    size = len(lower)
+    no_rows = np.empty(0)
     return Program(np.zeros(size), 0.0, lower, upper, np.zeros(size, bool), csr_array((0, size)), no_rows, no_rows)
 
 
@@ -35,12 +46,14 @@ class Builder:
 
     def __init__(self, base: Program, start: Floats | None = None) -> None:
         self.base = base
-        self.lower, self.upper, self.integer = base.lower, base.upper, base.integer
+        self.lower = base.lower
+        self.upper = base.upper
+        self.integer = base.integer
         self.start = np.full(base.size, np.nan)
         if start is not None:
             self.start[: len(start)] = start
         self.column_groups: list[tuple[Names | None, Ints]] = []
-        self.row_groups: list[tuple[Names | None, Linear, Floats, Floats]] = []
+        self.row_groups: list[RowGroup] = []
         self.exclusive_groups: list[tuple[Names | None, Ints]] = []
 
     def add_columns(
@@ -53,7 +66,8 @@ class Builder:
         start: Floats | float = np.nan,
     ) -> Ints:
         columns = len(self.lower) + np.arange(len(lower))
-        self.lower, self.upper = np.append(self.lower, lower), np.append(self.upper, upper)
+        self.lower = np.append(self.lower, lower)
+        self.upper = np.append(self.upper, upper)
         self.integer = np.append(self.integer, np.full(len(columns), integer))
         self.start = np.append(self.start, np.broadcast_to(start, len(columns)))
         self.column_groups.append((names, columns))
@@ -67,7 +81,7 @@ class Builder:
         return Linear.of(self.add_columns(np.zeros(count), np.ones(count), names, integer=True, start=start))
 
     def add_rows(self, rows: Linear, lower: Floats | float, upper: Floats | float, names: Names | None = None) -> None:
-        self.row_groups.append((names, rows, lower - rows.constant, upper - rows.constant))
+        self.row_groups.append(RowGroup(names, rows, lower - rows.constant, upper - rows.constant))
 
     def at_most(self, left: Linear, right: Linear, names: Names | None = None) -> None:
         self.add_rows(left - right, -np.inf, 0.0, names)
@@ -81,18 +95,21 @@ class Builder:
 
     def substitute(self, columns: Ints, expressions: Linear) -> None:
         """In all rows so far, put the expressions in place of these columns."""
-        size, groups, self.row_groups = len(self.lower), self.row_groups, []
+        size = len(self.lower)
+        groups = self.row_groups
+        self.row_groups = []
         everything = Linear.of(np.arange(size)) * ~np.isin(np.arange(size), columns) + expressions.summed(columns, size)
         for names, rows, lower, upper in groups:
             self.add_rows(everything.mapped(rows.widened(size)), lower, upper, names)
 
     def build(self) -> Program:
-        base, size = self.base, len(self.lower)
+        base = self.base
+        size = len(self.lower)
         groups = [
-            (None, Linear(base.matrix, base.row_lower), base.row_lower, base.row_upper),
+            RowGroup(None, Linear(base.matrix, base.row_lower), base.row_lower, base.row_upper),
             *self.row_groups,
         ]
-        matrix = csr_array(vstack([rows.widened(size) for _, rows, _, _ in groups], format="csr"))
+        matrix = csr_array(vstack([group.rows.widened(size) for group in groups], format="csr"))
         matrix.eliminate_zeros()
         exclusive = (OrderedSet(1, line) for _, members in self.exclusive_groups for line in members)
         return replace(
@@ -102,7 +119,7 @@ class Builder:
             upper=self.upper,
             integer=self.integer,
             matrix=matrix,
-            row_lower=np.concatenate([lower for _, _, lower, _ in groups]),
-            row_upper=np.concatenate([upper for _, _, _, upper in groups]),
+            row_lower=np.concatenate([group.lower for group in groups]),
+            row_upper=np.concatenate([group.upper for group in groups]),
             ordered_sets=(*base.ordered_sets, *exclusive),
         )

@@ -1,4 +1,9 @@
-"""Choosing exactly one piece out of each of many ordered lists."""
+"""The incremental formulation of a choice of exactly one piece out of each of many ordered lists.
+
+A binary says that a piece or a later one is chosen, and the difference of two neighbours is the piece's indicator.
+Branching on one splits the list in two, where branching on an indicator would rule out a single piece (Yildiz and
+Vielma, 2013, "Incremental and encoding formulations for mixed integer programming").
+"""
 
 import numpy as np
 

@@ -13,7 +13,7 @@ from emlopt.solvers.program.program import Program
 
 
 class Link(Protocol):
-    """`x[outputs[r]] == f_r(x[inputs[r]])` for each row r."""
+    """`x[outputs[r]] == f_r(x[inputs[r]])` for each evaluation r."""
 
     @property
     def inputs(self) -> Ints: ...
@@ -30,10 +30,10 @@ class Link(Protocol):
         """Input columns that are scaled or shifted on their way into a function that jumps."""
 
     def values(self, points: Floats) -> Floats:
-        """Outputs (rows, outputs) at one point a row (rows, inputs)."""
+        """Outputs (evaluations, outputs) at one point an evaluation (evaluations, inputs)."""
 
     def jacobians(self, points: Floats) -> Floats:
-        """Derivatives (rows, outputs, inputs) at one point a row."""
+        """Derivatives (evaluations, outputs, inputs) at one point an evaluation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +73,12 @@ def linked_columns(program: Program, links: Sequence[Link]) -> Bools:
 
 
 def tangents(link: Link, points: Floats, values: Floats | None = None) -> Linear:
-    """The link's outputs, linearised at one point a row, where it takes these `values` or else its own."""
+    """The link's outputs, linearised at one point an evaluation, where it takes these `values` or else its own."""
     jacobians = link.jacobians(points)
-    row, output, column = np.nonzero(jacobians)
-    moves = Linear.of(link.inputs[row, column]) - Linear.fixed(points[row, column])
-    change = (moves * jacobians[row, output, column]).summed(row * link.outputs.shape[1] + output, link.outputs.size)
+    evaluation, output, column = np.nonzero(jacobians)
+    moves = Linear.of(link.inputs[evaluation, column]) - Linear.fixed(points[evaluation, column])
+    targets = evaluation * link.outputs.shape[1] + output
+    change = (moves * jacobians[evaluation, output, column]).summed(targets, link.outputs.size)
     return Linear.fixed(link.values(points) if values is None else values) + change
 
 

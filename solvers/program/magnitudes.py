@@ -9,14 +9,15 @@ from emlopt.solvers.program.program import Program
 # Every solver reads a cost or a bound of this size as infinite.
 INFINITE = 1e20
 # HiGHS rejects the matrix from here on, and SCIP stops propagating such values.
-HUGE_COEFFICIENT = 1e15
+SOLVER_LARGEST_COEFFICIENT = 1e15
 # The least value of HiGHS's `small_matrix_value`: coefficients up to it are dropped.
 TINY_COEFFICIENT = 1e-12
 # Up to this, HiGHS and SCIP drop a coefficient by default.
 DEFAULT_SMALL_COEFFICIENT = 1e-9
 # In a program with integers, bounds not far above this make every solver miss solutions.
 FAR_BOUND = 1e9
-_HARMLESS_ROW_ERROR = 1e-6
+# A dropped coefficient is harmless if it moves its row by no more than the solvers' feasibility tolerance.
+DROPPED_COEFFICIENT_TOLERANCE = 1e-6
 _RESCALE = "Rescale the model, for example by a change of units."
 
 
@@ -45,14 +46,14 @@ def check_bounds(*bounds: Floats) -> None:
 
 def check_coefficients(values: Floats, lower: Floats, upper: Floats) -> None:
     """`lower` and `upper` hold the bounds of each coefficient's column."""
-    _check_size(values, "constraint coefficient", HUGE_COEFFICIENT)
+    _check_size(values, "constraint coefficient", SOLVER_LARGEST_COEFFICIENT)
     tiny = np.abs(values) <= TINY_COEFFICIENT
     if not tiny.any():
         return
     # On a column with no bound, a tiny coefficient is taken for rounding noise.
     reach = np.nan_to_num(np.abs([lower[tiny], upper[tiny]]), posinf=0.0).max(axis=0)
     error = np.abs(values[tiny]) * reach
-    if error[worst := error.argmax()] > _HARMLESS_ROW_ERROR:
+    if error[worst := error.argmax()] > DROPPED_COEFFICIENT_TOLERANCE:
         raise UnsupportedError(
             f"The model has a constraint coefficient of {values[tiny][worst]:g} on a variable that reaches "
             f"{reach[worst]:g}, and solvers drop coefficients up to {TINY_COEFFICIENT:g}. {_RESCALE}"

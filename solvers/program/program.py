@@ -56,11 +56,15 @@ class Program:
     def variable_locks(self) -> tuple[Bools, Bools]:
         """Which columns could gain by being too low, and which by being too high.
 
+        These are the variable locks of Achterberg, 2007, "Constraint Integer Programming", with the cost as one more.
+
         A product that cannot gain on one side needs no constraint there, which keeps convex squares convex.
         Column bounds do not count: those of a product column are implied by its factors.
         """
-        rising, falling = (self.matrix > 0).T, (self.matrix < 0).T
-        capped, floored = np.isfinite(self.row_upper), np.isfinite(self.row_lower)
+        rising = (self.matrix > 0).T
+        falling = (self.matrix < 0).T
+        capped = np.isfinite(self.row_upper)
+        floored = np.isfinite(self.row_lower)
         factor = np.isin(np.arange(self.size), self.products[:, 1:])
         downward = (self.cost > 0) | (rising @ capped) | (falling @ floored) | factor
         upward = (self.cost < 0) | (rising @ floored) | (falling @ capped) | factor

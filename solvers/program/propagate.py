@@ -1,4 +1,8 @@
-"""Bounds that the rows and products of a program imply, for a batch of boxes at once.
+"""Feasibility-based bound tightening (FBBT) over the rows and products of a program, for many boxes at once.
+
+A row's side, less the least activity of its other terms, bounds each of its columns (Savelsbergh, 1994, "Preprocessing
+and probing techniques for mixed integer programming problems"). Interval arithmetic does the same for products, in both
+directions. Sweeps repeat while they gain.
 
 Bounds never cross: an empty box shrinks to a point, and finding it infeasible is left to the solver.
 """
@@ -13,25 +17,37 @@ from emlopt.solvers.arrays import Bools, Floats, Ints, run_argmin, times
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.program.program import Program
 
-MOST_SWEEPS = 12
-LINE_SWEEPS = 3
+# FBBT may converge only in the limit, so it stops after this many sweeps unless open bounds are still closing.
+FBBT_MOST_SWEEPS = 12
+# Bounds that are lines are tightened very often, so they get only the first sweeps, which gain most.
+FBBT_LINE_SWEEPS = 3
+# A range that keeps this share of its width has not shrunk enough to be worth another sweep.
+FBBT_STALLED_SHARE = 0.99
 # Past this, a bound is of no use to a solver, and feedback between rows could grow it without end.
-HUGE, HUGE_PRODUCT = 1e18, 1e25
+FBBT_LARGEST_BOUND = 1e18
+# A product is measured in the units of both its factors, so its bound can be of use far beyond theirs.
+FBBT_LARGEST_PRODUCT_BOUND = 1e25
+# A bound on an integer this near to a whole number is that number, as it is for the solvers.
+FBBT_INTEGRALITY_TOLERANCE = 1e-6
+# An implied bound is loosened by this share of its row's terms, so that rounding cuts off no feasible point.
+FBBT_ROUNDING_SLACK = 1e-15
 # Endless, but it does not make NaN of a row's open side.
 _VAST = 1e100
 
 
-def intersect(lower: Floats, upper: Floats, at: tuple[Any, ...], low: Floats, high: Floats, huge: float = HUGE) -> None:
-    """Narrow `lower[at]` and `upper[at]` in place. A position may be named several times."""
+def intersect(
+    lower: Floats, upper: Floats, at: tuple[Any, ...], low: Floats, high: Floats, huge: float = FBBT_LARGEST_BOUND
+) -> None:
+    """Tighten `lower[at]` and `upper[at]` in place. A position may be named several times."""
     ceiling = upper[at]
     np.maximum.at(lower, at, np.where(np.abs(low) < huge, np.minimum(low, ceiling), -np.inf))
     np.minimum.at(upper, at, np.where(np.abs(high) < huge, np.maximum(high, lower[at]), np.inf))
 
 
 def has_shrunk(lower: Floats, upper: Floats, old_lower: Floats, old_upper: Floats) -> Bools:
-    """Where a bound became finite, or the range lost more than a percent."""
+    """Where a bound became finite, or the range shrank by enough to matter."""
     with np.errstate(invalid="ignore"):
-        narrower = upper - lower < 0.99 * (old_upper - old_lower)
+        narrower = upper - lower < FBBT_STALLED_SHARE * (old_upper - old_lower)
     closed = (np.isfinite(lower) > np.isfinite(old_lower)) | (np.isfinite(upper) > np.isfinite(old_upper))
     shrunk: Bools = narrower | closed
     return shrunk
@@ -43,26 +59,31 @@ def product_range(low_a: Floats, high_a: Floats, low_b: Floats, high_b: Floats) 
 
 
 def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """Narrower copies of the boxes, one a line, that keep every feasible point."""
-    lower, upper = lower.copy(), upper.copy()
+    """Tighter copies of the boxes, one a line, that keep every feasible point."""
+    lower = lower.copy()
+    upper = upper.copy()
     whole = np.flatnonzero(program.integer)
-    for sweep in range(program.size + MOST_SWEEPS):
+    for sweep in range(program.size + FBBT_MOST_SWEEPS):
         checkpoint()
-        old_lower, old_upper = lower.copy(), upper.copy()
+        old_lower = lower.copy()
+        old_upper = upper.copy()
         intersect(lower, upper, (slice(None), program.matrix.indices), *implied_by_rows(program, lower, upper))
         _sweep_products(program.products, lower, upper)
-        low, high = np.ceil(lower[:, whole] - 1e-6), np.floor(upper[:, whole] + 1e-6)
-        lower[:, whole], upper[:, whole] = np.minimum(low, high), high
+        low = np.ceil(lower[:, whole] - FBBT_INTEGRALITY_TOLERANCE)
+        high = np.floor(upper[:, whole] + FBBT_INTEGRALITY_TOLERANCE)
+        lower[:, whole] = np.minimum(low, high)
+        upper[:, whole] = high
         # A finite bound travels one row a sweep, however long the chain of rows is.
         spreading = np.isinf(lower).sum() + np.isinf(upper).sum() < np.isinf([old_lower, old_upper]).sum()
-        if not spreading and (sweep >= MOST_SWEEPS or not has_shrunk(lower, upper, old_lower, old_upper).any()):
+        if not spreading and (sweep >= FBBT_MOST_SWEEPS or not has_shrunk(lower, upper, old_lower, old_upper).any()):
             break
     return lower, upper
 
 
 def demands(program: Program) -> tuple[Floats, Floats]:
     """How low, and how high, the rows can ever force each column. Beyond that, none of them gains."""
-    first, last = np.full(program.size, np.inf), np.full(program.size, -np.inf)
+    first = np.full(program.size, np.inf)
+    last = np.full(program.size, -np.inf)
     floor, cap = implied_by_rows(program, program.upper[None], program.lower[None], worst=True)
     np.maximum.at(last, program.matrix.indices, floor[0])
     np.minimum.at(first, program.matrix.indices, cap[0])
@@ -71,17 +92,21 @@ def demands(program: Program) -> tuple[Floats, Floats]:
 
 def with_exact_pins(program: Program) -> Program:
     """The program with the bounds from rows whose other columns are all fixed, with no allowance for rounding."""
-    lower, upper, count = program.lower.copy(), program.upper.copy(), -1
-    while count < (count := int((fixed := lower == upper).sum())):
+    lower = program.lower.copy()
+    upper = program.upper.copy()
+    while True:
+        fixed = lower == upper
         free = csr_array(program.matrix.multiply(~fixed))
         free.eliminate_zeros()
         rows = np.flatnonzero(np.diff(free.indptr) == 1)
-        column, factor = free.indices[free.indptr[rows]], free.data[free.indptr[rows]]
+        column = free.indices[free.indptr[rows]]
+        factor = free.data[free.indptr[rows]]
         rest = program.matrix[rows] @ np.where(fixed, lower, 0.0)
         ends = np.sort([(side[rows] - rest) / factor for side in (program.row_lower, program.row_upper)], axis=0)
         real = ~program.integer[column]
         intersect(lower, upper, (column[real],), *ends[:, real])
-    return replace(program, lower=lower, upper=upper)
+        if (lower == upper).sum() <= fixed.sum():
+            return replace(program, lower=lower, upper=upper)
 
 
 def propagate_lines(program: Program, lower: Floats, upper: Floats) -> None:
@@ -93,7 +118,7 @@ def propagate_lines(program: Program, lower: Floats, upper: Floats) -> None:
     order = np.argsort(column, kind="stable")
     boxes, size = lower.shape[1:]
     keys = (np.arange(boxes)[:, None] * size + column[order]).ravel()
-    for _ in range(LINE_SWEEPS if len(keys) else 0):
+    for _ in range(FBBT_LINE_SWEEPS if len(keys) else 0):
         low, high = implied_by_rows(program, lower.reshape(-1, size), upper.reshape(-1, size))
         for known, implied, sign in ((lower.reshape(2, -1), low, -1), (upper.reshape(2, -1), high, 1)):
             candidates = implied[:, order].reshape(2, -1)
@@ -108,7 +133,8 @@ def implied_by_rows(program: Program, lower: Floats, upper: Floats, worst: bool 
     With `worst`, the box is given inside out, and an endless term demands everything, not nothing.
     """
     matrix = program.matrix
-    column, coefficient = matrix.indices.astype(np.int64), matrix.data
+    column = matrix.indices.astype(np.int64)
+    coefficient = matrix.data
     row = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
     row_sums = csr_array((np.ones(len(row)), np.arange(len(row)), matrix.indptr), (matrix.shape[0], len(row)))
     sides = np.nan_to_num(np.abs([program.row_lower, program.row_upper]), posinf=0.0).max(axis=0)[row]
@@ -120,7 +146,7 @@ def implied_by_rows(program: Program, lower: Floats, upper: Floats, worst: bool 
         infinite = np.isinf(terms)
         finite = np.where(infinite, 0.0, terms)
         total, size, unbounded = ((row_sums @ part.T).T[:, row] for part in (finite, abs(finite), infinite * 1.0))
-        rounding = 1e-15 * (size + sides * (size > 0)) * (np.diff(matrix.indptr) > 1)[row]
+        rounding = FBBT_ROUNDING_SLACK * (size + sides * (size > 0)) * (np.diff(matrix.indptr) > 1)[row]
         return np.where(
             unbounded > infinite, _VAST if worst else -np.inf, total - finite - (-rounding if worst else rounding)
         )
@@ -134,8 +160,8 @@ def _sweep_products(products: Ints, lower: Floats, upper: Floats) -> None:
     product, left, right = products.T
     square = left == right
     low, high = product_range(lower[:, left], upper[:, left], lower[:, right], upper[:, right])
-    # A product is measured in the units of both its factors, so it can be of use far beyond them.
-    intersect(lower, upper, (slice(None), product), np.where(square, np.maximum(low, 0.0), low), high, HUGE_PRODUCT)
+    low = np.where(square, np.maximum(low, 0.0), low)
+    intersect(lower, upper, (slice(None), product), low, high, FBBT_LARGEST_PRODUCT_BOUND)
     root = np.sqrt(np.maximum(upper[:, product[square]], 0.0))
     intersect(lower, upper, (slice(None), left[square]), -root, root)
     for factor, other in ((left, right), (right, left)):

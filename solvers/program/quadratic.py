@@ -1,4 +1,9 @@
-"""Quadratic terms -> product columns, with convex forms rewritten as sums of squares."""
+"""Lifting quadratic terms to product columns, with convex forms diagonalised into sums of squares.
+
+Each product of two columns gets a column of its own, so that all rows stay linear. A convex form is first rewritten
+along its eigenvectors. Tangents to each square then approximate it far better than tangents to the whole would
+(Hijazi, Bonami and Ouorou, 2014, "An outer-inner approximation for separable mixed-integer nonlinear programs").
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -15,6 +20,8 @@ from emlopt.solvers.program.program import Program
 # The coefficient of each product of two columns, the smaller column first.
 Form: TypeAlias = dict[tuple[int, int], float]
 OBJECTIVE = -1
+# With a unit diagonal, an eigenvalue within this of zero for each column of the form is only rounding.
+EIGENVALUE_TOLERANCE = 1e-14
 
 
 def with_forms(program: Program, forms: dict[int, Form]) -> Program:
@@ -70,11 +77,11 @@ def _along_axes(builder: Builder, part: Form, sign: int) -> Form:
     # A unit diagonal keeps the small eigenvalues of badly scaled columns apart from rounding.
     scales = np.sqrt(np.abs(2 * half.diagonal()))
     curvatures, axes = np.linalg.eigh((half + half.T) / np.outer(scales, scales))
-    noise = 1e-14 * len(columns)
+    noise = EIGENVALUE_TOLERANCE * len(columns)
     if curvatures[0] < -noise:
         return part
-    nonlinear = curvatures > noise
-    free = np.full(nonlinear.sum(), np.inf)
+    curved = curvatures > noise
+    free = np.full(curved.sum(), np.inf)
     along = builder.add_columns(-free, free)
-    builder.equate(Linear.of(along), Linear.of(columns).mapped(csr_array(axes[:, nonlinear].T * scales)))
-    return {(c, c): sign * curvature for c, curvature in zip(along.tolist(), curvatures[nonlinear], strict=True)}
+    builder.equate(Linear.of(along), Linear.of(columns).mapped(csr_array(axes[:, curved].T * scales)))
+    return {(c, c): sign * curvature for c, curvature in zip(along.tolist(), curvatures[curved], strict=True)}
