@@ -56,15 +56,17 @@ def check(model: Any, tolerance: float = TOLERANCE) -> float:
         raise InputError(f"tolerance is {tolerance!r}. Give a number of at least 0, such as 1e-6.")
     predictors = active_predictors(model)
     require_readable(model)
-    current = {id(own.declaration.trained): own.declaration.trained for own in predictors}
+    current = {id(predictor.declaration.trained): predictor.declaration.trained for predictor in predictors}
     current = {key: trained.refreshed() for key, trained in current.items()}
     rows: dict[TrainedModel, list[tuple[Predictor, int]]] = defaultdict(list)
     for predictor in predictors:
         trained = current[id(predictor.declaration.trained)]
         for position, row in enumerate(predictor.declaration.rows):
             rows[trained.without(row.missing)].append((predictor, position))
-    parts = [own.expr for kind in (own_constraints(model), own_components(model, Objective)) for own in kind]
-    parts += [own.placeholder.expr for own in predictors]
+    parts = [
+        component.expr for kind in (own_constraints(model), own_components(model, Objective)) for component in kind
+    ]
+    parts += [predictor.placeholder.expr for predictor in predictors]
     parts += [variable for ordered in own_components(model, SOSConstraint) for variable in ordered.get_variables()]
     try:
         checked = check_values(model, rows.items(), variables_in(parts), float(tolerance))
@@ -82,7 +84,7 @@ def check_values(
     """`rows` has each model as it is now, with the Predictors' rows that use it. `variables` are those in use."""
     values = _Values()
     errors = list(_domain_errors(variables, tolerance))
-    prediction_error = max((_prediction_error(values, *own, tolerance) for own in rows), default=0.0)
+    prediction_error = max((_prediction_error(values, *row, tolerance) for row in rows), default=0.0)
     errors += [_constraint_error(values, constraint, tolerance) for constraint in own_constraints(model)]
     errors += [_ordered_set_error(values, ordered, tolerance) for ordered in own_components(model, SOSConstraint)]
     objectives = [values.of(objective.expr, objective) for objective in own_components(model, Objective)]
@@ -111,7 +113,9 @@ def _prediction_error(
     read, inputs, loaded = trained.scored.reads().tolist(), [], []
     for predictor, position in rows:
         entries = zip(predictor.declaration.rows[position].entries, read, strict=True)
-        inputs.append([own if type(own) is float else values.of(own, predictor, matters) for own, matters in entries])
+        inputs.append(
+            [entry if type(entry) is float else values.of(entry, predictor, matters) for entry, matters in entries]
+        )
         loaded.append([values.of(variable, predictor) for variable in predictor.declaration.outputs[position]])
     points = np.array(inputs)
     for row in np.flatnonzero(~np.isfinite(points).all(axis=1)):
@@ -137,8 +141,8 @@ def _require_classes(trained: TrainedModel, rows: list[tuple[Predictor, int]], p
     for line, (predictor, position) in enumerate(rows):
         if predictor.declaration.scores:
             lines[predictor][position] = line
-    for predictor, own in lines.items():
-        for position in misclassified_rows(predictor, list(own), points[list(own.values())], trained):
+    for predictor, line_of_row in lines.items():
+        for position in misclassified_rows(predictor, list(line_of_row), points[list(line_of_row.values())], trained):
             raise NoSolutionError(f"{_row_name(predictor, position)} does not predict the class that is required of it")
 
 

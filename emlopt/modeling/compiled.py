@@ -66,7 +66,8 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
             current[key] = _refreshed(predictor)
         for position, row in enumerate(declaration.rows):
             checkpoint()
-            trained, variables = current[key].without(row.missing), declaration.results(position)
+            trained = current[key].without(row.missing)
+            variables = declaration.results(position)
             _require_whole_choices(predictor, row.choices)
             inputs = reader.read(predictor, position, trained)
             entries = inputs.terms
@@ -81,7 +82,8 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
                 _Row((predictor, position), inputs.offset, coefficients, list(decisions), outputs, inputs.expressions)
             )
 
-    batches, origins = [], []
+    batches = []
+    origins = []
     for (trained, scored, pattern), rows in groups.items():
         term_position, term_decision = np.array(pattern, dtype=np.int64).reshape(-1, 2).T
         batches.append(
@@ -104,8 +106,10 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
 def _with_sums(program: Program, sums: list[Sum]) -> Program:
     if not sums:
         return program
-    columns, by_column, integer = np.array([own.column for own in sums]), program.matrix.tocsc(), program.integer.copy()
-    integer[columns] = [own.step > 0 for own in sums]
+    columns = np.array([input_sum.column for input_sum in sums])
+    by_column = program.matrix.tocsc()
+    integer = program.integer.copy()
+    integer[columns] = [input_sum.step > 0 for input_sum in sums]
     # The column of a sum is in no row but its own.
     rows = by_column.indices[by_column.indptr[columns]]
     return replace(program, integer=integer, sums=np.column_stack([rows, columns]).astype(np.int64))

@@ -194,7 +194,7 @@ class Terms:
 def evaluate(expression: Any, known: dict[int, Any] | None = None) -> Any:
     """What `pyomo.value` gives, by Pyomo's own operations. A Var needs no value if its terms cancel.
 
-    `known` has values by id, which stand in for those of Vars. It gains those of the named Expressions.
+    `known` has values by id, which replace those of Vars. It gains those of the named Expressions.
 
     Raises:
         ValueError: The result depends on a Var or a Param that has no value.
@@ -205,7 +205,7 @@ def evaluate(expression: Any, known: dict[int, Any] | None = None) -> Any:
     if not expression.is_expression_type():
         return known[id(expression)] if id(expression) in known else _leaf_value(expression)
     values: dict[int, Any] = {}
-    for node in _bottom_up(expression, values, lambda own: type(own) is LinearExpression or id(own) in known):
+    for node in _bottom_up(expression, values, lambda part: type(part) is LinearExpression or id(part) in known):
         if id(node) in known:
             values[id(node)] = known[id(node)]
         elif type(node) is LinearExpression:
@@ -218,6 +218,10 @@ def evaluate(expression: Any, known: dict[int, Any] | None = None) -> Any:
                 known[id(node)] = values[id(node)]
     if values[id(expression)] is not _FREE:
         return values[id(expression)]
+    return _value_if_unknowns_cancel(expression)
+
+
+def _value_if_unknowns_cancel(expression: Any) -> float:
     try:
         terms = Terms(expression, present=True)
     except NonlinearError as error:
@@ -294,7 +298,9 @@ def _bottom_up(root: Any, values: dict[int, Any], is_whole: Callable[[Any], bool
             continue
         if node.is_expression_type() and not (is_whole and is_whole(node)):
             arguments = _needed(node, values) if isinstance(node, Expr_ifExpression) else node.args
-            waiting = [own for own in arguments if type(own) not in native_types and id(own) not in values]
+            waiting = [
+                argument for argument in arguments if type(argument) not in native_types and id(argument) not in values
+            ]
             if waiting:
                 stack.extend(reversed(waiting))
                 continue
@@ -318,7 +324,7 @@ def _folded(node: Any, values: dict[int, Any]) -> Any:
     """A node's value from those of its arguments."""
     if isinstance(node, Expr_ifExpression) and _value_of(node.arg(0), values) is not _FREE:
         return _value_of(_needed(node, values)[0], values)
-    arguments = [own if type(own) in native_types else values[id(own)] for own in node.args]
+    arguments = [argument if type(argument) in native_types else values[id(argument)] for argument in node.args]
     for argument in arguments:
         if argument is _FREE:
             if isinstance(node, ProductExpression) and 0 in arguments:

@@ -36,8 +36,8 @@ def variables_of(model: Any) -> list[Any]:
 
 def outside_variables(model: Any) -> list[Any]:
     """The Vars that the model uses but does not hold, as those of another model or of the blocks around it."""
-    own = set(map(id, variables_of(model)))
-    return [variable for variable in used_variables(model) if id(variable) not in own]
+    inside = set(map(id, variables_of(model)))
+    return [variable for variable in used_variables(model) if id(variable) not in inside]
 
 
 class WorkingCopy:
@@ -51,7 +51,7 @@ class WorkingCopy:
         with PauseGC():
             self.model = deepcopy(original, self._memo)
         owned = [*variables, *original.component_data_objects(Objective)]
-        self._twins = {id(own): self._memo[id(own)] for own in owned}
+        self._twins = {id(original): self._memo[id(original)] for original in owned}
         self._variables = variables, [self._twins[id(variable)] for variable in variables]
         self._original, self.extra = original, Block(concrete=True)
         self.model.add_component(f"extra_{len(original.component_map())}_of_emlopt", self.extra)

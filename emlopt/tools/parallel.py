@@ -50,7 +50,7 @@ class _Reply:
     """With the values of the model's own Vars in their order, and then those of the Vars outside it."""
 
     solved: Solved
-    own: Sequence[float | None] = ()
+    inside: Sequence[float | None] = ()
     outside: Sequence[float | None] = ()
 
 
@@ -107,7 +107,7 @@ def _shipped(model: Any) -> _Shipped:
 def _load(model: Any, reply: _Reply) -> None:
     if reply.solved.result and reply.solved.result.objective is not None:
         outside = outside_variables(model) if reply.outside else []
-        Values(variables_of(model) + outside, [*reply.own, *reply.outside], model).load()
+        Values(variables_of(model) + outside, [*reply.inside, *reply.outside], model).load()
         _name_outside(reply, outside)
 
 
@@ -173,9 +173,9 @@ def _solve_one(
         return index, _Reply(Solved(error=brief(error)))
     if result.objective is None:
         return index, _Reply(Solved(result))
-    own, outside = variables_of(model), outside_variables(model)
-    solved = Solved(result, {variable.name: variable.value for variable in own})
-    reply = _Reply(solved, [variable.value for variable in own], [variable.value for variable in outside])
+    inside, outside = variables_of(model), outside_variables(model)
+    solved = Solved(result, {variable.name: variable.value for variable in inside})
+    reply = _Reply(solved, [variable.value for variable in inside], [variable.value for variable in outside])
     # Another model may not outlive the journey, and its Vars' names go with it. The caller still has them.
     if build:
         _name_outside(reply, outside)

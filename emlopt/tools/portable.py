@@ -22,7 +22,9 @@ def to_onnx(model: object, inputs: int) -> onnx.ModelProto:
     for node in nodes:
         if node.op_type == "Cast" and node.attribute[0].i == onnx.TensorProto.FLOAT:
             singles.update(node.output)
-    trees = [i for i, node in enumerate(nodes) if any(own.name == "nodes_values_as_tensor" for own in node.attribute)]
+    trees = [
+        i for i, node in enumerate(nodes) if any(field.name == "nodes_values_as_tensor" for field in node.attribute)
+    ]
     if trained.export.categories or any(nodes[position].input[0] not in singles for position in trees):
         raise UnsupportedError(
             f"{trained.name} has categories, or splits in double precision, which plain ONNX cannot hold. "
@@ -39,7 +41,7 @@ def to_onnx(model: object, inputs: int) -> onnx.ModelProto:
 
 
 def _to_single_precision(trees: onnx.NodeProto) -> None:
-    for attribute in (own for own in trees.attribute if own.name.endswith("_as_tensor")):
+    for attribute in (field for field in trees.attribute if field.name.endswith("_as_tensor")):
         exact = numpy_helper.to_array(attribute.t)
         single = exact.astype(np.float32)
         # Rounded down, a threshold parts the float32 inputs as it did.

@@ -1,4 +1,4 @@
-"""`emlopt.refine`: optimising over a slow simulator, by a learned stand-in that each call improves."""
+"""`emlopt.refine`: optimising over a slow simulator, by a learned surrogate that each call improves."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ from emlopt.tools.copies import Values
 from emlopt.tools.surrogate import Surrogate
 from emlopt.tools.training import fit_network
 
-# The box around the best decision in which the stand-in is trusted, as shares of each input's range.
+# The box around the best decision in which the surrogate is trusted, as shares of each input's range.
 FIRST_REACH, SMALLEST_REACH, LARGEST_REACH = 0.3, 0.004, 0.6
 MISSES_TO_SHRINK = 3
 
@@ -37,7 +37,7 @@ class Trial:
         inputs: The decision.
         outputs: What the simulator gave; None if it failed, and then `error` says how.
         objective: The model's objective with those outputs; None if it failed or they break a constraint.
-        promised: The objective that the stand-in predicted; None for a point that was chosen to explore.
+        promised: The objective that the surrogate predicted; None for a point that was chosen to explore.
         predicted: The outputs that it predicted.
         result: That of the solve that chose the point.
     """
@@ -80,7 +80,7 @@ def refine(
     solver: str = "highs",
     time_limit: float = 2.0,
 ) -> Refinement:
-    """Train a stand-in, solve with it, simulate the solution, add that to the data, and repeat.
+    """Train a surrogate, solve with it, simulate the solution, add that to the data, and repeat.
 
     The best simulated decision is loaded into the model, which is otherwise left as it was. Ctrl-C keeps the best.
 
@@ -91,7 +91,7 @@ def refine(
         outputs: Its Vars that the simulator computes.
         budget: The most calls of `simulate`.
         train: From inputs and outputs, a line a call, to a model that a Predictor takes. By default a small network.
-        embed: In place of `train`, for a stand-in that knows the problem already. From a copy of the model and the
+        embed: In place of `train`, for a surrogate that knows the problem already. From a copy of the model and the
             trials that worked, to a new Block that ties the copy's outputs to its inputs. Every call is then a
             solution.
         data: Inputs and outputs of earlier calls, which cost none of the budget.

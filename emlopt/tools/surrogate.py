@@ -14,7 +14,7 @@ from emlopt.solvers.backends.backend import Status
 from emlopt.solvers.errors import InputError
 from emlopt.tools.copies import WorkingCopy
 
-# A stand-in is far less exact than this.
+# A surrogate is far less exact than this.
 GAP = 1e-3
 
 

@@ -1,4 +1,9 @@
-"""What `formulate` leaves open where rounding decides, since no referee will see its solution."""
+"""What `formulate` leaves open where rounding decides, since no referee will see its solution.
+
+`solve` checks a solution against the user's objects and tightens its relaxation when needed. A written formulation has
+one try, so it stays a relaxation: a stepwise output gets a slack as wide as its noise, and a sum that rounds to both
+sides of a threshold may take either.
+"""
 
 import math
 from dataclasses import dataclass
@@ -28,32 +33,37 @@ class Allowances:
 
 
 def allowances(problem: Problem) -> Allowances:
-    program, slack = problem.program, np.zeros(problem.program.size)
+    program = problem.program
+    slack = np.zeros(problem.program.size)
     noise, points = limited_noise(problem, math.inf)
     if noise.any():
         for batch, stepwise in zip(problem.batches, Truth(problem).stepwise, strict=True):
             slack[batch.outputs] = noise[batch.outputs] * stepwise
         program = widened(program, *passed_on(program, problem.batches, slack, points))
-    levels, is_ambiguous = problem.host.levels | _levels_of_defined(problem), np.zeros(program.size, dtype=bool)
-    for own in problem.sums:
-        for threshold in own.ties.tolist():
-            sides = sides_taken(own.terms, threshold, own.true_value)
-            kept = [level for level in levels[own.column] if abs(level - threshold) > LAST_BITS * own.terms.size]
-            levels[own.column] = sorted(
-                [*kept, *(threshold if left else math.nextafter(threshold, math.inf) for left in sides)]
-            )
-            is_ambiguous[own.column] |= len(sides) > 1
+    levels = problem.host.levels | _levels_of_defined(problem)
+    is_ambiguous = np.zeros(program.size, dtype=bool)
+    for input_sum in problem.sums:
+        column = input_sum.column
+        for threshold in input_sum.ties.tolist():
+            sides = sides_taken(input_sum.terms, threshold, input_sum.true_value)
+            kept = [level for level in levels[column] if abs(level - threshold) > LAST_BITS * input_sum.terms.size]
+            tied = [threshold if left else math.nextafter(threshold, math.inf) for left in sides]
+            levels[column] = sorted(kept + tied)
+            is_ambiguous[column] |= len(sides) > 1
     return Allowances(program, slack, levels, is_ambiguous)
 
 
 def _levels_of_defined(problem: Problem) -> Levels:
     """The values of those inputs of trees that an equation ties to integers alone, as on a ladder of prices."""
-    program, host, levels = problem.program, problem.host, Levels()
+    program = problem.program
+    host = problem.host
+    levels = Levels()
     split = np.zeros(program.size, dtype=bool)
     for batch in problem.batches:
         split[batch.inputs] |= batch.graph.has(Trees)
-    split[[own.column for own in problem.sums]] = False
-    pattern, equation = (program.matrix != 0) * 1.0, program.row_lower == program.row_upper
+    split[[input_sum.column for input_sum in problem.sums]] = False
+    pattern = (program.matrix != 0) * 1.0
+    equation = program.row_lower == program.row_upper
     defining = equation & (pattern @ ~program.integer == 1) & (pattern @ (split & ~program.integer) == 1)
     if not defining.any():
         return levels
@@ -62,10 +72,13 @@ def _levels_of_defined(problem: Problem) -> Levels:
     choices_of = program.matrix[at_most_one].tocsc()
     for row in np.flatnonzero(defining).tolist():
         entries = slice(*program.matrix.indptr[row : row + 2])
-        columns, factors = program.matrix.indices[entries], program.matrix.data[entries]
+        columns = program.matrix.indices[entries]
+        factors = program.matrix.data[entries]
         whole = program.integer[columns]
-        column, own = int(columns[~whole][0]), float(factors[~whole][0])
-        offset, coefficients = program.row_lower[row] / own, -factors[whole] / own
+        column = int(columns[~whole][0])
+        pivot = float(factors[~whole][0])
+        offset = program.row_lower[row] / pivot
+        coefficients = -factors[whole] / pivot
         if whole.any() and (choices_of[:, columns[whole]].sum(axis=1) == whole.sum()).any():
             levels[column] = sorted({offset, *(offset + coefficients).tolist()})
         else:

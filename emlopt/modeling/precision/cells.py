@@ -8,7 +8,8 @@ from emlopt.graph.nodes import Graph, Trees
 from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Floats, chunks
 
-_CHUNK_ENTRIES = 2**18
+# Pairs of a point and a tree that are walked at once, which keeps the temporary arrays to a few megabytes.
+CELL_CHUNK_ENTRIES = 2**18
 
 
 def leaf_sums(graph: Graph, points: Floats) -> Floats:
@@ -20,26 +21,32 @@ def leaf_sums(graph: Graph, points: Floats) -> Floats:
 
 def cell_of(graph: Graph, points: Floats) -> tuple[Floats, Floats]:
     """For each point and input, the first and the last value of the cell. Only splits on one input alone count."""
-    lower, upper = np.full(points.shape, -np.inf), np.full(points.shape, np.inf)
+    lower = np.full(points.shape, -np.inf)
+    upper = np.full(points.shape, np.inf)
     values = node_values(graph, points)
     for node in graph.nodes:
         if not isinstance(node, Trees):
             continue
-        features, (source, sign) = values[node.parents[0]], plain_features(graph, node)
-        for rows in chunks(len(points), _CHUNK_ENTRIES // node.tree_count):
-            first, last = _feature_cell(node.forest, features[rows])
-            np.maximum.at(lower[rows].T, source[sign != 0], np.where(sign > 0, first, -last).T[sign != 0])
-            np.minimum.at(upper[rows].T, source[sign != 0], np.where(sign > 0, last, -first).T[sign != 0])
+        features = values[node.parents[0]]
+        source, sign = plain_features(graph, node)
+        for chunk in chunks(len(points), CELL_CHUNK_ENTRIES // node.tree_count):
+            first, last = _feature_cell(node.forest, features[chunk])
+            np.maximum.at(lower[chunk].T, source[sign != 0], np.where(sign > 0, first, -last).T[sign != 0])
+            np.minimum.at(upper[chunk].T, source[sign != 0], np.where(sign > 0, last, -first).T[sign != 0])
     return lower, upper
 
 
 def _feature_cell(forest: Forest, features: Floats) -> tuple[Floats, Floats]:
     roots = forest.roots()
-    first, last = np.full(features.shape, -np.inf), np.full(features.shape, np.inf)
-    point, node = np.repeat(np.arange(len(features)), len(roots)), np.tile(roots, len(features))
+    first = np.full(features.shape, -np.inf)
+    last = np.full(features.shape, np.inf)
+    point = np.repeat(np.arange(len(features)), len(roots))
+    node = np.tile(roots, len(features))
     while (inner := forest.feature[node] != LEAF).any():
-        point, node = point[inner], node[inner]
-        feature, threshold = forest.feature[node], forest.threshold[node]
+        point = point[inner]
+        node = node[inner]
+        feature = forest.feature[node]
+        threshold = forest.threshold[node]
         left = features[point, feature] <= threshold
         np.minimum.at(last, (point[left], feature[left]), threshold[left])
         np.maximum.at(first, (point[~left], feature[~left]), np.nextafter(threshold[~left], np.inf))

@@ -1,4 +1,9 @@
-"""How far a model's float32 arithmetic can move each column, and a program that allows for it."""
+"""Forward error propagation: how far a model's float32 arithmetic can move each column.
+
+The noise of a model's outputs is estimated at sample points. It is passed on to first order through products, further
+models, and the equations that define a column, which a maximum bipartite matching finds. `widened` then relaxes every
+other constraint by the noise that reaches it. This is an estimate, not a worst-case bound.
+"""
 
 from dataclasses import replace
 
@@ -15,18 +20,24 @@ from emlopt.solvers.program.links import output_columns
 from emlopt.solvers.program.open_bounds import closed_box
 from emlopt.solvers.program.program import Program
 
-SAMPLES, MOST_ROWS = 8, 32
+# Rounding follows the size of a model's terms, which varies little over the box, so a few points show it.
+NOISE_SAMPLES = 8
+# The evaluations of a batch share their model, so this many, evenly spread, speak for all.
+NOISE_MOST_EVALUATIONS = 32
 # A model's `rounding` is a limit for refusing an export. This share of it is still four standard deviations or more.
-LIKELY_SHARE = 0.25
-# Noise is passed on through at most this many equations, products and models in turn.
-MOST_HOPS = 6
+NOISE_LIKELY_SHARE = 0.25
+# Noise is passed on through at most this many equations, products and models in turn, each a pass over the matrix.
+NOISE_MOST_HOPS = 6
 # A curve such as an exponential rounds in proportion to its value, by far less than this share.
-CURVE_NOISE = 1e-4
+NOISE_CURVE_SHARE = 1e-4
+# A slope between two points counts only if they are this many times the noise apart. Else it is itself noise.
+NOISE_LEAST_SECANT_RUN = 1e3
 
 
 def limited_noise(problem: Problem, seconds: float) -> tuple[Floats, Floats]:
     """The noise of the outputs that anything but the cost depends on, and the typical points that gave it."""
-    program, batches = problem.program, problem.batches
+    program = problem.program
+    batches = problem.batches
     limited = np.isfinite(program.lower) | np.isfinite(program.upper)
     for columns in (program.matrix.indices, program.products[:, 1:], *(batch.inputs for batch in batches)):
         limited[columns] = True
@@ -37,7 +48,7 @@ def limited_noise(problem: Problem, seconds: float) -> tuple[Floats, Floats]:
     if is_open[program.products[:, 1:]].any() or any(is_open[batch.inputs].any() for batch in batches):
         program = tighten_bounds(program, batches, seconds)
     low, high = closed_box(program.lower, program.upper)
-    points = low + (high - low) * np.random.default_rng(0).random((SAMPLES, program.size))
+    points = low + (high - low) * np.random.default_rng(0).random((NOISE_SAMPLES, program.size))
     return output_noise(problem, points) * limited, points
 
 
@@ -47,15 +58,15 @@ def output_noise(problem: Problem, points: Floats) -> Floats:
     for batch, origin in zip(problem.batches, problem.origins, strict=True):
         if not origin.trained.is_coarse:
             continue
-        count = max(min(len(batch), MOST_ROWS), len(points))
-        rows = batch.take(np.linspace(0, len(batch) - 1, count).round().astype(np.int64))
-        inputs = rows.graph_inputs(points[np.arange(count)[:, None] % len(points), rows.inputs])
-        for output, size in enumerate(LIKELY_SHARE * origin.trained.rounding(inputs).max(axis=0)):
+        count = max(min(len(batch), NOISE_MOST_EVALUATIONS), len(points))
+        evaluations = batch.take(np.linspace(0, len(batch) - 1, count).round().astype(np.int64))
+        inputs = evaluations.graph_inputs(points[np.arange(count)[:, None] % len(points), evaluations.inputs])
+        for output, size in enumerate(NOISE_LIKELY_SHARE * origin.trained.rounding(inputs).max(axis=0)):
             columns = batch.outputs[:, output]
             noise[columns] = size
             if outer_curve(batch.graph, output):
                 limits = np.nan_to_num(np.abs(own_limits(problem.program))[:, columns], posinf=0.0).max(axis=0)
-                noise[columns] = np.where(limits > 0, np.minimum(size, CURVE_NOISE * limits), size)
+                noise[columns] = np.where(limits > 0, np.minimum(size, NOISE_CURVE_SHARE * limits), size)
     return noise
 
 
@@ -65,18 +76,22 @@ def passed_on(program: Program, batches: list[Batch], noise: Floats, points: Flo
     Such an equation defines a column, as of a revenue or of the next state, and must stay an equation for the searches
     to see that. `points` are typical values of the columns, one set a line.
     """
-    noise, defining = noise.copy(), np.zeros(len(program.row_lower), dtype=bool)
-    entries, (product, left, right) = abs(program.matrix), program.products.T
+    noise = noise.copy()
+    defining = np.zeros(len(program.row_lower), dtype=bool)
+    entries = abs(program.matrix)
+    product, left, right = program.products.T
     free = ~program.integer & (program.lower < program.upper)
-    free[product] = free[output_columns(batches)] = False
+    free[product] = False
+    free[output_columns(batches)] = False
     fed = [np.zeros(len(batch), dtype=bool) for batch in batches]
-    for _ in range(MOST_HOPS):
+    for _ in range(NOISE_MOST_HOPS):
         count = np.count_nonzero(noise)
         noise[product] = (noise[left] * np.abs(points[:, right]) + noise[right] * np.abs(points[:, left])).max(axis=0)
         for batch, done in zip(batches, fed, strict=True):
-            if (rows := ~done & noise[batch.inputs].any(axis=1)).any():
-                _feed(batch.take(np.flatnonzero(rows)), noise, points)
-                done |= rows
+            evaluations = ~done & noise[batch.inputs].any(axis=1)
+            if evaluations.any():
+                _pass_through_model(batch.take(np.flatnonzero(evaluations)), noise, points)
+                done |= evaluations
         row_noise = entries @ noise
         equations = np.flatnonzero((program.row_lower == program.row_upper) & (row_noise > 0) & ~defining)
         if len(equations):
@@ -88,13 +103,14 @@ def passed_on(program: Program, batches: list[Batch], noise: Floats, points: Flo
     return noise, defining
 
 
-def _feed(rows: Batch, noise: Floats, points: Floats) -> None:
-    slopes = np.max([np.abs(rows.jacobians(point[rows.inputs])) for point in points], axis=0)
+def _pass_through_model(evaluations: Batch, noise: Floats, points: Floats) -> None:
+    slopes = np.max([np.abs(evaluations.jacobians(point[evaluations.inputs])) for point in points], axis=0)
     # A network may be flat at all the points, and not in between.
-    rise = np.ptp([rows.values(point[rows.inputs]) for point in points], axis=0)
-    run = np.ptp(points[:, rows.inputs], axis=0)
-    slopes = np.maximum(slopes, rise[:, :, None] / np.where(run > 1e3 * noise[rows.inputs], run, np.inf)[:, None])
-    noise[rows.outputs] += np.einsum("roi,ri->ro", slopes, noise[rows.inputs])
+    rise = np.ptp([evaluations.values(point[evaluations.inputs]) for point in points], axis=0)
+    run = np.ptp(points[:, evaluations.inputs], axis=0)
+    run = np.where(run > NOISE_LEAST_SECANT_RUN * noise[evaluations.inputs], run, np.inf)
+    slopes = np.maximum(slopes, rise[:, :, None] / run[:, None])
+    noise[evaluations.outputs] += np.einsum("roi,ri->ro", slopes, noise[evaluations.inputs])
 
 
 def _definitions(equations: csr_array, batches: list[Batch], free: Bools, noisy: Bools) -> tuple[Ints, Ints]:

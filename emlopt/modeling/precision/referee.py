@@ -1,4 +1,9 @@
-"""From a solution of the graphs, with their allowance for rounding, to one of the user's own objects."""
+"""Checking a solution of the graphs against the user's own objects, and repairing it where they round otherwise.
+
+The solution is first tried as it is, with the objects' own predictions. Then it is moved further and further inside its
+constraints and its trees' cells, by Newton repair on a program that is tightened by the noise. Last, its final bits are
+perturbed at random. The first feasible point whose trees end at the claimed leaves upholds the claim.
+"""
 
 import math
 import time
@@ -19,10 +24,17 @@ from emlopt.solvers.program.links import output_columns
 from emlopt.solvers.program.program import Program
 
 # A solution moves inside its constraints and cells by these shares of the noise in turn, until the models agree.
-INSETS = (0.0, 0.125, 1.0)
-MOST_STEPS = 2
-# Where constraints hold an expression on a threshold, its variables are shaken by this share, so many times.
-SHAKE, MOST_SHAKES = 1e-13, 16
+REFEREE_INSET_SHARES = (0.0, 0.125, 1.0)
+# The violation to mend is only rounding, which one Newton step mends unless the model then rounds otherwise.
+REFEREE_MOST_STEPS = 2
+# The steps stop at this share of the tolerances. Rounding would undo a closer approach.
+REFEREE_TARGET_VIOLATION = 0.5
+# Where constraints hold an expression on a threshold, its variables move by this share, which no constraint notices.
+REFEREE_SHAKE_SHARE = 1e-13
+# A variable counts as at least this large when it is shaken, so that one at zero moves too.
+REFEREE_LEAST_SHAKEN_SIZE = 1e-3
+# A shake lands on the wanted side of a threshold about every other time, and each costs a prediction.
+REFEREE_MOST_SHAKES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +51,23 @@ class Referee:
     """Keeps the best true solution."""
 
     def __init__(self, truth: Truth, presolved: Program, deadline: float) -> None:
-        self.truth, self.problem = truth, truth.problem
+        self.truth = truth
+        self.problem = truth.problem
         self.best: Floats | None = None
         self.objective = math.inf
-        program, batches = self.problem.program, self.problem.batches
+        program = self.problem.program
+        batches = self.problem.batches
         # The searches' outputs may be the arguments of curves, so their bounds are of no use here.
-        own = np.isin(np.arange(program.size), output_columns(batches)) & (program.cost == 0)
-        own &= np.bincount(program.matrix.indices, minlength=program.size) <= 2
-        lower, upper = (
-            np.where(own, getattr(program, s), getattr(presolved, s)[: program.size]) for s in ("lower", "upper")
-        )
+        may_be_argument = np.isin(np.arange(program.size), output_columns(batches)) & (program.cost == 0)
+        may_be_argument &= np.bincount(program.matrix.indices, minlength=program.size) <= 2
+        lower = np.where(may_be_argument, program.lower, presolved.lower[: program.size])
+        upper = np.where(may_be_argument, program.upper, presolved.upper[: program.size])
         lower, upper = np.clip([lower, upper], program.lower, program.upper)
         self.repairer = Repairer(program, replace(program, lower=lower, upper=upper), batches, deadline)
 
     def judge(self, x: Floats) -> Ruling:
-        program, claimed = self.problem.program, x[: self.problem.program.size].copy()
+        program = self.problem.program
+        claimed = x[: self.problem.program.size].copy()
         for batch in self.problem.batches:
             claimed[batch.outputs] = batch.values(claimed[batch.inputs])
         for point, sloped_too in self._attempts(claimed):
@@ -62,8 +76,9 @@ class Referee:
                 continue
             objective = program.objective(true)
             if objective < self.objective:
-                self.best, self.objective = true, objective
-            if not any(rows.any() for rows in self.truth.flipped(claimed, true)):
+                self.best = true
+                self.objective = objective
+            if not any(evaluations.any() for evaluations in self.truth.flipped(claimed, true)):
                 return Ruling(claimed, True, objective - program.objective(x[: program.size]))
         return Ruling(claimed, False, math.inf)
 
@@ -73,15 +88,17 @@ class Referee:
         if time.perf_counter() > self.repairer.deadline:
             yield claimed, False
             return
-        noise, defining = passed_on(
-            self.problem.program, self.problem.batches, output_noise(self.problem, claimed[None]), claimed[None]
-        )
-        cells, inside = self._cells(claimed), []
-        for share in INSETS if noise.any() else INSETS[:1]:
+        batches = self.problem.batches
+        points = claimed[None]
+        noise, defining = passed_on(self.problem.program, batches, output_noise(self.problem, points), points)
+        cells = self._cells(claimed)
+        inside = []
+        for share in REFEREE_INSET_SHARES if noise.any() else REFEREE_INSET_SHARES[:1]:
             exact = self.repairer
-            original, presolved = (widened(own, -share * noise, defining) for own in (exact.original, exact.presolved))
-            repairer = Repairer(original, presolved, self.problem.batches, exact.deadline)
-            point = repairer.repair(enter(repairer, claimed, [_inset(own, share * noise) for own in cells]))
+            original = widened(exact.original, -share * noise, defining)
+            presolved = widened(exact.presolved, -share * noise, defining)
+            repairer = Repairer(original, presolved, batches, exact.deadline)
+            point = repairer.repair(enter(repairer, claimed, [_inset(cell, share * noise) for cell in cells]))
             if point is not None:
                 inside.append(point)
                 yield point, True
@@ -89,23 +106,29 @@ class Referee:
         nearest = inside[0] if inside else claimed
         if noise.any():
             yield nearest, False
-        random, continuous = np.random.default_rng(0), ~self.truth.discrete
+        random = np.random.default_rng(0)
+        continuous = ~self.truth.discrete
         flipped = self.truth.flipped(claimed, self.truth.completed(nearest))
-        for _ in range(MOST_SHAKES if any(rows.any() for rows in flipped) else 0):
-            shaken = nearest + SHAKE * continuous * np.abs(nearest).clip(1e-3) * random.uniform(-1, 1, len(nearest))
-            if not any(rows.any() for rows in self.truth.flipped(claimed, self.truth.completed(shaken))):
+        for _ in range(REFEREE_MOST_SHAKES if any(evaluations.any() for evaluations in flipped) else 0):
+            reach = REFEREE_SHAKE_SHARE * continuous * np.abs(nearest).clip(REFEREE_LEAST_SHAKEN_SIZE)
+            shaken = nearest + reach * random.uniform(-1, 1, len(nearest))
+            if not any(evaluations.any() for evaluations in self.truth.flipped(claimed, self.truth.completed(shaken))):
                 yield shaken, True
             if time.perf_counter() > self.repairer.deadline:
                 return
 
     def _made_true(self, x: Floats, sloped_too: bool) -> Floats | None:
         """With the true outputs, and other columns moved as the constraints then need."""
-        x, tolerable = self.truth.completed(x, sloped_too), None
-        for step in range(MOST_STEPS + 1):
+        x = self.truth.completed(x, sloped_too)
+        tolerable = None
+        for step in range(REFEREE_MOST_STEPS + 1):
             violation = self.repairer.program_violation(x)
             if violation <= 1 or self.repairer.program_violation(x, self.repairer.output_steps(x)) <= 1:
                 tolerable = x
-            if violation <= 0.5 or step == MOST_STEPS or (moved := self.repairer.newton_step(x)) is None:
+            if violation <= REFEREE_TARGET_VIOLATION or step == REFEREE_MOST_STEPS:
+                break
+            moved = self.repairer.newton_step(x)
+            if moved is None:
                 break
             x = self.truth.completed(moved, sloped_too)
         return tolerable

@@ -1,4 +1,8 @@
-"""The residual of a discrete sum with few points, as a table: Pyomo evaluates each, and a binary picks it."""
+"""The residual of a discrete sum with few points, as a lookup table.
+
+Pyomo evaluates the sum at every point, so its rounding is known exactly. One binary for each point then picks both the
+values of the sum's columns and the residual that puts the sum on the true side of every threshold.
+"""
 
 from dataclasses import dataclass
 
@@ -10,15 +14,17 @@ from emlopt.solvers.arrays import Floats
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
 
-# Of one sum, and of all together.
-MOST_POINTS, MOST_POINTS_IN_ALL = 200, 20_000
+# Each point costs a binary and an evaluation by Pyomo. A larger sum is left to constraint generation.
+SUM_TABLE_MOST_POINTS = 200
+# Beyond this many binaries in all, the tables would cost more than the rounds that they save.
+SUM_TABLE_MOST_POINTS_IN_ALL = 20_000
 # A value is moved this share of the sum's size from the walls of its cell, which no solver's tolerance bridges.
-CLEARANCE = 1e-3
+SUM_TABLE_MARGIN = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    own: Sum
+    input_sum: Sum
     # (points, the sum's columns), and the residual that puts each well inside its true cell.
     points: Floats
     residuals: Floats
@@ -26,23 +32,23 @@ class Table:
     def write(self, builder: Builder, residual: int) -> None:
         chosen = builder.add_binaries(np.full(len(self.points), np.nan))
         weights = np.column_stack([np.ones(len(self.points)), self.points, self.residuals]).T
-        columns = Linear.of(np.array([*self.own.columns, residual]))
+        columns = Linear.of(np.array([*self.input_sum.columns, residual]))
         builder.equate(Linear.stacked([Linear.fixed(np.ones(1)), columns]), chosen.mapped(csr_array(weights)))
 
 
 def tables_of(sums: list[Sum]) -> dict[int, Table]:
     """By the column of each of these sums that is small enough. Nothing but trees may read them."""
-    small = [own for own in sums if own.terms.point_count <= MOST_POINTS]
-    if sum(own.terms.point_count for own in small) > MOST_POINTS_IN_ALL:
+    small = [input_sum for input_sum in sums if input_sum.terms.point_count <= SUM_TABLE_MOST_POINTS]
+    if sum(input_sum.terms.point_count for input_sum in small) > SUM_TABLE_MOST_POINTS_IN_ALL:
         return {}
-    return {own.column: _table(own) for own in small}
+    return {input_sum.column: _table(input_sum) for input_sum in small}
 
 
-def _table(own: Sum) -> Table:
-    points = own.terms.points()
-    true = np.array([own.true_value(point) for point in points.tolist()])
-    walls = np.concatenate([[-np.inf], own.thresholds, [np.inf]])
+def _table(input_sum: Sum) -> Table:
+    points = input_sum.terms.points()
+    true = np.array([input_sum.true_value(point) for point in points.tolist()])
+    walls = np.concatenate([[-np.inf], input_sum.thresholds, [np.inf]])
     above = np.searchsorted(walls, true)
-    room = np.minimum(CLEARANCE * own.terms.size, (walls[above] - walls[above - 1]) / 2)
+    room = np.minimum(SUM_TABLE_MARGIN * input_sum.terms.size, (walls[above] - walls[above - 1]) / 2)
     inside = np.clip(true, walls[above - 1] + room, walls[above] - room)
-    return Table(own, points, inside - true)
+    return Table(input_sum, points, inside - true)

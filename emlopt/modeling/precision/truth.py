@@ -1,4 +1,7 @@
-"""What the columns of a point really hold: inputs as Pyomo evaluates them, and outputs by the user's own objects."""
+"""What the columns of a point really hold: inputs as Pyomo evaluates them, and outputs by the user's own objects.
+
+Models can feed each other, so this is a fixed-point iteration: each pass predicts anew where an input has changed.
+"""
 
 import numpy as np
 
@@ -11,25 +14,27 @@ from emlopt.modeling.precision.cells import leaf_sums
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
 # A pass settles one more link of a chain. In a longer one, what is left by then is rounding.
-MOST_PASSES = 200
+TRUTH_MOST_PASSES = 200
 
 
 class Truth:
     def __init__(self, problem: Problem) -> None:
-        self.problem, program = problem, problem.program
+        self.problem = problem
+        program = problem.program
         # The columns that take finitely many values.
         self.discrete = program.integer | (program.lower == program.upper)
-        for own in problem.sums:
-            self.discrete[own.column] = own.terms.is_discrete
+        for input_sum in problem.sums:
+            self.discrete[input_sum.column] = input_sum.terms.is_discrete
         # For each batch, whether small moves of its continuous inputs leave its outputs as they are.
         self.stepwise = [
             bool(self.discrete[batch.inputs[:, batch.read]].all())
             or (has_exact_jumps(batch) and not sloped_entries(batch)[-1].any())
             for batch in problem.batches
         ]
-        chained = np.array([column for own in problem.sums if own.is_chained for column in own.columns], dtype=np.int64)
+        chained_sums = [input_sum for input_sum in problem.sums if input_sum.is_chained]
+        chained = np.array([column for input_sum in chained_sums for column in input_sum.columns], dtype=np.int64)
         self._feeds_trees = [bool(np.isin(batch.outputs, chained).any()) for batch in problem.batches]
-        written = [column for own in problem.sums for column in own.columns]
+        written = [column for input_sum in problem.sums for column in input_sum.columns]
         for batch, origin in zip(problem.batches, problem.origins, strict=True):
             written += batch.inputs.ravel().tolist() if origin.expressions else []
         self._written: Ints = np.unique(np.array(written, dtype=np.int64))
@@ -38,28 +43,30 @@ class Truth:
     def inputs(self, x: Floats) -> list[Floats]:
         """What each batch's graph is given. The columns of the sums are set in place."""
         known = dict(zip(self._ids, x[self._written].tolist(), strict=True))
-        for own in self.problem.sums:
-            x[own.column] = own.column_value(value_of(own.entry, known))
+        for input_sum in self.problem.sums:
+            x[input_sum.column] = input_sum.column_value(value_of(input_sum.entry, known))
         given = [batch.graph_inputs(x[batch.inputs]) for batch in self.problem.batches]
         for points, origin in zip(given, self.problem.origins, strict=True):
-            for row, place, entry in origin.expressions:
-                points[row, place] = value_of(entry, known)
+            for evaluation, place, entry in origin.expressions:
+                points[evaluation, place] = value_of(entry, known)
         return given
 
     def completed(self, x: Floats, sloped_too: bool = True) -> Floats:
-        """`x` with all that follows from its decisions. Unless `sloped_too`, the graph stands for sloped models."""
-        program, problem = self.problem.program, self.problem
+        """`x` with all that follows from its decisions. Unless `sloped_too`, sloped models go by their graphs."""
+        program = self.problem.program
+        problem = self.problem
         x = np.clip(x, program.lower, program.upper)
         x[program.integer] = np.round(x[program.integer])
         last = [np.full(batch.offset.shape, np.nan) for batch in problem.batches]
-        for _ in range(MOST_PASSES):
+        for _ in range(TRUTH_MOST_PASSES):
             given = self.inputs(x)
             changed = [np.flatnonzero((new != old).any(axis=1)) for new, old in zip(given, last, strict=True)]
             if not any(map(len, changed)):
                 break
-            for number, rows in enumerate(changed):
-                if len(rows):
-                    x[problem.batches[number].outputs[rows]] = self._outputs(number, given[number][rows], sloped_too)
+            for number, evaluations in enumerate(changed):
+                if len(evaluations):
+                    outputs = problem.batches[number].outputs[evaluations]
+                    x[outputs] = self._outputs(number, given[number][evaluations], sloped_too)
             last = given
         product, left, right = program.products.T
         x[product] = x[left] * x[right]
@@ -73,7 +80,7 @@ class Truth:
         return outputs
 
     def flipped(self, claimed: Floats, true: Floats) -> list[Bools]:
-        """For each batch, the rows whose trees give at the true point something else than was claimed."""
+        """For each batch, the evaluations whose trees give at the true point something else than was claimed."""
         return [
             (leaf_sums(batch.graph, batch.graph_inputs(claimed[batch.inputs])) != leaf_sums(batch.graph, points)).any(1)
             if batch.graph.has(Trees)

@@ -150,13 +150,13 @@ def _by_index(row: Entries, trained: TrainedModel, where: str) -> list[Entry]:
     column_of = {name: column for column, name in enumerate(names)} if len(names) == trained.width else {}
     places: dict[int, int] = {}
     for group in row.groups:
-        own = range(group.start, group.start + len(group.indices))
+        group_places = range(group.start, group.start + len(group.indices))
         columns: list[Any] = _named_columns(group.indices, column_of) if column_of else [None]
         if None not in columns and len(set(columns)) == len(columns):
-            places |= dict(zip(own, columns, strict=True))
+            places |= dict(zip(group_places, columns, strict=True))
             continue
         _require_ordered(group)
-        if len(columns) > 1 and any(column not in (None, at) for at, column in zip(own, columns, strict=True)):
+        if len(columns) > 1 and any(column not in (None, at) for at, column in zip(group_places, columns, strict=True)):
             raise InputError(
                 f"In {where}, the indices {group.indices[:20]} are only in part the column names of {trained.name}, "
                 f"{names[:20]}, and in another order. Use those names, or give a list in the model's order."
@@ -164,10 +164,10 @@ def _by_index(row: Entries, trained: TrainedModel, where: str) -> list[Entry]:
     if len(set(places.values())) < len(places):
         # Two components share their names, as this year's and last year's may. So names say only part of the truth.
         for group in (group for group in row.groups if group.start in places):
-            own = range(group.start, group.start + len(group.indices))
-            if {places[at] for at in own} != set(own):
+            group_places = range(group.start, group.start + len(group.indices))
+            if {places[at] for at in group_places} != set(group_places):
                 _require_ordered(group)
-                places |= {at: at for at in own}
+                places |= {at: at for at in group_places}
     named = {column: row[at] for at, column in places.items()}
     others = (entry for at, entry in enumerate(row) if at not in places)
     return [named[column] if column in named else next(others) for column in range(len(row))]

@@ -52,7 +52,7 @@ def write_leads(predictor: Any, label: Any, margin: Any) -> None:
             f"The margin for {predictor.name} is {margin}. Give one number of at least 0, one Param or one Var."
         )
     what = f"The class required of {predictor.name}"
-    wanted = {row: label_position(own, classes, what) for row, own in enumerate(labels) if own is not None}
+    wanted = {row: label_position(label, classes, what) for row, label in enumerate(labels) if label is not None}
     if predictor.component("encoding") is not None and not declaration.scores:
         predictor.del_component("encoding")
         predictor.placeholder.activate()
@@ -85,7 +85,9 @@ def _least_leads(trained: TrainedModel, position: int) -> dict[int | None, tuple
     A label of a multi-label model has one rival, None, whose score is 0.
     """
     rule, graph, outputs = trained.export.rule, trained.scored, trained.graph.output_size
-    rivals = [None] if rule.is_multilabel else [own for own in range(graph.output_size - outputs) if own != position]
+    rivals = (
+        [None] if rule.is_multilabel else [rival for rival in range(graph.output_size - outputs) if rival != position]
+    )
     leads: dict[int | None, tuple[float, float]] = dict.fromkeys(rivals, (_CONTINUOUS_LEAD, 1.0))
     for rival in rivals if rule.tie else ():
         weights = np.zeros(graph.output_size)
@@ -107,7 +109,7 @@ def _least_step(terms: list[Floats] | None) -> float:
         return _STEP_LEAD
     if (smallest := smallest_nonzero_sum(terms)) is not None:
         return min(smallest / 2, _CONTINUOUS_LEAD)
-    return _STEP_LEAD * min(1.0, sum(float(np.abs(own).max()) for own in terms))
+    return _STEP_LEAD * min(1.0, sum(float(np.abs(term).max()) for term in terms))
 
 
 def misclassified_rows(predictor: Any, rows: list[int], points: Floats, trained: TrainedModel) -> list[int]:
@@ -122,4 +124,4 @@ def misclassified_rows(predictor: Any, rows: list[int], points: Floats, trained:
     is_active = np.reshape([constraint.active for constraint in leads.values()], (len(required), -1))
     promised = set(compress(required.keys(), map(all, is_active)))
     predicted = zip(rows, trained.predicted_classes(points), strict=True)
-    return [row for row, own in predicted if row in promised and not own[required[row]]]
+    return [row for row, is_predicted in predicted if row in promised and not is_predicted[required[row]]]

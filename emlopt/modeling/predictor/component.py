@@ -201,9 +201,9 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         parts = self.declaration.pyomo_parts()
         self.placeholder.set_value(placeholder_relation(self.unencoded, parts, self._zero_unless_fixed))
         self._relation = self.placeholder.expr
-        components = (own.parent_component() for own in variables_in(parts) if isinstance(own, VarData))
-        distinct = {id(own): own for own in components if own is not None}.values()
-        self._homes = [(own, block) for own in distinct if (block := own.parent_block()) is not None]
+        components = (variable.parent_component() for variable in variables_in(parts) if isinstance(variable, VarData))
+        distinct = {id(component): component for component in components if component is not None}.values()
+        self._homes = [(component, block) for component in distinct if (block := component.parent_block()) is not None]
 
     def _zero_unless_fixed(self, _: float) -> float:
         """The placeholder's function, which pickles know by this name. A solver must not evaluate it and carry on."""
@@ -242,12 +242,12 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
 
     def _substitute(self, parts: list[Any], present: list[Any]) -> None:
         changed = self.declaration.substituted(dict(zip(map(id, parts), present, strict=True)))
-        changed.outputs = [[as_result(own) for own in row] for row in changed.outputs]
-        changed.scores = [[as_result(own) for own in row] for row in changed.scores]
+        changed.outputs = [[as_result(entry) for entry in row] for row in changed.outputs]
+        changed.scores = [[as_result(entry) for entry in row] for row in changed.scores]
         binaries = [
             binary for row in changed.inputs for entry in row if type(entry) is dict for binary in entry.values()
         ]
-        binaries += [binary for _, _, own in changed.codes for binary in own]
+        binaries += [binary for _, _, choice in changed.codes for binary in choice]
         if not all(isinstance(binary, VarData) for binary in binaries):
             raise UnsupportedError(
                 f"A transformation has scaled or replaced a binary that chooses a category for the Predictor "
@@ -290,7 +290,7 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
                 "and call any require_class afterwards."
             )
         try:
-            inputs, outputs = (own(self.parent_block()) if isfunction(own) else own for own in self._rules)
+            inputs, outputs = (rule(self.parent_block()) if isfunction(rule) else rule for rule in self._rules)
             self.declaration = with_other_rows(self.declaration, inputs, outputs)
         except (InputError, AttributeError, LookupError, ValueError) as error:
             raise InputError(f"{cause}, and its `inputs` and `outputs` do not extend to them. {error}") from error
@@ -304,7 +304,7 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
         if "declaration" in fields:
             fields["declaration"] = self.declaration.saved()
         # Only discretisation needs the rules, so one that pickle cannot name is no reason to fail.
-        if any(isfunction(own) and "<" in own.__qualname__ for own in self._rules or ()):
+        if any(isfunction(rule) and "<" in rule.__qualname__ for rule in self._rules or ()):
             fields["_rules"] = None
         return object.__new__, (type(self),), {VERSION_KEY: FORMAT_VERSION, "block": [*slots, fields]}
 
@@ -321,9 +321,9 @@ class Predictor(ScalarBlock):  # type: ignore[misc]
             fields["declaration"] = Declaration(**fields["declaration"])
         if "declaration" not in fields:
             return
-        for own in (own for row in self.declaration.outputs + self.declaration.scores for own in row):
-            if not isinstance(own, VarData):
-                own.__class__ = Substitute
+        for entry in (entry for row in self.declaration.outputs + self.declaration.scores for entry in row):
+            if not isinstance(entry, VarData):
+                entry.__class__ = Substitute
         if "encoding" in fields:
             fields["encoding"].__class__ = Encoding
         if "output" in self._own and len(self.declaration.outputs[0]) == 1:

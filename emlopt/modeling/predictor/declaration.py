@@ -100,12 +100,12 @@ class Declaration:
         return self._sharing_import(changed)
 
     def saved(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
+        return {member.name: getattr(self, member.name) for member in fields(self)}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A copy shares the trained model and the data."""
-        own = {name: fast_deepcopy(getattr(self, name), memo) for name in ("inputs", "outputs", "scores", "codes")}
-        return self._sharing_import(replace(self, **own))
+        copied = {name: fast_deepcopy(getattr(self, name), memo) for name in ("inputs", "outputs", "scores", "codes")}
+        return self._sharing_import(replace(self, **copied))
 
     def _sharing_import(self, twin: Self) -> Self:
         vars(twin).update({name: vars(self)[name] for name in ("trained", "training_data") if name in vars(self)})

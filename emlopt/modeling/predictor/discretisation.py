@@ -24,7 +24,12 @@ def open_sets(predictor: Any, declaration: Declaration, by_rule: bool) -> list[A
     block = predictor.parent_block()
     while by_rule and block is not None:
         kinds = [kind for kind in block.collect_ctypes(descend_into=False) if kind.__name__ == "ContinuousSet"]
-        ranged |= {id(own): own for kind in kinds for own in block.component_map(kind).values() if _is_open(own)}
+        ranged |= {
+            id(component): component
+            for kind in kinds
+            for component in block.component_map(kind).values()
+            if _is_open(component)
+        }
         block = block.parent_block()
     enclosing = {id(time) for time, _ in _points_of(predictor, factors)}
     return [time for key, time in ranged.items() if key not in enclosing]

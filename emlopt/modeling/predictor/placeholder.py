@@ -75,7 +75,7 @@ def present_parts(placeholder: Any) -> list[Any] | None:
 def constraints_in(encoding: Any) -> list[tuple[Any, Any]]:
     """Each active constraint with its relation, for `first_altered`."""
     components = encoding.component_map(Constraint).values()
-    return [(own, own.expr) for component in components for own in component.values() if own.active]
+    return [(member, member.expr) for component in components for member in component.values() if member.active]
 
 
 def first_altered(written: list[tuple[Any, Any]], encoding: Any, parts: list[Any] | None) -> Any:
@@ -109,8 +109,8 @@ def _same_row(constraint: Any, relation: Any) -> bool:
     earlier = Constraint(expr=relation)
     earlier.construct()
     rows: list[dict[Any, float]] = []
-    for own in (constraint, earlier):
-        low, body, high = own.to_bounded_expression(evaluate_bounds=True)
+    for version in (constraint, earlier):
+        low, body, high = version.to_bounded_expression(evaluate_bounds=True)
         terms = Terms(body)
         sides = {name: side - terms.constant for name, side in (("low", low), ("high", high)) if side is not None}
         rows.append({**{key: factor for key, factor in terms.linear.items() if factor}, **sides})

@@ -29,10 +29,14 @@ def _layer(node: Node) -> str:
 
 
 def _inputs(trained: TrainedModel, row: FlatRow) -> list[str]:
-    texts = ["missing" if i in row.missing else _described(own) for i, own in enumerate(row.entries[: trained.width])]
+    texts = [
+        "missing" if i in row.missing else _described(entry) for i, entry in enumerate(row.entries[: trained.width])
+    ]
     for category, places in trained.one_hot_places():
         pairs = zip(category.labels, (row.entries[place] for place in places.tolist()), strict=True)
-        texts[category.column] = _listed([str(label) for label, own in pairs if type(own) is not float or own], " or ")
+        texts[category.column] = _listed(
+            [str(label) for label, entry in pairs if type(entry) is not float or entry], " or "
+        )
     names = trained.column_names
     return [f"{name}: {text}" for name, text in zip(names, texts, strict=True)] if names else texts
 

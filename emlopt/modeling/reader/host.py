@@ -63,7 +63,7 @@ def clear_imported_suffixes(model: BlockData) -> None:
 
 def used_variables(model: BlockData) -> list[Any]:
     """The Vars in the model's constraints, objectives and Predictors, in whichever model they are declared."""
-    expressions = [own.expr for own in model.component_data_objects((Constraint, Objective))]
+    expressions = [component.expr for component in model.component_data_objects((Constraint, Objective))]
     for ordered in model.component_data_objects(SOSConstraint):
         expressions += ordered.get_variables()
     return variables_in(expressions)

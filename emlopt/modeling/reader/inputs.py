@@ -61,7 +61,9 @@ class InputReader:
 
     def __init__(self, host: Host, predictors: list[Predictor]) -> None:
         self.host, self.sums = host, list[Sum]()
-        self._outputs = {id(variable) for own in predictors for row in own.declaration.outputs for variable in row}
+        self._outputs = {
+            id(variable) for predictor in predictors for row in predictor.declaration.outputs for variable in row
+        }
         self._shared: dict[tuple[int, int], Sum] = {}
         self._thresholds = cache(lambda trained: input_thresholds(trained.scored))
         self._has_trees = cache(lambda trained: trained.scored.has(Trees))
@@ -81,9 +83,9 @@ class InputReader:
         for i, terms in row.terms.items() if crowded or has_trees else ():
             entry = declared.entries[i]
             if i < trained.width:
-                own = self._own_column(entry, row.offset[i], terms, crowded, trained, i, declared.choices)
-                if own is not None:
-                    row.offset[i], row.terms[i] = own.as_input()
+                input_sum = self._own_column(entry, row.offset[i], terms, crowded, trained, i, declared.choices)
+                if input_sum is not None:
+                    row.offset[i], row.terms[i] = input_sum.as_input()
                 elif has_trees and not rounds_alike(entry):
                     row.expressions[i] = entry
         return row
@@ -124,7 +126,7 @@ class InputReader:
         first = host.label(next(iter(linear)))
         column = host.add_column(f"the sum {first} + ..." if len(linear) > 1 else first, *(ends or ()))
         if step:
-            host.add_row({own: round(factor / step) for own, factor in linear.items()} | {column: -1.0}, 0.0, 0.0)
+            host.add_row({term: round(factor / step) for term, factor in linear.items()} | {column: -1.0}, 0.0, 0.0)
         else:
             host.add_row(linear | {column: -1.0}, -constant, -constant)
             host.levels[column] = host.sum_levels(constant, linear, choices)

@@ -17,10 +17,11 @@ Key: TypeAlias = int | tuple[int, ...]
 
 
 class PyomoWriter:
-    """Fills a block that belongs to no model yet. Indices start with the row only if there are `many`."""
+    """Fills a block that belongs to no model yet. Indices start with the Predictor's row only if there are `many`."""
 
     def __init__(self, many: bool) -> None:
-        self.block, self.many = Encoding(concrete=True), many
+        self.block = Encoding(concrete=True)
+        self.many = many
         self._components: dict[str, tuple[Any, Any]] = {}
 
     def key(self, row: int, *rest: int) -> Key:
@@ -35,16 +36,21 @@ class PyomoWriter:
     def constrain(self, stem: str, key: Key, relation: Any) -> None:
         self._holding(stem, [key], Constraint)[key] = relation
 
-    def state(self, stem: str, key: Key, number: float) -> None:
+    def parameter(self, stem: str, key: Key, number: float) -> None:
         self._holding(stem, [key], lambda index: Param(index, mutable=True))[key] = number
 
     def write(self, builder: Builder, rows: Ints, variables: list[VarData]) -> None:
-        """Write what `builder` added to its base, whose columns are `variables`. Its row i is `rows[i]`."""
+        """Write what `builder` added to its base, whose columns are `variables`.
+
+        Its evaluation i is the row `rows[i]` of the Predictor.
+        """
         # A transformation may have turned outputs into expressions, which a LinearExpression cannot hold.
         plain = not any(isinstance(variable, Substitute) for variable in variables)
         variables = [variable.expr if isinstance(variable, Substitute) else variable for variable in variables]
         term, total = (MonomialTermExpression, LinearExpression) if plain else (ProductExpression, SumExpression)
-        lower, upper, integer = builder.lower.tolist(), builder.upper.tolist(), builder.integer.tolist()
+        lower = builder.lower.tolist()
+        upper = builder.upper.tolist()
+        integer = builder.integer.tolist()
         for names, columns in builder.column_groups:
             for (component, key), column in zip(self._places(names, rows, _sparse_var), columns.tolist(), strict=True):
                 variables.append(variable := component[key])
@@ -74,8 +80,9 @@ class PyomoWriter:
         if stem not in self._components:
             index = Set()
             index.construct()
-            self._components[stem] = make(index), index
-            self.block.add_component(stem, self._components[stem][0])
+            component = make(index)
+            self._components[stem] = component, index
+            self.block.add_component(stem, component)
         component, index = self._components[stem]
         index.update(keys)
         return component

@@ -1,9 +1,13 @@
-"""`emlopt.formulate`: the encoder's rows as ordinary Pyomo components."""
+"""`emlopt.formulate`: the encoder's constraints as ordinary Pyomo components.
+
+The model is read for its bounds, which FBBT tightens. Each Predictor is then encoded on its own over those bounds, and
+the bounds are written as constraints too, so that the encoding stays valid whatever happens to the model later.
+"""
 
 import math
 from collections import defaultdict
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pyomo.common.gc_manager import PauseGC
@@ -15,6 +19,7 @@ from emlopt.bounds.crown import Interval, output_bounds
 from emlopt.encode.conditioning import NARROWEST, PLAY, SMALLEST_COEFFICIENT, WIDEST, condition, row_factors
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
+from emlopt.modeling.compiled import Problem
 from emlopt.modeling.precision.allowances import Allowances, allowances
 from emlopt.modeling.predictor.component import Predictor
 from emlopt.modeling.preparation import compile_model, presolve_bounds
@@ -28,8 +33,18 @@ from emlopt.solvers.errors import InputError
 from emlopt.solvers.numerics.scaling import COMFORTABLE
 from emlopt.solvers.program.builder import Builder
 
-# A row that is fewer times too large stays as it was written.
-_WORTH_SCALING = 100
+# A constraint that is fewer times too large stays as the user wrote it, which is easier to read.
+FORMULATE_LEAST_SCALING = 100
+
+
+class _Part(NamedTuple):
+    """The evaluations of a batch that one Predictor declared."""
+
+    batch: Batch
+    # Among the Predictor's rows.
+    positions: Ints
+    # The numbers of categories that the graph knows by label alone.
+    unread: frozenset[int]
 
 
 def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False, tolerance: float = 1e-3) -> float:
@@ -56,31 +71,27 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     problem = compile_model(model, predictors, for_bounds_only=True)
     allowed = allowances(problem)
     program = presolve_bounds(problem, allowed.program, problem.batches, relu)
-    limits, style, worst = Interval(*own_limits(problem.program)), Style(relu, collapse, tolerance), 0.0
+    limits = Interval(*own_limits(problem.program))
+    style = Style(relu, collapse, tolerance)
+    worst = 0.0
 
-    parts: dict[int, list[tuple[Batch, Ints, frozenset[int]]]] = defaultdict(list)
-    for batch, origin in zip(problem.batches, problem.origins, strict=True):
-        rows: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        for row, (predictor, position) in enumerate(origin.rows):
-            rows[id(predictor)].append((row, position))
-        for key, places in rows.items():
-            own, positions = np.array(places).T
-            parts[key].append((batch.take(own), positions, origin.trained.unread_numbers))
+    parts = _parts_by_predictor(problem)
     neighbours = close_thresholds(problem.batches, program)
-    sheets = [PyomoWriter(predictor.declaration.many) for predictor in predictors]
+    writers = [PyomoWriter(predictor.declaration.many) for predictor in predictors]
     with PauseGC():
-        for predictor, writer in zip(predictors, sheets, strict=True):
+        for predictor, writer in zip(predictors, writers, strict=True):
             for batch, positions, unread in parts[id(predictor)]:
                 box = input_box(batch, program)
                 variables = _pin_inputs(writer, predictor, problem.host, batch, positions, box, unread)
                 variables += [variable for row in positions for variable in predictor.declaration.results(row)]
                 builder, errors = _encode(batch, box, limits[batch.outputs], style, allowed, neighbours)
                 writer.write(builder, positions, variables)
-                for row, output in np.argwhere(errors).tolist():
-                    writer.state("error_bound", writer.key(int(positions[row]), output), float(errors[row, output]))
+                for evaluation, output in np.argwhere(errors).tolist():
+                    key = writer.key(int(positions[evaluation]), output)
+                    writer.parameter("error_bound", key, float(errors[evaluation, output]))
                 worst = max(worst, float(errors.max()))
     # Nothing above touches the model, so an error there leaves it as it was.
-    for predictor, writer in zip(predictors, sheets, strict=True):
+    for predictor, writer in zip(predictors, writers, strict=True):
         predictor.del_component("encoding")
         predictor.encoding = writer.block
         predictor.placeholder.deactivate()
@@ -88,15 +99,30 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     return worst
 
 
+def _parts_by_predictor(problem: Problem) -> dict[int, list[_Part]]:
+    """By the id of each Predictor."""
+    parts: dict[int, list[_Part]] = defaultdict(list)
+    for batch, origin in zip(problem.batches, problem.origins, strict=True):
+        declared: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for evaluation, (predictor, position) in enumerate(origin.rows):
+            declared[id(predictor)].append((evaluation, position))
+        for key, places in declared.items():
+            evaluations, positions = np.array(places).T
+            parts[key].append(_Part(batch.take(evaluations), positions, origin.trained.unread_numbers))
+    return parts
+
+
 def _encode(
     batch: Batch, box: Interval, limits: Interval, style: Style, allowed: Allowances, neighbours: dict[int, Floats]
 ) -> tuple[Builder, Floats]:
-    integer, slack = allowed.program.integer[batch.inputs], allowed.slack[batch.outputs]
+    integer = allowed.program.integer[batch.inputs]
+    slack = allowed.slack[batch.outputs]
     book = book_with_margins(batch, allowed.levels, neighbours)
     builder, errors = encode_alone(batch, box, integer, limits, style, book, slack=slack)
     condition(builder, np.arange(batch.inputs.size).reshape(batch.inputs.shape))
-    if len(rows := np.flatnonzero(allowed.is_ambiguous[batch.inputs].any(axis=1))):
-        errors[rows] = 2 * output_bounds(batch.take(rows), box[rows]).radius
+    ambiguous = np.flatnonzero(allowed.is_ambiguous[batch.inputs].any(axis=1))
+    if len(ambiguous):
+        errors[ambiguous] = 2 * output_bounds(batch.take(ambiguous), box[ambiguous]).radius
     return builder, errors
 
 
@@ -122,30 +148,35 @@ def _pin_inputs(
     variables: list[VarData] = []
     ranges = np.nan_to_num(box.upper - box.lower, posinf=WIDEST)
     widths = batch.placed(np.abs(batch.coefficients) * ranges[:, batch.term_decision])
-    for row, position in enumerate(positions.tolist()):
-        own = []
-        for decision, column in enumerate(batch.inputs[row].tolist()):
-            key, variable = writer.key(position, decision), host.variables[column]
-            own.append(writer.variable("input_sum", key) if variable is None else variable)
-            low, high = finite(box.lower[row, decision]), finite(box.upper[row, decision])
+    for evaluation, position in enumerate(positions.tolist()):
+        decisions = []
+        for decision, column in enumerate(batch.inputs[evaluation].tolist()):
+            key = writer.key(position, decision)
+            variable = host.variables[column]
+            if variable is None:
+                variable = writer.variable("input_sum", key)
+            decisions.append(variable)
+            low = finite(box.lower[evaluation, decision])
+            high = finite(box.upper[evaluation, decision])
             if batch.nonlinear[decision] and (low, high) != (None, None):
-                writer.constrain("input_box", key, (low, own[-1], high))
-        terms, decisions = defaultdict(list), set(map(id, own))
+                writer.constrain("input_box", key, (low, variable, high))
+        terms = defaultdict(list)
+        decision_ids = set(map(id, decisions))
         for at, decision, coefficient in zip(
-            batch.term_position, batch.term_decision, batch.coefficients[row], strict=True
+            batch.term_position, batch.term_decision, batch.coefficients[evaluation], strict=True
         ):
-            terms[at].append(float(coefficient) * own[decision])
+            terms[at].append(float(coefficient) * decisions[decision])
         for at, entry in enumerate(predictor.declaration.rows[position].entries):
-            is_decision = isinstance(entry, VarData) and id(entry) in decisions
+            is_decision = isinstance(entry, VarData) and id(entry) in decision_ids
             if at not in unread and type(entry) is not float and not is_decision:
                 # Solvers may drop a constraint with no variable, so a pin on Params gets one that must be zero.
-                assumed = float(batch.offset[row, at]) + sum(terms[at])
-                factor = _factor(list(host.linear(entry, predictor)[1].values()), widths[row, at])
+                assumed = float(batch.offset[evaluation, at]) + sum(terms[at])
+                factor = _factor(list(host.linear(entry, predictor)[1].values()), widths[evaluation, at])
                 play = 0.0 if factor <= 1 else PLAY * COMFORTABLE
                 drift = writer.variable("drift", writer.key(position, at), -play, play)
                 difference = entry - assumed if factor == 1 else factor * (entry - assumed)
                 writer.constrain("assumed", writer.key(position, at), drift == difference)
-        variables += own
+        variables += decisions
     return variables
 
 
@@ -155,5 +186,5 @@ def _factor(coefficients: list[float], width: float) -> float:
     if not 0 < width < NARROWEST and min(sizes) >= SMALLEST_COEFFICIENT:
         # HiGHS's presolve loses solutions over a row of huge terms, whose rounding is near its tolerance.
         excess = min(max(sizes) / WIDEST, width / WIDEST, min(sizes) * WIDEST)
-        return 2.0 ** -math.floor(math.log2(excess)) if excess > _WORTH_SCALING else 1.0
+        return 2.0 ** -math.floor(math.log2(excess)) if excess > FORMULATE_LEAST_SCALING else 1.0
     return float(row_factors(csr_array([sizes]), np.array([min(width, 1.0)]))[0])

@@ -1,4 +1,8 @@
-"""A batch as rows that stand on their own, for a solver that will neither refine nor repair them."""
+"""A batch as constraints that stand on their own, for a solver that will neither refine nor repair them.
+
+A smooth function becomes a fixed piecewise linear interpolation, and a tree's threshold gets a margin in place of a
+strict bound. The interpolation's error is carried to the outputs by each node's Lipschitz constant over its bounds.
+"""
 
 from dataclasses import dataclass, replace
 from typing import assert_never
@@ -23,7 +27,7 @@ from emlopt.solvers.program.builder import Builder, Names, box_program
 from emlopt.solvers.program.program import Program
 
 # Wider than the solvers' integrality tolerance, as a share of a feature's range.
-SPLIT_MARGIN = 2e-5
+FORMULATE_SPLIT_MARGIN = 2e-5
 # No slope of a curve that is not exp or a square is steeper.
 _STEEPEST = 1.13
 
@@ -38,35 +42,42 @@ class Style:
 def book_with_margins(batch: Batch, levels: Levels, neighbours: dict[int, Floats]) -> SplitBook:
     """From what is known of the host's columns, for the fresh ones of `encode_alone`."""
     columns = list(enumerate(batch.inputs.ravel().tolist()))
-    own_levels = {own: levels[column] for own, column in columns if levels.get(column)}
-    own_neighbours = {own: neighbours[column] for own, column in columns if column in neighbours}
-    return SplitBook(Margins(SPLIT_MARGIN, own_levels, own_neighbours))
+    fresh_levels = {fresh: levels[column] for fresh, column in columns if levels.get(column)}
+    fresh_neighbours = {fresh: neighbours[column] for fresh, column in columns if column in neighbours}
+    return SplitBook(Margins(FORMULATE_SPLIT_MARGIN, fresh_levels, fresh_neighbours))
 
 
 def close_thresholds(batches: list[Batch], program: Program) -> dict[int, Floats]:
-    """For each column that several rows of trees read, the thresholds whose margins would cover the cell between."""
+    """For each column that several evaluations of trees read, the thresholds whose margins would overlap."""
     batches = [batch for batch in batches if batch.graph.has(Trees)]
     readers = np.zeros(program.size, dtype=np.int64)
     for batch in batches:
         np.add.at(readers, batch.inputs, ~program.integer[batch.inputs])
     found = [np.zeros((0, 2))]
     for batch in batches:
-        if len(rows := np.flatnonzero((readers[batch.inputs] > 1).any(axis=1))):
-            shared, book = batch.take(rows), SplitBook()
+        evaluations = np.flatnonzero((readers[batch.inputs] > 1).any(axis=1))
+        if len(evaluations):
+            shared = batch.take(evaluations)
+            book = SplitBook()
             free = np.full(shared.outputs.shape, np.inf)
             encode_alone(
                 shared, input_box(shared, program), program.integer[shared.inputs], Interval(-free, free), Style(), book
             )
-            own, thresholds = book.thresholds()
-            is_input = own < shared.inputs.size
-            found.append(np.column_stack([shared.inputs.ravel()[own[is_input]], thresholds[is_input]]))
+            fresh, thresholds = book.thresholds()
+            is_input = fresh < shared.inputs.size
+            found.append(np.column_stack([shared.inputs.ravel()[fresh[is_input]], thresholds[is_input]]))
     splits = np.unique(np.concatenate(found), axis=0)
-    column, distance = splits[:-1, 0].astype(np.int64), np.diff(splits[:, 1])
-    low, high = program.lower[column], program.upper[column]
+    column = splits[:-1, 0].astype(np.int64)
+    distance = np.diff(splits[:, 1])
+    low = program.lower[column]
+    high = program.upper[column]
     is_close = (splits[1:, 0] == column) & (distance > SLIVER * np.maximum(np.abs(low), np.abs(high)))
-    is_close &= distance < 2 * np.maximum(SPLIT_MARGIN * (high - low), LEAST_MARGIN)
+    is_close &= distance < 2 * np.maximum(FORMULATE_SPLIT_MARGIN * (high - low), LEAST_MARGIN)
     pairs = np.column_stack([splits[:-1, 1], splits[1:, 1]])[is_close]
-    return {own: np.unique(pairs[column[is_close] == own]) for own in np.unique(column[is_close]).tolist()}
+    return {
+        shared_column: np.unique(pairs[column[is_close] == shared_column])
+        for shared_column in np.unique(column[is_close]).tolist()
+    }
 
 
 def input_box(batch: Batch, program: Program) -> Interval:
@@ -107,28 +118,31 @@ def encode_alone(
     writer = GraphWriter(builder, replace(batch, inputs=inputs, outputs=outputs), book, style.relu)
     writer.write_all(bounds, slack.ravel())
     book.write(builder)
-    own_errors = [np.zeros((len(batch), node.size)) for node in batch.graph.nodes]
+    node_errors = [np.zeros((len(batch), node.size)) for node in batch.graph.nodes]
     for curve in writer.curves:
         cells, worst = curve.chords(style.tolerance, _cuts(batch, curve, limits))
         indices = np.column_stack([curve.names.indices[cells.row], ranks(cells.row)])
         write_cells(builder, cells, curve.columns, Names(f"{curve.names.stem}_piece", indices))
-        own_errors[curve.node].ravel()[curve.entries] += worst
+        node_errors[curve.node].ravel()[curve.entries] += worst
     # The model's own rounding may go the other way.
-    return builder, 2 * slack + (_carried(batch, bounds, own_errors) if writer.curves else own_errors[-1])
+    return builder, 2 * slack + (_output_errors(batch, bounds, node_errors) if writer.curves else node_errors[-1])
 
 
 def _cuts(batch: Batch, curve: CurveColumns, limits: Interval) -> Floats:
-    graph, cuts = batch.graph, [curve.lower]
-    row, entry = np.divmod(curve.entries, graph.nodes[curve.node].size)
+    graph = batch.graph
+    cuts = [curve.lower]
+    evaluation, entry = np.divmod(curve.entries, graph.nodes[curve.node].size)
     for output in np.flatnonzero(np.isfinite([limits.lower, limits.upper]).any(axis=(0, 1))).tolist():
-        if (outer := outer_curve(graph, output)) and outer[0] == curve.node:
-            bias, own = graph.affine(len(graph.nodes) - 1).bias[output], limits[row]
-            ends = argument_limits(curve.curve, outer[2], bias, own.lower[:, output], own.upper[:, output])
-            cuts += [np.where(entry == outer[1], end, curve.lower) for end in ends]
+        if (outer := outer_curve(graph, output)) and outer.node == curve.node:
+            bias = graph.affine(len(graph.nodes) - 1).bias[output]
+            lower = limits.lower[evaluation, output]
+            upper = limits.upper[evaluation, output]
+            ends = argument_limits(curve.curve, outer.weight, bias, lower, upper)
+            cuts += [np.where(entry == outer.entry, end, curve.lower) for end in ends]
     return np.column_stack(cuts)
 
 
-def _carried(batch: Batch, bounds: list[Interval], errors: list[Floats]) -> Floats:
+def _output_errors(batch: Batch, bounds: list[Interval], errors: list[Floats]) -> Floats:
     """The error of the outputs, from that of each node's own pieces."""
     for index, node in enumerate(batch.graph.nodes):
         match node:
