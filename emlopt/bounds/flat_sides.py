@@ -14,8 +14,8 @@ from emlopt.graph.forest import LEAF
 from emlopt.graph.nodes import Affine, Trees
 from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Floats
+from emlopt.solvers.program.open_bounds import useful_range
 from emlopt.solvers.program.program import Program
-from emlopt.solvers.program.propagate import demands
 
 # A new bound lies 1 and this share past the last threshold, so that a solver can tell the last cell from the others.
 FLAT_SIDE_MARGIN = 1e-3
@@ -41,18 +41,16 @@ def close_flat_sides(program: Program, batches: list[Batch]) -> Program:
     split = first <= last
     first = np.where(split, first, -np.inf)
     last = np.where(split, last, np.inf)
-    lowest, highest = demands(program)
-    first = np.minimum(first, lowest)
-    last = np.maximum(last, highest)
+    first, last = useful_range(program, first, last)
     first = np.minimum(first, program.upper)
     last = np.maximum(last, program.lower)
     lower = np.where(
-        np.isinf(program.lower) & (program.cost <= 0),
+        np.isinf(program.lower),
         np.floor(first - 1 - FLAT_SIDE_MARGIN * np.abs(first)),
         program.lower,
     )
     upper = np.where(
-        np.isinf(program.upper) & (program.cost >= 0),
+        np.isinf(program.upper),
         np.ceil(last + 1 + FLAT_SIDE_MARGIN * np.abs(last)),
         program.upper,
     )

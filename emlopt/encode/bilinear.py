@@ -22,6 +22,7 @@ from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.choice import add_choice, add_share
 from emlopt.solvers.program.linear import Linear
+from emlopt.solvers.program.open_bounds import closed_box
 from emlopt.solvers.program.program import Program
 
 # Given, line by line, a column, an interval for it and a second column: (lines, 3, 2) lower and upper bounds of the
@@ -112,9 +113,7 @@ class Tangents:
         self._spread()
 
     def _spread(self) -> None:
-        middle = np.clip(0.0, self.lower, self.upper)
-        low = np.where(np.isfinite(self.lower), self.lower, middle - self.reach)
-        high = np.where(np.isfinite(self.upper), self.upper, middle + self.reach)
+        low, high = closed_box(self.lower, self.upper, self.reach)
         self._add(np.arange(len(low)), np.linspace(low, high, TANGENT_FIRST_COUNT, axis=1))
 
     def _add(self, owners: Ints, points: Floats) -> bool:

@@ -29,7 +29,7 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class CompiledModel:
     host: Host
     program: Program
     batches: list[Batch]
@@ -53,7 +53,7 @@ class _Row(NamedTuple):
     expressions: dict[int, Any]
 
 
-def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
+def compile_problem(host: Host, predictors: list[Predictor]) -> CompiledModel:
     """Rows go into one batch, whichever Predictor declared them, if they share a model and a pattern of terms."""
     current: dict[int, TrainedModel] = {}
     claimed: set[int] = set()
@@ -100,7 +100,7 @@ def compile_problem(host: Host, predictors: list[Predictor]) -> Problem:
         expressions = [(i, place, entry) for i, row in enumerate(rows) for place, entry in row.expressions.items()]
         origins.append(Origin(trained, [row.place for row in rows], expressions))
     checkpoint()
-    return Problem(host, _with_sums(host.program(), reader.sums), batches, origins, reader.sums)
+    return CompiledModel(host, _with_sums(host.program(), reader.sums), batches, origins, reader.sums)
 
 
 def _with_sums(program: Program, sums: list[Sum]) -> Program:

@@ -7,13 +7,13 @@ import numpy as np
 from pyomo.core.staleflag import StaleFlagManager
 
 from emlopt.modeling.checking import TOLERANCE, Checked, NoSolutionError, check_values
-from emlopt.modeling.compiled import Problem
+from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.reader.host import clear_imported_suffixes
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import SolverError
 
 
-def current_values(problem: Problem) -> Floats | None:
+def current_values(problem: CompiledModel) -> Floats | None:
     """What the Vars hold, as after an earlier solve, if they all hold something."""
     x = np.zeros(problem.program.size)
     for column, variable in enumerate(problem.host.variables):
@@ -24,7 +24,7 @@ def current_values(problem: Problem) -> Floats | None:
     return x
 
 
-def load_if_true(model: Any, problem: Problem, x: Floats, objective: float) -> Checked:
+def load_if_true(model: Any, problem: CompiledModel, x: Floats, objective: float) -> Checked:
     """Load the values, and take them back if they do not pass the check or do not give this objective."""
     variables = [variable for variable in problem.host.variables if variable is not None]
     before = [variable.value for variable in variables]
@@ -47,7 +47,7 @@ def load_if_true(model: Any, problem: Problem, x: Floats, objective: float) -> C
     return checked
 
 
-def _load(problem: Problem, x: Floats) -> None:
+def _load(problem: CompiledModel, x: Floats) -> None:
     """As after any Pyomo solver, a Var that gets no value here is `stale`."""
     StaleFlagManager.mark_all_as_stale()
     for variable, value, integer in zip(

@@ -9,7 +9,7 @@ import numpy as np
 from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
-from emlopt.modeling.compiled import Problem, compile_problem
+from emlopt.modeling.compiled import CompiledModel, compile_problem
 from emlopt.modeling.predictor.component import Predictor
 from emlopt.modeling.reader.host import Host
 from emlopt.modeling.requirements import require_bounded_inputs
@@ -17,7 +17,7 @@ from emlopt.solvers.clock import OutOfTimeError
 from emlopt.solvers.program.program import Program
 
 
-def compile_model(model: Any, predictors: list[Predictor], *, for_bounds_only: bool = False) -> Problem:
+def compile_model(model: Any, predictors: list[Predictor], *, for_bounds_only: bool = False) -> CompiledModel:
     """Read a Pyomo model, and compile it with its Predictors.
 
     With `for_bounds_only`, the objective and any constraint that emlopt cannot read are left out and not refused.
@@ -32,7 +32,7 @@ def compile_model(model: Any, predictors: list[Predictor], *, for_bounds_only: b
 
 
 def presolve_bounds(
-    problem: Problem,
+    problem: CompiledModel,
     program: Program,
     batches: list[Batch],
     relu: ReluEncoding,

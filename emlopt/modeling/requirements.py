@@ -7,8 +7,7 @@ import numpy as np
 from emlopt.encode.bilinear import convex_squares
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
-from emlopt.graph.nodes import Product, Smooth, Trees
-from emlopt.modeling.compiled import Problem
+from emlopt.modeling.compiled import CompiledModel
 from emlopt.solvers.arrays import Bools
 from emlopt.solvers.backends.backend import Backend
 from emlopt.solvers.errors import InputError, UnsupportedError
@@ -37,9 +36,9 @@ def require_capabilities(program: Program, backend: Backend, relu: ReluEncoding)
         )
 
 
-def require_bounded_inputs(problem: Problem, program: Program, batches: list[Batch], relu: ReluEncoding) -> None:
+def require_bounded_inputs(problem: CompiledModel, program: Program, batches: list[Batch], relu: ReluEncoding) -> None:
     for batch in batches:
-        if relu == "sos1" and not batch.graph.has(Smooth, Product, Trees):
+        if relu == "sos1" and not batch.graph.needs_bounds_with_sos1:
             continue
         for row, decision in np.argwhere(_is_open(program)[batch.inputs] & batch.nonlinear):
             column = batch.inputs[row, decision]
@@ -50,7 +49,7 @@ def require_bounded_inputs(problem: Problem, program: Program, batches: list[Bat
             )
 
 
-def require_bounded_factors(problem: Problem, program: Program, backend: Backend) -> None:
+def require_bounded_factors(problem: CompiledModel, program: Program, backend: Backend) -> None:
     if backend.takes_products:
         return
     factors = program.products[~convex_squares(program), 1:].ravel()

@@ -12,7 +12,6 @@ import numpy as np
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Objective
 
-from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.encode.bilinear import oriented
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
@@ -21,18 +20,18 @@ from emlopt.methods.driver import method_named, optimise, solve_subproblem
 from emlopt.methods.jit_cache.loops import never_compiling
 from emlopt.methods.method import Method, Role
 from emlopt.methods.state import REPAIR_GRACE_SECONDS, Options, SolveState
-from emlopt.modeling.compiled import Problem, compile_problem
+from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.loading import current_values, load_if_true
 from emlopt.modeling.precision.rounds import needs_referee, prove_despite_rounding
-from emlopt.modeling.reader.host import Host, active_predictors, own_components
+from emlopt.modeling.preparation import compile_model, presolve_bounds
+from emlopt.modeling.reader.host import active_predictors, own_components
 from emlopt.modeling.requirements import (
     require_bounded_factors,
-    require_bounded_inputs,
     require_capabilities,
     require_known_encoding,
 )
 from emlopt.presolve.outputs import presolve_outputs
-from emlopt.presolve.problem import Problem as SearchProblem
+from emlopt.presolve.problem import Problem
 from emlopt.result import Result
 from emlopt.solvers import clock
 from emlopt.solvers.backends.backend import Status
@@ -84,16 +83,15 @@ def solve(
     require_seed(seed)
     chosen = method_named(method)
     backend = get_backend(solver)
-    predictors, host = active_predictors(model), Host()
+    predictors = active_predictors(model)
     end = started + (math.inf if time_limit is None else float(time_limit))
     try:
         with PauseGC() if end - started <= SHORT_LIMIT else nullcontext():
             with clock.until(end + READING_GRACE):
-                host.read(model)
-                problem = compile_problem(host, predictors)
+                problem = compile_model(model, predictors)
             require_capabilities(problem.program, backend, relu)
 
-            sign = -1.0 if host.maximise else 1.0
+            sign = -1.0 if problem.host.maximise else 1.0
             progress, read = Progress(sign, started), time.perf_counter()
             deadline = end - CHECKING_SHARE * (read - started)
             options = Options(backend, relu, gap, log, progress.update, solve_subproblem)
@@ -149,7 +147,7 @@ def _unread(model: Any, solver: str, started: float, interrupted: bool) -> Resul
     )
 
 
-def _solve_compiled(problem: Problem, method: Method | None, options: Options, budget: Budget) -> SolveState:
+def _solve_compiled(problem: CompiledModel, method: Method | None, options: Options, budget: Budget) -> SolveState:
     search = partial(_search, problem, method, options, budget)
     if needs_referee(problem):
         return prove_despite_rounding(problem, search, budget)
@@ -162,7 +160,7 @@ def _solve_compiled(problem: Problem, method: Method | None, options: Options, b
 
 
 def _search(
-    problem: Problem,
+    problem: CompiledModel,
     method: Method | None,
     options: Options,
     budget: Budget,
@@ -174,18 +172,13 @@ def _search(
     started = time.perf_counter()
     original, batches = presolve_outputs(program, batches)
     if (original.lower > original.upper).any() or (original.row_lower > original.row_upper).any():
-        return SolveState(SearchProblem(original, original, batches), options, budget, bound=math.inf)
-    presolved = tighten_bounds(original, batches, budget.seconds_left)
+        return SolveState(Problem(original, original, batches), options, budget, bound=math.inf)
+    presolved = presolve_bounds(problem, original, batches, options.relu, budget.seconds_left)
     decisions = np.concatenate([np.empty(0), *(batch.inputs.ravel() for batch in batches)])
     presolved = oriented(presolved, np.isin(np.arange(presolved.size), decisions))
-    # Had there been time, an LP might have found the bounds that are missing.
-    is_open = np.isinf(presolved.upper - presolved.lower)
-    if budget.seconds_left <= 0 and any(is_open[batch.nonlinear_inputs].any() for batch in batches):
-        raise clock.OutOfTimeError
-    require_bounded_inputs(problem, presolved, batches, options.relu)
     require_bounded_factors(problem, presolved, options.backend)
     is_plain = method is not None and method.role is Role.FALLBACK
-    plain = SearchProblem(original, presolved, batches)
+    plain = Problem(original, presolved, batches)
     state = SolveState(plain if is_plain else plain.joined(), options, budget)
     state.times["bounds"] = time.perf_counter() - started
     attach(state)

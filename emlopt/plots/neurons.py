@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from emlopt.drawing.style import BLUE, ORANGE, Picture, new_figure
-from emlopt.graph.nodes import Affine, Graph, Input, Relu, Trees
+from emlopt.graph.nodes import Affine, Graph, Input, Relu
 from emlopt.modeling.predictor.component import Predictor
 from emlopt.modeling.rows import LayerBounds, bounded_row
 from emlopt.solvers.arrays import Floats, Ints
@@ -81,7 +81,7 @@ def _draw_weights(axes: Axes, graph: Graph, shown: list[int], heights: dict[int,
             if isinstance(node, Affine):
                 parts = [abs(w) @ reach[p] for p, w in zip(node.parents, node.weights, strict=True) if p in reach]
             else:
-                parts = [reach[p] for p in node.parents if p in reach and not isinstance(node, Trees)]
+                parts = [reach[p] for p in node.parents if p in reach and not node.traits.is_piecewise_constant]
             if parts and index not in shown:
                 reach[index] = np.sum(parts, axis=0)
             elif parts and index in heights and (sizes := np.sum(parts, axis=0)[: len(heights[index])]).any():

@@ -7,7 +7,7 @@ from hosts import random_mlp, solve_plainly
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import emlopt
-from emlopt.modeling import solving
+from emlopt.modeling import preparation
 
 
 def line_model():
@@ -101,8 +101,8 @@ def test_solve_takes_back_values_that_rest_on_a_misreading(monkeypatch):
         problem.program.row_upper[:] += 1
         return problem
 
-    read, m = solving.compile_problem, line_model()
-    monkeypatch.setattr(solving, "compile_problem", misread)
+    read, m = preparation.compile_problem, line_model()
+    monkeypatch.setattr(preparation, "compile_problem", misread)
     with pytest.raises(emlopt.SolverError, match="cap is broken by 1"):
         emlopt.solve(m)
     assert (m.x.value, m.y.value, m.count.value) == (3, 7, 2)

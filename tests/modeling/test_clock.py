@@ -55,7 +55,7 @@ def test_ctrl_c_while_reading_gives_a_result(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(solving, "compile_problem", interrupt)
+    monkeypatch.setattr(solving, "compile_model", interrupt)
     result = emlopt.solve(knapsack())
     assert (result.status, result.interrupted, result.bound) == ("no_solution", True, np.inf)
 

@@ -16,7 +16,6 @@ from emlopt.bounds.pieces import has_exact_jumps, is_piecewise_linear
 from emlopt.encode.breakpoints import RowFunction, collapse
 from emlopt.encode.cells import Cells
 from emlopt.graph.batch import Batch
-from emlopt.graph.nodes import Trees
 from emlopt.methods.decomposition.combinations import combinations_of
 from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation, with_products
 from emlopt.methods.spatial.workers import MOST_BOX_SIDES
@@ -135,7 +134,7 @@ def piecewise_relaxations(program: Program, batches: list[Batch], taken: Bools) 
             univariate = batch
             cells = collapse(batch, box, program.integer[batch.inputs])
         function = None if is_piecewise_linear(univariate) else RowFunction(batch)
-        jumps = batch.graph.has(Trees)
+        jumps = batch.graph.has_jumps
         shape = _Shape(function, jumps, batch.dimension, blocks.columns.shape[1], blocks.factors.tobytes())
         parts_by_shape[shape].append(_Part(blocks, cells))
     width = column_widths(program)

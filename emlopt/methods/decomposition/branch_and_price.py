@@ -170,19 +170,20 @@ class BranchAndPrice:
 
     def near_best(self, relaxations: list[PiecewiseRelaxation], room: float) -> list[PiecewiseRelaxation]:
         """Copies of the relaxations, with only the cells whose reduced cost at the root is at most `room`."""
-        costs = self.master.priced(self.root_prices).costs
         copies = [replace(relaxation) for relaxation in relaxations]
-        for relaxation, columns in zip(copies, self.coupling.columns, strict=True):
-            PiecewisePricer(relaxation).drop_beyond(costs[columns], room)
+        self._drop_beyond([*map(PiecewisePricer, copies)], room)
         return copies
 
     def drop_beaten_cells(self) -> None:
         """Reduced-cost fixing: a cell whose reduced cost exceeds the root's gap is in no better solution."""
         state = self.state
-        costs = self.master.priced(self.root_prices).costs
         root_gap = max(state.objective - self.root_bound, 0.0)
         room = root_gap + REDUCED_COST_FIXING_MARGIN * state.allowance(state.objective) + state.resolution
-        for group, columns in zip(self.groups, self.coupling.columns, strict=True):
+        self._drop_beyond(self.groups, room)
+
+    def _drop_beyond(self, groups: list[Pricer], room: float) -> None:
+        costs = self.master.priced(self.root_prices).costs
+        for group, columns in zip(groups, self.coupling.columns, strict=True):
             if isinstance(group, PiecewisePricer) and room < math.inf:
                 group.drop_beyond(costs[columns], room)
 

@@ -96,7 +96,7 @@ class DecompositionRun(PausableRun):
         if split is None or search.blocks <= 2 or self.state.finished or pieces[split.group].dimension > 1:
             search.run(nodes)
             return
-        costs = search.master.priced(search.root_prices)[0][search.coupling.columns[split.group]]
+        costs = search.master.priced(search.root_prices).costs[search.coupling.columns[split.group]]
         copies = [*map(replace, pieces)]
         counted, copies[split.group] = with_count(program, pieces[split.group], costs, split.distance)
         pricers: list[Pricer] = [*map(PiecewisePricer, copies)]

@@ -21,6 +21,7 @@ from emlopt.presolve.problem import Problem
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.scaling import ranges, row_maxima
+from emlopt.solvers.program.open_bounds import closed_box
 from emlopt.solvers.program.program import Program
 
 # The descent only has to find a good basin, since the repair and the exact methods go on from there.
@@ -138,9 +139,7 @@ class _AugmentedLagrangian:
         # Columns with an open side start near their other one, and move as far as the rest do.
         width = ranges(program)
         reach = float(width[np.isfinite(width)].max(initial=1.0))
-        anchor = np.clip(0.0, program.lower, program.upper)
-        self.lower = np.where(np.isfinite(program.lower), program.lower, anchor - reach)
-        self.upper = np.where(np.isfinite(program.upper), program.upper, anchor + reach)
+        self.lower, self.upper = closed_box(program.lower, program.upper, reach)
         self.computed = np.concatenate([program.products[:, 0], *(batch.outputs.ravel() for batch in batches)])
         span = np.where(self.upper > self.lower, self.upper - self.lower, 1.0)
         self.unit = np.append(np.maximum(row_maxima(program.matrix, span), 1e-300), span[self.computed])

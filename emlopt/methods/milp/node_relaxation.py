@@ -14,7 +14,6 @@ from emlopt.encode.piecewise import CurveColumns
 from emlopt.encode.relu import GraphWriter, ReluEncoding
 from emlopt.encode.splits import SplitBook
 from emlopt.graph.batch import Batch
-from emlopt.graph.nodes import Product, Smooth
 from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
 from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.clock import checkpoint
@@ -36,7 +35,7 @@ class NodeRelaxation:
 
     @property
     def exact(self) -> bool:
-        return not any(batch.graph.has(Smooth, Product) for batch, _ in self.batches)
+        return all(batch.graph.is_piecewise_linear for batch, _ in self.batches)
 
     def write(self, builder: Builder) -> None:
         self._host_size = builder.base.size

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emlopt.encode.margins import Levels
-from emlopt.graph.nodes import Trees
-from emlopt.modeling.compiled import Problem
+from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.precision.noise import limited_noise, passed_on, widened
 from emlopt.modeling.precision.truth import Truth
 from emlopt.modeling.reader.ties import LAST_BITS, sides_taken
@@ -32,7 +31,7 @@ class Allowances:
     is_ambiguous: Bools
 
 
-def allowances(problem: Problem) -> Allowances:
+def allowances(problem: CompiledModel) -> Allowances:
     program = problem.program
     slack = np.zeros(problem.program.size)
     noise, points = limited_noise(problem, math.inf)
@@ -53,14 +52,14 @@ def allowances(problem: Problem) -> Allowances:
     return Allowances(program, slack, levels, is_ambiguous)
 
 
-def _levels_of_defined(problem: Problem) -> Levels:
+def _levels_of_defined(problem: CompiledModel) -> Levels:
     """The values of those inputs of trees that an equation ties to integers alone, as on a ladder of prices."""
     program = problem.program
     host = problem.host
     levels = Levels()
     split = np.zeros(program.size, dtype=bool)
     for batch in problem.batches:
-        split[batch.inputs] |= batch.graph.has(Trees)
+        split[batch.inputs] |= batch.graph.has_jumps
     split[[input_sum.column for input_sum in problem.sums]] = False
     pattern = (program.matrix != 0) * 1.0
     equation = program.row_lower == program.row_upper

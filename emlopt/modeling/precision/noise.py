@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.graph.batch import Batch
-from emlopt.modeling.compiled import Problem
+from emlopt.modeling.compiled import CompiledModel
 from emlopt.presolve.outputs import outer_curve, own_limits
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.program.links import output_columns
@@ -34,7 +34,7 @@ NOISE_CURVE_SHARE = 1e-4
 NOISE_LEAST_SECANT_RUN = 1e3
 
 
-def limited_noise(problem: Problem, seconds: float) -> tuple[Floats, Floats]:
+def limited_noise(problem: CompiledModel, seconds: float) -> tuple[Floats, Floats]:
     """The noise of the outputs that anything but the cost depends on, and the typical points that gave it."""
     program = problem.program
     batches = problem.batches
@@ -52,7 +52,7 @@ def limited_noise(problem: Problem, seconds: float) -> tuple[Floats, Floats]:
     return output_noise(problem, points) * limited, points
 
 
-def output_noise(problem: Problem, points: Floats) -> Floats:
+def output_noise(problem: CompiledModel, points: Floats) -> Floats:
     """For each column that is the output of a coarse model: how far it can round, near these points."""
     noise = np.zeros(problem.program.size)
     for batch, origin in zip(problem.batches, problem.origins, strict=True):

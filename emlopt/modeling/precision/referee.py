@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from emlopt.encode.expressions import input_expressions
-from emlopt.graph.nodes import Trees
 from emlopt.modeling.precision.cells import cell_of
 from emlopt.modeling.precision.noise import output_noise, passed_on, widened
 from emlopt.modeling.precision.truth import Truth
@@ -136,7 +135,7 @@ class Referee:
     def _cells(self, x: Floats) -> list[ThresholdBounds]:
         threshold_bounds = []
         for batch in self.problem.batches:
-            if batch.graph.has(Trees):
+            if batch.graph.has_jumps:
                 lower, upper = (side.ravel() for side in cell_of(batch.graph, batch.graph_inputs(x[batch.inputs])))
                 inputs = input_expressions(batch)
                 kept = (np.diff(inputs.matrix.indptr) > 0) & (np.isfinite(lower) | np.isfinite(upper))

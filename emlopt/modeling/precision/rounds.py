@@ -11,7 +11,7 @@ import numpy as np
 from emlopt.graph.batch import Batch
 from emlopt.methods.budget import Budget
 from emlopt.methods.state import SolveState
-from emlopt.modeling.compiled import Problem
+from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.precision.noise import limited_noise, output_noise, passed_on
 from emlopt.modeling.precision.referee import Referee, Ruling
 from emlopt.modeling.precision.relaxation import RoundingRelaxation
@@ -34,12 +34,12 @@ SECONDS_AFTER_INTERRUPT = 0.2
 LARGE_LOSS = 1e-4
 
 
-def needs_referee(problem: Problem) -> bool:
+def needs_referee(problem: CompiledModel) -> bool:
     """Whether the user's objects can differ from the graphs by more than the solvers' tolerances."""
     return bool(problem.sums) or any(origin.trained.is_coarse or origin.expressions for origin in problem.origins)
 
 
-def prove_despite_rounding(problem: Problem, search: Search, budget: Budget) -> SolveState:
+def prove_despite_rounding(problem: CompiledModel, search: Search, budget: Budget) -> SolveState:
     """A proof whose solution is true of the user's objects, and whose bound holds for them."""
     rounds = _Rounds(problem, search, budget)
     try:
@@ -56,7 +56,7 @@ def prove_despite_rounding(problem: Problem, search: Search, budget: Budget) -> 
 
 
 class _Rounds:
-    def __init__(self, problem: Problem, search: Search, budget: Budget) -> None:
+    def __init__(self, problem: CompiledModel, search: Search, budget: Budget) -> None:
         self.problem, self.search, self.budget, self.truth = problem, search, budget, Truth(problem)
         self.last: SolveState | None = None
         self.referee: Referee | None = None

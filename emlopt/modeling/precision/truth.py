@@ -7,8 +7,7 @@ import numpy as np
 
 from emlopt.bounds.pieces import has_exact_jumps, sloped_entries
 from emlopt.graph.evaluate import evaluate
-from emlopt.graph.nodes import Trees
-from emlopt.modeling.compiled import Problem
+from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.expressions import evaluate as value_of
 from emlopt.modeling.precision.cells import leaf_sums
 from emlopt.solvers.arrays import Bools, Floats, Ints
@@ -18,7 +17,7 @@ TRUTH_MOST_PASSES = 200
 
 
 class Truth:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: CompiledModel) -> None:
         self.problem = problem
         program = problem.program
         # The columns that take finitely many values.
@@ -83,7 +82,7 @@ class Truth:
         """For each batch, the evaluations whose trees give at the true point something else than was claimed."""
         return [
             (leaf_sums(batch.graph, batch.graph_inputs(claimed[batch.inputs])) != leaf_sums(batch.graph, points)).any(1)
-            if batch.graph.has(Trees)
+            if batch.graph.has_jumps
             else np.zeros(len(batch), dtype=bool)
             for batch, points in zip(self.problem.batches, self.inputs(true), strict=True)
         ]

@@ -3,7 +3,7 @@
 from numbers import Real
 from typing import Any
 
-from emlopt.graph.nodes import Affine, Input, Node, Trees, kind_of
+from emlopt.graph.nodes import Node, Trees, kind_of
 from emlopt.importers.trained import TrainedModel
 from emlopt.modeling.expressions import described, variables_in
 from emlopt.modeling.predictor.entries import FlatRow
@@ -12,7 +12,7 @@ MOST_SHOWN = 8
 
 
 def summary(trained: TrainedModel, rows: list[FlatRow], outputs: list[list[Any]]) -> dict[str, str]:
-    layers = [_layer(node) for node in trained.graph.nodes if not isinstance(node, Input | Affine)]
+    layers = [_layer(node) for node in trained.graph.nodes if not node.traits.is_affine]
     of_first = " of the first row" * (len(rows) > 1)
     lines = {
         "model": trained.name.removeprefix("The "),

@@ -19,7 +19,7 @@ from emlopt.bounds.crown import Interval, output_bounds
 from emlopt.encode.conditioning import NARROWEST, PLAY, SMALLEST_COEFFICIENT, WIDEST, condition, row_factors
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
-from emlopt.modeling.compiled import Problem
+from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.precision.allowances import Allowances, allowances
 from emlopt.modeling.predictor.component import Predictor
 from emlopt.modeling.preparation import compile_model, presolve_bounds
@@ -99,7 +99,7 @@ def formulate(model: Any, relu: ReluEncoding = "bigm", *, collapse: bool = False
     return worst
 
 
-def _parts_by_predictor(problem: Problem) -> dict[int, list[_Part]]:
+def _parts_by_predictor(problem: CompiledModel) -> dict[int, list[_Part]]:
     """By the id of each Predictor."""
     parts: dict[int, list[_Part]] = defaultdict(list)
     for batch, origin in zip(problem.batches, problem.origins, strict=True):

@@ -109,7 +109,7 @@ def encode_alone(
     outputs = inputs.size + np.arange(len(free)).reshape(batch.outputs.shape)
     single = batch.dimension == 1 and batch.nonlinear.all() and np.isfinite(box.upper - box.lower).all()
     slack = np.zeros(outputs.shape) if slack is None else slack
-    if style.collapse and single and not slack.any() and is_piecewise_linear(batch) and not batch.graph.has(Trees):
+    if style.collapse and single and not slack.any() and is_piecewise_linear(batch) and not batch.graph.has_jumps:
         cells = collapse(batch, box, np.zeros(inputs.shape, dtype=bool))
         names = Names("piece", np.column_stack([cells.row, ranks(cells.row)]))
         write_cells(builder, cells, np.hstack([inputs, outputs]), names)
