@@ -158,6 +158,42 @@ def _flow(circuit: Circuit) -> Flow:
     return Flow(first, heads[order], np.concatenate(weight)[order], level, np.cumsum([0, *np.bincount(level)[:-1]]))
 
 
+class CoolingSchedule:
+    """How far a walk has cooled, as a `progress` from 0 to 1. All times are on the wall clock.
+
+    If work is counted, a seed must take the same path each time. So the steps alone set the progress, unless those
+    that are left would not fit before the deadline.
+    """
+
+    def __init__(self, steps: int, started: float, deadline: float, is_counted: bool) -> None:
+        self.progress = 0.0
+        self._steps = steps
+        self._started = started
+        self._deadline = deadline
+        self._is_counted = is_counted
+        self._steps_done = 0
+        self._busy_seconds = 0.0
+        self._last_advanced = started
+        self._skipped = 0.0
+
+    def advance(self, steps: int, stage_started: float, now: float) -> None:
+        self._steps_done += steps
+        self._busy_seconds += now - stage_started
+        walked = self._steps_done / self._steps
+        if self._is_counted:
+            seconds_needed = (1 - walked - self._skipped) * self._busy_seconds / walked
+            if now + seconds_needed > self._deadline:
+                hurried = self.progress + (1 - self.progress) * self._time_share(self._last_advanced, now)
+                self._skipped = max(self._skipped, hurried - walked)
+            self.progress = walked + self._skipped
+        else:
+            self.progress = max(walked, self._time_share(self._started, now))
+        self._last_advanced = now
+
+    def _time_share(self, since: float, now: float) -> float:
+        return (now - since) / (self._deadline - since) if now < self._deadline else 1.0
+
+
 class _Walk:
     def __init__(self, wired: Wired, choices: Ints, state: SolveState, stream: int) -> None:
         circuit, self.state, self.random = wired.circuit, state, state.budget.random(stream)
@@ -206,18 +242,18 @@ class _Walk:
         # With few groups, the barriers are as high as a random move's change.
         temperature = max(TEMPERATURE[0], 10 / len(self.places)), TEMPERATURE[1]
         self._blur(spread, 0.0)
-        tally, started = self._walk(flow, stage, np.inf), time.perf_counter()
-        change, progress, done = (tally[4] + tally[8]) / max(tally[2] + tally[6], 1), 0.0, 0
-        while progress < 1 and not state.finished:
+        tally = self._walk(flow, stage, np.inf)
+        change = (tally[4] + tally[8]) / max(tally[2] + tally[6], 1)
+        schedule = CoolingSchedule(self.steps, time.perf_counter(), deadline, state.budget.clock.is_counted)
+        while (progress := schedule.progress) < 1 and not state.finished:
+            stage_started = time.perf_counter()
             self._blur(spread, progress)
             last = max(1 - (1 - progress) / QUENCH_SHARE, 0.0)
             self._walk(flow, stage, change * _between(temperature, progress) * _between((1.0, QUENCH), last))
             state.report(best := float(self.best_cost[0]))
             if best - state.bound <= state.allowance(best):
                 return
-            progress = max(
-                (done := done + stage) / self.steps, (time.perf_counter() - started) / max(deadline - started, 1e-9)
-            )
+            schedule.advance(stage, stage_started, time.perf_counter())
             yield
 
     def best_values(self, flow: Flow) -> Floats:

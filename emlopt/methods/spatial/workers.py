@@ -19,10 +19,12 @@ BY_NEURON = Plan(
     by_box=False, most_choices=10**6, most_nodes=5000, tighten_decisions=False, tightenings=1, most_priced=10**6
 )
 MOST_BOX_SIDES, MOST_SIDES_IF_DEEP = 8, 16
-# About 20 ms, in multiplications.
-ROUND_WORK = 6e7
-# The nominal seconds of such a round, since most end early.
-SPATIAL_ROUND_SECONDS = 0.01
+# A round ends after this many multiplications, about 20 ms, so that the bound and the clock are seen often.
+SPATIAL_ROUND_WORK = 6e7
+# The nominal seconds of one counted multiplication.
+SPATIAL_SECONDS_PER_WORK = 3.3e-10
+# The nominal seconds that Python takes to deal out a round and gather it in.
+SPATIAL_ROUND_OVERHEAD_SECONDS = 5e-4
 ROOM_FOR_CHILDREN = 1024
 
 
@@ -63,7 +65,7 @@ class Worker:
 
     def expand(self, variants: Variants, plan: Plan, goal: Goal, parents: Regions, solutions: Floats) -> int:
         hint, closed = np.full(solutions.shape[1], np.inf), np.full(len(solutions), np.inf)
-        self.found = Findings(solutions.copy(), hint, closed, np.array([0.0, ROUND_WORK]), self.history)
+        self.found = Findings(solutions.copy(), hint, closed, np.array([0.0, SPATIAL_ROUND_WORK]), self.history)
         return expand(self.circuit, variants, self.forms, plan, goal, parents, self.children, self.found)
 
 
@@ -103,7 +105,6 @@ class WorkerPool:
 
         Returns the most regions that one worker expanded, and the best solution of an LP.
         """
-        self.state.budget.clock.charge(SPATIAL_ROUND_SECONDS)
         workers = self.workers[:threads]
         jobs = list(zip(workers, pool.take(count * len(workers), len(workers)), strict=False))
         done = self.run([partial(worker.expand, *task, hand, solutions) for worker, hand in jobs])
@@ -114,4 +115,7 @@ class WorkerPool:
             np.minimum(closed, found.closed, out=closed)
             better = found.solutions[:, -1] < solutions[:, -1]
             solutions[better] = found.solutions[better]
+        # The last region of a round may overdraw its work many times over.
+        work = sum(SPATIAL_ROUND_WORK - float(worker.found.tally[1]) for worker, _ in jobs)
+        self.state.budget.clock.charge(SPATIAL_ROUND_OVERHEAD_SECONDS + SPATIAL_SECONDS_PER_WORK * work)
         return max(done), min((worker.found.hint for worker, _ in jobs), key=lambda point: point[-1])

@@ -39,21 +39,24 @@ class Stack(NamedTuple):
 
 
 @compiled
-def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, most_work: float) -> int:
-    """Search until the work allowed is done, or the top box is a cell of constant trees that only an LP can close."""
+def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, work_left: float) -> tuple[int, float]:
+    """Search until the work allowed is done, or the top box is a cell of constant trees that only an LP can close.
+
+    Returns the status and the work that is left, which may be negative.
+    """
     boxes, bounds, top, solution, closed = stack
     fresh, picks = False, np.zeros(len(grid.cost), np.int64)
     kept = _KEPT_FOR_ROWS if len(grid.rows) else 0.0
     while top[0] >= 0:
-        if most_work <= 0:
-            return PAUSED
+        if work_left <= 0:
+            return PAUSED, work_left
         level, cutoff = top[0], cutoff_for(goal, solution[-1])
         box = Box(boxes.bins[level], boxes.alive[level], boxes.active[level], boxes.message[level], boxes.prices[level])
         bound = bounds[level]
         if bound < cutoff and not fresh:
             restore(grid, box, work)
         for sweep in range(40 if bound < cutoff else 0):
-            most_work -= box.alive.sum() * len(picks) + len(box.active)
+            work_left -= box.alive.sum() * len(picks) + len(box.active)
             if not clip_by_rows(grid, box.bins):
                 bound = math.inf
                 break
@@ -80,7 +83,7 @@ def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, most_work: float) 
         column, cut = _choose_cut(box, work)
         bounds[level] = bound
         if column < 0 or level + 1 == len(bounds):
-            return AT_CELL
+            return AT_CELL, work_left
         for k in range(len(picks)):
             boxes.bins[level + 1, k, 0], boxes.bins[level + 1, k, 1] = box.bins[k, 0], box.bins[k, 1]
         for k in range(len(box.alive)):
@@ -94,7 +97,7 @@ def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, most_work: float) 
         upper_first = int(picks[column] >= cut)
         boxes.bins[level + 1, column, 1 - upper_first] = box.bins[column, upper_first] = cut
         bounds[level + 1], top[0], fresh = bound, level + 1, True
-    return FINISHED
+    return FINISHED, work_left
 
 
 @inner

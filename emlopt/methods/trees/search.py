@@ -19,10 +19,12 @@ from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.linear import Linear
 
 MOST_LEVELS = 400
-# About 20 ms, in visits to a leaf.
-ROUND_WORK = 2e6
-# The nominal seconds of such a round, since many end early.
-TREE_ROUND_SECONDS = 0.01
+# A round ends after this many visits to a leaf, about 20 ms, so that the bound and the clock are seen often.
+TREE_ROUND_WORK = 2e6
+# The nominal seconds of one visit to a leaf.
+TREE_SECONDS_PER_WORK = 1e-8
+# The nominal seconds that Python takes between two rounds.
+TREE_ROUND_OVERHEAD_SECONDS = 2e-4
 
 
 class TreeSearch(Run):
@@ -59,8 +61,8 @@ class TreeSearch(Run):
         while status != FINISHED and not state.finished and not budget.is_over:
             stack.solution[-1] = before = min(stack.solution[-1], state.objective - offset)
             goal = Goal(before, offset, GAP_SHARE * state.options.gap, GAP_SHARE * state.absolute_gap)
-            status = dive(self.gathered.grid, stack, self.work, goal, ROUND_WORK)
-            budget.clock.charge(TREE_ROUND_SECONDS)
+            status, work_left = dive(self.gathered.grid, stack, self.work, goal, TREE_ROUND_WORK)
+            budget.clock.charge(TREE_ROUND_OVERHEAD_SECONDS + TREE_SECONDS_PER_WORK * (TREE_ROUND_WORK - work_left))
             if stack.solution[-1] < before:
                 x = np.zeros(state.problem.original.size)
                 x[self.gathered.columns] = stack.solution[:-1]
