@@ -14,7 +14,7 @@ from emlopt.methods.decomposition.pricing import PricingResult, Restriction
 from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
 from emlopt.methods.spatial.wiring import wire
-from emlopt.methods.spatial.workers import WorkerPool, plan_for, roots
+from emlopt.methods.spatial.workers import Task, WorkerPool, plan_for, roots
 from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.clock import checkpoint
@@ -132,19 +132,17 @@ class SpatialPricer:
         if guess and np.isfinite(solutions[:, -1]).all():
             return PricingResult(-math.inf, self._store[line, best], unsettled=False)
 
-        variants, pool, closed = self._variants, Pool(len(self._variants.least[0])), np.full(len(weights), np.inf)
+        variants, pool = self._variants, Pool(len(self._variants.least[0]))
         variants.weight[:, self._cost_entries] = weights
         variants.least[:, : self.dimension], variants.most[:, : self.dimension] = lower, upper
         pool.add(roots(variants), slice(None))
         precision = min(precision, 1e-3 * float((np.abs(weights) * self.width).sum(axis=1).mean()))
-        task = variants, self._plan, Goal(math.inf, 0.0, 0.0, precision)
-        rounds = MOST_ROUNDS + 2 * len(weights)
-        while len(pool):
-            if self.state.finished or not (rounds := rounds - 1):
-                return PricingResult(-math.inf, None, unsettled=False)
-            self._worker_pool.expand(pool, 256, task, solutions, closed, self._threads())
+        task = Task(pool, variants, self._plan, Goal(math.inf, 0.0, 0.0, precision), solutions, batch_size=256)
+        for _ in self._worker_pool.rounds(task, self._threads, MOST_ROUNDS + 2 * len(weights) - 1):
             checkpoint()
-        bound = float(np.minimum(closed, solutions[:, -1]).sum())
+        if len(pool):
+            return PricingResult(-math.inf, None, unsettled=False)
+        bound = float(np.minimum(task.closed, solutions[:, -1]).sum())
         if not np.isfinite(solutions[:, -1]).all():
             return PricingResult(bound, None, unsettled=False)
         values = self._true_columns(solutions[:, None, :-1])[:, 0]

@@ -14,7 +14,7 @@ from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
 from emlopt.methods.spatial.symbolic_bounds import Region, narrow_region
 from emlopt.methods.spatial.units import Wired
-from emlopt.methods.spatial.workers import ROOM_FOR_CHILDREN, WorkerPool, plan_for, roots
+from emlopt.methods.spatial.workers import ROOM_FOR_CHILDREN, Task, WorkerPool, plan_for, roots
 from emlopt.methods.state import GAP_SHARE, SolveState
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Goal, cutoff_for
@@ -36,54 +36,57 @@ POLISH_AFTER, POLISH_REACH, POLISH_STEPS = 0.03, 0.05, 30
 class SpatialSearch(Run):
     def __init__(self, wired: Wired, state: SolveState, branches_on_inputs: bool) -> None:
         self.most_threads, self.wants_start = state.budget.threads, not branches_on_inputs
-        self.state, self.units, circuit = state, wired.units, wired.circuit
-        self.variants = Variants._make(getattr(circuit, name)[None] for name in Variants._fields)
-        self.pool, self.closed, root = Pool(len(circuit.kind)), np.full(1, np.inf), roots(self.variants)
-        self.circuit = circuit = circuit._replace(slack=np.where(root.imposed[0], SLACK, 0.0))
+        self.state, self.units = state, wired.units
+        variants = Variants._make(getattr(wired.circuit, name)[None] for name in Variants._fields)
+        root = roots(variants)
+        self.circuit = circuit = wired.circuit._replace(slack=np.where(root.imposed[0], SLACK, 0.0))
         self.worker_pool, region = WorkerPool(circuit, state), Region(root.lower[0], root.upper[0], root.imposed[0])
         possible = self.worker_pool.run([partial(narrow_region, circuit, region, self.worker_pool.workers[0].forms)])[0]
-        unstable = int(
-            np.where(circuit.kind == RELU, (region.lower < 0) & (region.upper > 0), circuit.kind > RELU).sum()
-        )
-        if (2 * unstable + region.imposed[circuit.decisions :].sum()) * (
-            unstable + circuit.decisions
-        ) > LARGEST_TABLEAU:
-            self.closed[0] = region.lower[-1]
-        elif possible:
-            self.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
         circuit.width[:] = np.nan_to_num(region.upper - region.lower)
         circuit.slack[:] *= _reach(circuit)
-        self.plan = plan_for(circuit, branches_on_inputs)
-        self.solutions = np.full((1, circuit.decisions + 1), np.inf)
-        self._batch, self._started, self._repair_seconds = 16, state.budget.clock.now(), 0.0
+        solutions = np.full((1, circuit.decisions + 1), np.inf)
+        plan = plan_for(circuit, branches_on_inputs)
+        self.task = Task(Pool(len(circuit.kind)), variants, plan, self._goal(np.inf), solutions, batch_size=16)
+        # A view, which each round improves.
+        self.solution = solutions[0]
+        if _tableau_entries(circuit, region) > LARGEST_TABLEAU:
+            self.task.closed[0] = region.lower[-1]
+        elif possible:
+            self.task.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
+        self._started, self._repair_seconds = state.budget.clock.now(), 0.0
         self._logged = self._started
 
     def step(self, budget: Budget) -> Step:
-        state, pool = self.state, self.pool
-        while True:
-            self.solutions[0, -1] = incumbent = min(self.solutions[0, -1], state.objective)
-            goal = Goal(incumbent, 0.0, GAP_SHARE * state.options.gap, GAP_SHARE * state.absolute_gap)
-            self.closed[0] = min(self.closed[0], pool.close(cutoff_for(goal, incumbent)))
-            state.update_dual_bound(min(self.closed[0], pool.bound, state.objective))
-            is_through = state.finished or not len(pool)
-            now = budget.clock.now()
-            if state.options.log and (is_through or now > self._logged + 1):
-                self._logged = now
-                print(f"{now - self._started:7.2f} s  {len(pool)} regions open, gap {state.gap:.3%}", file=sys.stderr)
-            if is_through or budget.is_over:
-                return Step.MORE_TO_DO if len(pool) else Step.GAVE_UP
-            task = self.variants, self.plan, goal
-            done, hint = self.worker_pool.expand(pool, self._batch, task, self.solutions, self.closed, budget.threads)
-            self._batch = min(2 * done + 2, ROOM_FOR_CHILDREN // 4)
-            self._submit(hint, incumbent)
+        task = self.task
+        self._prune()
+        for outcome in self.worker_pool.rounds(task, lambda: budget.threads, is_over=lambda: budget.is_over):
+            task.batch_size = min(2 * outcome.most_expanded + 2, ROOM_FOR_CHILDREN // 4)
+            self._submit(outcome.hint, task.goal.incumbent)
+            self._prune()
+        return Step.MORE_TO_DO if len(task.pool) else Step.GAVE_UP
+
+    def _goal(self, incumbent: float) -> Goal:
+        return Goal(incumbent, 0.0, GAP_SHARE * self.state.options.gap, GAP_SHARE * self.state.absolute_gap)
+
+    def _prune(self) -> None:
+        """Take up the incumbent of any method, close the regions that cannot beat it, and update the dual bound."""
+        state, task, pool = self.state, self.task, self.task.pool
+        self.solution[-1] = incumbent = min(self.solution[-1], state.objective)
+        task.goal = self._goal(incumbent)
+        task.closed[0] = min(task.closed[0], pool.close(cutoff_for(task.goal, incumbent)))
+        state.update_dual_bound(min(task.closed[0], pool.bound, state.objective))
+        now = state.budget.clock.now()
+        if state.options.log and (state.finished or not len(pool) or now > self._logged + 1):
+            self._logged = now
+            print(f"{now - self._started:7.2f} s  {len(pool)} regions open, gap {state.gap:.3%}", file=sys.stderr)
 
     def _submit(self, hint: Floats, incumbent: float) -> None:
         clock = self.state.budget.clock
         started = clock.now()
-        if self.solutions[0, -1] < incumbent:
-            if self.plan.by_box and self.pool.bound < self.solutions[0, -1] and started > self._started + POLISH_AFTER:
+        if self.solution[-1] < incumbent:
+            if self.task.plan.by_box and self.task.pool.bound < self.solution[-1] and started > self._started + POLISH_AFTER:
                 self._polish()
-            self.state.submit(self._columns(self.solutions[0]))
+            self.state.submit(self._columns(self.solution))
         elif hint[-1] < incumbent and self._repair_seconds <= REPAIR_SHARE * (started - self._started):
             self.state.submit(self._columns(hint))
             clock.charge(REPAIR_WORK)
@@ -94,15 +97,15 @@ class SpatialSearch(Run):
         circuit, count = self.circuit, self.circuit.decisions
         reach = np.where(circuit.nonlinear & ~circuit.integer, POLISH_REACH * circuit.width[:count], np.inf)
         for _ in range(POLISH_STEPS):
-            before, root, pool = self.solutions[0].copy(), roots(self.variants), Pool(len(circuit.kind))
+            before, root, pool = self.solution.copy(), roots(self.task.variants), Pool(len(circuit.kind))
             np.maximum(root.lower[0, :count], before[:-1] - reach, out=root.lower[0, :count])
             np.minimum(root.upper[0, :count], before[:-1] + reach, out=root.upper[0, :count])
             pool.add(root, slice(None))
-            task = self.variants, self.plan._replace(most_nodes=20), Goal(before[-1], 0.0, 1e-3, 0.0)
-            for _ in range(2):
-                if len(pool):
-                    self.worker_pool.expand(pool, 2, task, self.solutions, np.full(1, np.inf), 1)
-            if self.state.finished or self.solutions[0, -1] >= before[-1] - 1e-4 * abs(before[-1]):
+            plan = self.task.plan._replace(most_nodes=20)
+            task = Task(pool, self.task.variants, plan, Goal(before[-1], 0.0, 1e-3, 0.0), self.task.solutions, batch_size=2)
+            for _ in self.worker_pool.rounds(task, lambda: 1, most_rounds=2):
+                pass
+            if self.state.finished or self.solution[-1] >= before[-1] - 1e-4 * abs(before[-1]):
                 return
 
     def _columns(self, point: Floats) -> Floats:
@@ -137,6 +140,13 @@ class SpatialSearch(Run):
         matrix = parts.widened(count)
         linear = np.diff(matrix[:, self.units].indptr) == np.diff(matrix.indptr)
         return np.append(features[own], features[~own])[linear], Linear(matrix[:, self.units], parts.constant)[linear]
+
+
+def _tableau_entries(circuit: Circuit, region: Region) -> int:
+    is_unstable = np.where(circuit.kind == RELU, (region.lower < 0) & (region.upper > 0), circuit.kind > RELU)
+    unstable = int(is_unstable.sum())
+    rows = 2 * unstable + int(region.imposed[circuit.decisions :].sum())
+    return rows * (unstable + circuit.decisions)
 
 
 def _reach(circuit: Circuit) -> Floats:

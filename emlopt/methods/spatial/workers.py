@@ -1,8 +1,11 @@
 """What one thread needs to expand regions, and sharing a round of them among threads."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,6 +59,35 @@ def roots(variants: Variants) -> Regions:
     return Regions(variants.least.copy(), variants.most.copy(), imposed, np.full(count, -np.inf), np.arange(count))
 
 
+@dataclass(eq=False)
+class Task:
+    """A `pool` of open regions to search. Any field may be changed between two rounds.
+
+    Attributes:
+        solutions: For each variant, the best true solution: its decisions, and then its cost.
+        batch_size: The most regions that one worker gets in a round.
+        closed: For each variant, the least bound of a closed region.
+    """
+
+    pool: Pool
+    variants: Variants
+    plan: Plan
+    goal: Goal
+    solutions: Floats
+    batch_size: int
+    closed: Floats = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.closed = np.full(len(self.solutions), np.inf)
+
+
+class Round(NamedTuple):
+    # The most regions that one worker expanded.
+    most_expanded: int
+    # The best solution of any LP: its decisions, and then its cost.
+    hint: Floats
+
+
 class Worker:
     def __init__(self, circuit: Circuit) -> None:
         units = len(circuit.kind)
@@ -63,10 +95,10 @@ class Worker:
         self.forms, self.children = blank_symbolic_bounds(circuit), blank_regions(ROOM_FOR_CHILDREN, units)
         self.history = np.zeros((units, 2, 2))
 
-    def expand(self, variants: Variants, plan: Plan, goal: Goal, parents: Regions, solutions: Floats) -> int:
-        hint, closed = np.full(solutions.shape[1], np.inf), np.full(len(solutions), np.inf)
-        self.found = Findings(solutions.copy(), hint, closed, np.array([0.0, SPATIAL_ROUND_WORK]), self.history)
-        return expand(self.circuit, variants, self.forms, plan, goal, parents, self.children, self.found)
+    def expand(self, task: Task, parents: Regions) -> int:
+        hint, closed = np.full(task.solutions.shape[1], np.inf), np.full(len(task.solutions), np.inf)
+        self.found = Findings(task.solutions.copy(), hint, closed, np.array([0.0, SPATIAL_ROUND_WORK]), self.history)
+        return expand(self.circuit, task.variants, self.forms, task.plan, task.goal, parents, self.children, self.found)
 
 
 class WorkerPool:
@@ -92,22 +124,23 @@ class WorkerPool:
                 worker.forms.work_limit[1] = 1.0
         return [job.result() for job in running]
 
-    def expand(
+    def rounds(
         self,
-        pool: Pool,
-        count: int,
-        task: tuple[Variants, Plan, Goal],
-        solutions: Floats,
-        closed: Floats,
-        threads: int,
-    ) -> tuple[int, Floats]:
-        """Expand up to `count` regions on each worker, and improve `solutions` and `closed`, a line for each variant.
+        task: Task,
+        threads: Callable[[], int],
+        most_rounds: float = math.inf,
+        is_over: Callable[[], bool] = lambda: False,
+    ) -> Iterator[Round]:
+        """Expand the best regions round by round, until the pool is empty, the solve is finished or a limit is met."""
+        count = 0
+        while len(task.pool) and count < most_rounds and not self.state.finished and not is_over():
+            yield self._run_round(task, self.workers[: threads()])
+            count += 1
 
-        Returns the most regions that one worker expanded, and the best solution of an LP.
-        """
-        workers = self.workers[:threads]
-        jobs = list(zip(workers, pool.take(count * len(workers), len(workers)), strict=False))
-        done = self.run([partial(worker.expand, *task, hand, solutions) for worker, hand in jobs])
+    def _run_round(self, task: Task, workers: list[Worker]) -> Round:
+        pool, solutions, closed = task.pool, task.solutions, task.closed
+        jobs = list(zip(workers, pool.take(task.batch_size * len(workers), len(workers)), strict=False))
+        done = self.run([partial(worker.expand, task, hand) for worker, hand in jobs])
         for (worker, hand), expanded in zip(jobs, done, strict=True):
             found = worker.found
             pool.add(hand, slice(expanded, None))
@@ -118,4 +151,4 @@ class WorkerPool:
         # The last region of a round may overdraw its work many times over.
         work = sum(SPATIAL_ROUND_WORK - float(worker.found.tally[1]) for worker, _ in jobs)
         self.state.budget.clock.charge(SPATIAL_ROUND_OVERHEAD_SECONDS + SPATIAL_SECONDS_PER_WORK * work)
-        return max(done), min((worker.found.hint for worker, _ in jobs), key=lambda point: point[-1])
+        return Round(max(done), min((worker.found.hint for worker, _ in jobs), key=lambda point: point[-1]))
