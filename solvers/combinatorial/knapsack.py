@@ -1,6 +1,9 @@
-"""The LP relaxations of many knapsacks at once, by a dual simplex that flips whole runs of items in each step.
+"""The LP relaxations of many knapsacks at once, by a dual simplex method with a bound-flipping ratio test.
 
-With one constraint, the first step is the greedy rule of value per weight, and ends at the optimum.
+With one constraint, the first step is the greedy rule of value per weight (Dantzig 1957, "Discrete-variable extremum
+problems"), and ends at the optimum. Each step finds its critical item by selection and not by sorting (Balas and Zemel
+1980, "An algorithm for large zero-one knapsack problems"). The general method in `solvers/dense` searches all columns
+again for each flip, which takes time in the square of the items.
 """
 
 from typing import NamedTuple
@@ -11,8 +14,15 @@ from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.errors import InputError, SolverError
 from emlopt.solvers.jit.kernels import compiled, inner
 
-# As shares of a constraint's largest weight.
-FEASIBLE, SMALLEST_PIVOT = 1e-9, 1e-11
+# As a share of a constraint's largest weight, this is above the rounding of a sum over many items.
+KNAPSACK_FEASIBILITY_TOLERANCE = 1e-9
+# A smaller pivot, as a share of a constraint's largest weight, is rounding noise.
+KNAPSACK_PIVOT_TOLERANCE = 1e-11
+# A few pivots for each row are usual, so this many means cycling.
+KNAPSACK_PIVOTS_PER_ROW = 100
+# The share of a violation that rounding in the sum of the flips may leave uncovered.
+KNAPSACK_RELIEF_TOLERANCE = 1e-11
+
 SOLVED, INFEASIBLE, UNSETTLED = range(3)
 
 
@@ -28,8 +38,9 @@ def relax_knapsacks(values: Floats, weights: Floats, capacities: Floats) -> Rela
     """Maximise `values[b] @ x` with `weights[b] @ x <= capacities[b]` and x in [0, 1]. Any of them may be negative."""
     count, rows, items = weights.shape
     found = Relaxed(np.empty((count, items)), np.empty((count, rows)), np.empty((count, rows), dtype=np.int64))
-    values, weights, capacities = (np.require(own, float, ("C", "W")) for own in (values, weights, capacities))
-    work, order = np.empty((5 + rows, items + rows)), np.empty(items + rows, dtype=np.int64)
+    values, weights, capacities = (np.require(array, float, ("C", "W")) for array in (values, weights, capacities))
+    work = np.empty((5 + rows, items + rows))
+    order = np.empty(items + rows, dtype=np.int64)
     if (outcome := _relax(values, weights, capacities, *found, work, order)) == INFEASIBLE:
         raise InputError("A knapsack has no solution: no choice of its items is within its capacity. Raise that.")
     if outcome == UNSETTLED:
@@ -49,52 +60,79 @@ def _relax(
     order: Ints,
 ) -> int:
     count, rows, items = weights.shape
-    point, reduced, ratio, relief, direction, tableau = work[0], work[1], work[2], work[3], work[4], work[5:]
-    for own in range(count):
-        basis, unit = bases[own], prices[own]
+    point = work[0]
+    reduced = work[1]
+    ratio = work[2]
+    relief = work[3]
+    direction = work[4]
+    tableau = work[5:]
+    for knapsack in range(count):
+        basis = bases[knapsack]
+        unit = prices[knapsack]
         for j in range(items + rows):
-            reduced[j] = values[own, j] if j < items else 0.0
+            reduced[j] = values[knapsack, j] if j < items else 0.0
             point[j] = reduced[j] > 0
             direction[j] = (1 - 2 * point[j]) * (j < items)
         for row in range(rows):
-            used, largest, basis[row] = 0.0, 1e-300, items + row
+            used = 0.0
+            largest = 1e-300
+            basis[row] = items + row
             for j in range(items):
-                used, largest = used + weights[own, row, j] * point[j], max(largest, abs(weights[own, row, j]))
+                used = used + weights[knapsack, row, j] * point[j]
+                largest = max(largest, abs(weights[knapsack, row, j]))
             unit[row] = 1 / largest if largest > 1e-300 else 1.0
             for j in range(items):
-                tableau[row, j] = weights[own, row, j] * unit[row]
+                tableau[row, j] = weights[knapsack, row, j] * unit[row]
             for other in range(rows):
                 tableau[row, items + other] = other == row
-            point[items + row] = (capacities[own, row] - used) * unit[row]
-        for step in range(100 * rows + 1):
-            row, miss = 0, 0.0
+            point[items + row] = (capacities[knapsack, row] - used) * unit[row]
+        for step in range(KNAPSACK_PIVOTS_PER_ROW * rows + 1):
+            row = 0
+            miss = 0.0
             for other in range(rows):
                 at = point[basis[other]]
                 excess = at - 1 if at > 1 and basis[other] < items else min(at, 0.0)
                 if abs(excess) > abs(miss):
-                    row, miss = other, excess
-            if abs(miss) <= FEASIBLE:
+                    row = other
+                    miss = excess
+            if abs(miss) <= KNAPSACK_FEASIBILITY_TOLERANCE:
                 break
-            if step == 100 * rows:
+            if step == KNAPSACK_PIVOTS_PER_ROW * rows:
                 return UNSETTLED
             # The columns that can bring the worst basic one to its bound, and what each loses for it.
-            useful, sign = 0, 1.0 if miss > 0 else -1.0
+            useful = 0
+            sign = 1.0 if miss > 0 else -1.0
             for j in range(items + rows):
                 gain = sign * tableau[row, j] * direction[j]
-                order[useful], relief[j], ratio[j] = j, gain if j < items else 1e100, abs(reduced[j] / gain)
-                useful += gain > SMALLEST_PIVOT
-            last = _cheapest(order, useful, ratio, relief, abs(miss) * (1 - 1e-11) - FEASIBLE / 2)
+                order[useful] = j
+                relief[j] = gain if j < items else 1e100
+                ratio[j] = abs(reduced[j] / gain)
+                useful += gain > KNAPSACK_PIVOT_TOLERANCE
+            last = _cheapest(
+                order,
+                useful,
+                ratio,
+                relief,
+                abs(miss) * (1 - KNAPSACK_RELIEF_TOLERANCE) - KNAPSACK_FEASIBILITY_TOLERANCE / 2,
+            )
             if last == useful:
                 return INFEASIBLE
-            entering, leaving, bound = order[last], basis[row], 1.0 * (miss > 0)
+            entering = order[last]
+            leaving = basis[row]
+            bound = 1.0 * (miss > 0)
             for k in range(last + 1):
                 j = order[k]
                 move = direction[j] if k < last else (point[leaving] - bound) / tableau[row, j]
-                point[j], direction[j] = point[j] + move, -direction[j]
+                point[j] = point[j] + move
+                direction[j] = -direction[j]
                 for other in range(rows):
                     point[basis[other]] -= tableau[other, j] * move
-            point[leaving], direction[leaving], direction[entering], basis[row] = bound, 1 - 2 * bound, 0.0, entering
-            scale, price = 1 / tableau[row, entering], reduced[entering]
+            point[leaving] = bound
+            direction[leaving] = 1 - 2 * bound
+            direction[entering] = 0.0
+            basis[row] = entering
+            scale = 1 / tableau[row, entering]
+            price = reduced[entering]
             for j in range(items + rows):
                 tableau[row, j] *= scale
                 reduced[j] -= price * tableau[row, j]
@@ -103,7 +141,7 @@ def _relax(
                 for j in range(items + rows if other != row and factor else 0):
                     tableau[other, j] -= factor * tableau[row, j]
         for j in range(items):
-            shares[own, j] = min(max(point[j], 0.0), 1.0)
+            shares[knapsack, j] = min(max(point[j], 0.0), 1.0)
         for row in range(rows):
             unit[row] *= max(-reduced[items + row], 0.0)
     return SOLVED
@@ -112,17 +150,23 @@ def _relax(
 @inner
 def _cheapest(order: Ints, count: int, ratio: Floats, relief: Floats, needed: float) -> int:
     """Move the least ratios to the front, and return the place of the one at which their relief is enough."""
-    low, high = 0, count
+    low = 0
+    high = count
     while low < high:
         middle = (low + high) // 2
-        pivot, order[middle] = order[middle], order[high - 1]
+        pivot = order[middle]
+        order[middle] = order[high - 1]
         # Without a branch, which would be mispredicted half the time. Ties go to either side.
-        split, gained, level = low, 0.0, ratio[pivot]
+        split = low
+        gained = 0.0
+        level = ratio[pivot]
         for k in range(low, high - 1):
             j = order[k]
             less = (ratio[j] < level) | ((ratio[j] == level) & (k & 1 == 1))
-            order[k], order[split] = order[split], j
-            split, gained = split + less, gained + less * relief[j]
+            order[k] = order[split]
+            order[split] = j
+            split = split + less
+            gained = gained + less * relief[j]
         order[high - 1] = order[split]
         order[split] = pivot
         if gained >= needed:
@@ -130,6 +174,7 @@ def _cheapest(order: Ints, count: int, ratio: Floats, relief: Floats, needed: fl
         elif gained + relief[pivot] >= needed:
             return split
         else:
-            low, needed = split + 1, needed - gained - relief[pivot]
+            low = split + 1
+            needed = needed - gained - relief[pivot]
     # Only rounding ends the search before the last column.
     return low

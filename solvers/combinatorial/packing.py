@@ -1,4 +1,9 @@
-"""Exact bin packing of whole sizes: by a short search, and by a MILP where that does not settle it."""
+"""Exact bin packing by depth-first branch and bound (Martello and Toth 1990, "Knapsack problems: algorithms and
+computer implementations").
+
+The sizes are whole, and go into the bins largest first. A branch ends once more room is wasted than there is to spare.
+A MILP settles what a short search does not.
+"""
 
 from dataclasses import replace
 
@@ -11,23 +16,32 @@ from emlopt.solvers.backends.registry import get_backend
 from emlopt.solvers.jit.kernels import compiled
 from emlopt.solvers.program.builder import box_program
 
-MOST_NODES = 100_000
-FITS, CANNOT_FIT, UNSETTLED = 1, 0, -1
+# The search settles most cases at once or not for very long, so past this the MILP takes over.
+PACKING_MOST_NODES = 100_000
+
+FITS = 1
+CANNOT_FIT = 0
+UNSETTLED = -1
 
 
 @compiled
 def _fit(sizes: Ints, capacity: int, bins: int, place: Ints) -> int:
     """Put the sizes, largest first, into the bins. Sizes of 1 come last, and fill whatever room is left."""
-    room, count, item = np.full(bins, capacity), len(sizes), 0
-    spare, large = bins * capacity - sizes.sum(), int((sizes > 1).sum())
+    room = np.full(bins, capacity)
+    count = len(sizes)
+    item = 0
+    spare = bins * capacity - sizes.sum()
+    large = int((sizes > 1).sum())
     place[:] = -1
-    smallest, large_spare = sizes[max(large - 1, 0)], spare + count - large
-    for _ in range(MOST_NODES + count if spare >= 0 else 0):
+    smallest = sizes[max(large - 1, 0)]
+    large_spare = spare + count - large
+    for _ in range(PACKING_MOST_NODES + count if spare >= 0 else 0):
         if item == count or item < 0:
             return FITS if item > 0 else CANNOT_FIT
         # Equal sizes go into bins in order, and of equally full bins only the first is tried.
         first = place[item - 1] if item and sizes[item] == sizes[item - 1] else 0
-        chosen, wasted = max(place[item] + 1, first), 0
+        chosen = max(place[item] + 1, first)
+        wasted = 0
         if place[item] >= 0:
             room[place[item]] += sizes[item]
         for left in room:
@@ -35,10 +49,12 @@ def _fit(sizes: Ints, capacity: int, bins: int, place: Ints) -> int:
         while chosen < bins and (room[chosen] < sizes[item] or (room[first:chosen] == room[chosen]).any()):
             chosen += 1
         if chosen == bins or (item < large and wasted > large_spare):
-            place[item], item = -1, item - 1
+            place[item] = -1
+            item = item - 1
         else:
             room[chosen] -= sizes[item]
-            place[item], item = chosen, item + 1
+            place[item] = chosen
+            item = item + 1
     return UNSETTLED if spare >= 0 else CANNOT_FIT
 
 
@@ -49,7 +65,8 @@ def pieces_of(amounts: Ints, piece: int) -> Ints:
     for amount in amounts:
         counts[piece] += amount // piece
         counts[amount % piece] += 1
-    sizes, filled = np.empty(counts[1:].sum(), np.int64), 0
+    sizes = np.empty(counts[1:].sum(), np.int64)
+    filled = 0
     for size in range(piece, 0, -1):
         sizes[filled : filled + counts[size]] = size
         filled += counts[size]
@@ -60,11 +77,13 @@ def pieces_of(amounts: Ints, piece: int) -> Ints:
 def _searched_bins(amounts: Ints, piece: int, capacity: int, least: int) -> Ints:
     found = np.full(len(amounts), least)
     for line in range(len(amounts)):
-        total, largest = amounts[line].sum(), min(amounts[line].max(), piece)
+        total = amounts[line].sum()
+        largest = min(amounts[line].max(), piece)
         found[line] = max(least, -(-total // capacity))
         # First fit leaves less than the largest size free in each bin.
         if total > found[line] * (capacity - largest + 1):
-            sizes, outcome = pieces_of(amounts[line], piece), CANNOT_FIT
+            sizes = pieces_of(amounts[line], piece)
+            outcome = CANNOT_FIT
             while outcome == CANNOT_FIT:
                 outcome = _fit(sizes, capacity, found[line], np.empty_like(sizes))
                 found[line] += outcome == CANNOT_FIT
@@ -82,7 +101,8 @@ def fewest_bins(amounts: Ints, piece: int, capacity: int, least: int = 0) -> Int
 
 def pack(sizes: Ints, capacity: int) -> Ints:
     """The bin of each size, with as few bins as can be."""
-    order, place = np.argsort(-sizes, kind="stable"), np.empty_like(sizes)
+    order = np.argsort(-sizes, kind="stable")
+    place = np.empty_like(sizes)
     for bins in range(-(-int(sizes.sum()) // capacity), len(sizes) + 1 if len(sizes) else 0):
         outcome = _fit(sizes[order], capacity, bins, place)
         if outcome == FITS or (outcome == UNSETTLED and _fit_by_milp(sizes[order], capacity, bins, place)):
@@ -92,7 +112,7 @@ def pack(sizes: Ints, capacity: int) -> Ints:
 
 def _fit_by_milp(sizes: Ints, capacity: int, bins: int, place: Ints) -> bool:
     """With a column for the number of each size in each bin."""
-    kinds, counts = (own[::-1] for own in np.unique(sizes, return_counts=True))
+    kinds, counts = (array[::-1] for array in np.unique(sizes, return_counts=True))
     matrix = vstack([kron(eye_array(len(kinds)), np.ones((1, bins))), kron(kinds[None], eye_array(bins))])
     lower, upper = (np.append(counts, np.full(bins, side)).astype(float) for side in (0, capacity))
     program = box_program(np.zeros(len(kinds) * bins), np.repeat(counts, bins).astype(float))

@@ -1,4 +1,10 @@
-"""Depth-first branch and bound on a dense tableau, over complementary pairs and integers."""
+"""Depth-first branch and bound with reliability branching (Achterberg, Koch and Martin 2005, "Branching rules
+revisited").
+
+It branches on complementary pairs and on integers, and keeps one dense tableau for each level, so that going back costs
+no pivots. Pseudocosts predict what each branch will gain. Until they are reliable, strong branching solves both sides
+to find out.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,9 +13,12 @@ import numpy as np
 
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.simplex import (
+    COST,
     CUT_OFF,
     FAILED,
     INFEASIBLE,
+    IS_STOPPED,
+    WORK_LEFT,
     Tableau,
     drop_fixed_columns,
     drop_if_basic,
@@ -21,8 +30,19 @@ from emlopt.solvers.dense.simplex import (
 )
 from emlopt.solvers.jit.kernels import compiled, inner
 
-_INTEGRALITY = 1e-7
-_LARGEST_STACK = 1 << 24
+# A choice this near to one of its sides is made. It is above the simplex method's feasibility tolerance.
+DENSE_INTEGRALITY_TOLERANCE = 1e-7
+# Holds the tableaus of one search to 128 MB.
+DENSE_MOST_STACK_ENTRIES = 2**24
+# Strong branching is dear, so a pseudocost is trusted once it has been measured this often.
+RELIABLE_PSEUDOCOST_COUNT = 2
+# Keeps a side that gains nothing from hiding what the other side gains, in their product.
+PSEUDOCOST_LEAST_GAIN = 1e-6
+# Strong branching stops once the work limit has fallen by this factor, so that the rest goes to nodes.
+STRONG_BRANCHING_WORK_DIVISOR = 2
+
+# The last axis of the pseudocosts.
+GAIN_SUM, GAIN_COUNT = range(2)
 
 
 class Branches(NamedTuple):
@@ -32,7 +52,7 @@ class Branches(NamedTuple):
     second: Ints
     # For a pair, a variable whose bounds are implied once it is decided. For an integer, its number of steps.
     detail: Ints
-    # Its line in the history.
+    # Its line in the pseudocosts.
     key: Ints
 
 
@@ -54,48 +74,63 @@ def cutoff_for(goal: Goal, incumbent: float) -> float:
 
 @inner
 def branch_and_bound(
-    root: Tableau, choices: Branches, goal: Goal, history: Floats, unit: float, most_nodes: int, best: Floats
+    root: Tableau, choices: Branches, goal: Goal, pseudocosts: Floats, unit: float, most_nodes: int, best: Floats
 ) -> tuple[list[Tableau], Floats, float, int]:
     """Search below a solved root, which is used up. A better solution goes into `best`, with its cost last.
 
-    `history` (keys, 2 sides, 2) sums what branches gained, in multiples of `1 / unit`, and counts them.
+    `pseudocosts` (keys, 2 sides, 2) sum what branches gained, in multiples of `1 / unit`, and count them.
     Returns the nodes left open, their bounds, the least bound of the closed ones, and the number of nodes solved.
     """
-    deepest = max(min(_LARGEST_STACK // root.body.size, 4 * len(choices.first) + 64), 4)
-    stack, scratch = [root], duplicate(root)
-    bounds, amounts, branches = np.empty(deepest), np.zeros(deepest), np.zeros((deepest, 2), np.int64)
-    bounds[0], best[-1] = least_cost(root), goal.incumbent
-    level, nodes, closed, reserve = 0, 0, math.inf, root.work_limit[0] / 2
+    deepest = max(min(DENSE_MOST_STACK_ENTRIES // root.body.size, 4 * len(choices.first) + 64), 4)
+    stack = [root]
+    scratch = duplicate(root)
+    bounds = np.empty(deepest)
+    # The branch that made each level: how far it moved the point, its key and its side.
+    distances = np.zeros(deepest)
+    keys = np.zeros(deepest, np.int64)
+    sides = np.zeros(deepest, np.int64)
+    bounds[0] = least_cost(root)
+    best[COST] = goal.incumbent
+    level = 0
+    nodes = 0
+    closed = math.inf
+    reserve = root.work_limit[WORK_LEFT] / STRONG_BRANCHING_WORK_DIVISOR
     while 0 <= level < deepest - 1 and nodes < most_nodes:
-        t, cutoff, nodes = stack[level], cutoff_for(goal, best[-1]), nodes + 1
-        status = solve(t, cutoff)
+        tableau = stack[level]
+        cutoff = cutoff_for(goal, best[COST])
+        nodes = nodes + 1
+        status = solve(tableau, cutoff)
         if status == FAILED:
             break
-        bound = math.inf if status == INFEASIBLE else least_cost(t)
-        if amounts[level] > 0 and min(bound, cutoff) < math.inf:
+        bound = math.inf if status == INFEASIBLE else least_cost(tableau)
+        if distances[level] > 0 and min(bound, cutoff) < math.inf:
             gain = max(min(bound, cutoff) - bounds[level], 0.0) * unit
-            _record(history, branches[level, 0], branches[level, 1], gain / amounts[level])
+            _record(pseudocosts, keys[level], sides[level], gain / distances[level])
         choice = -1
         if status not in (CUT_OFF, INFEASIBLE):
-            choice = _choose(t, scratch, choices, history, unit, cutoff, reserve)
-            if choice < 0 and t.value[-1] < best[-1]:
+            choice = _choose(tableau, scratch, choices, pseudocosts, unit, cutoff, reserve)
+            if choice < 0 and tableau.value[COST] < best[COST]:
                 for variable in range(len(best)):
-                    best[variable] = t.value[variable]
+                    best[variable] = tableau.value[variable]
         if choice < 0:
-            closed, level = min(closed, bound), level - 1
+            closed = min(closed, bound)
+            level = level - 1
             continue
-        drop_fixed_columns(t)
+        drop_fixed_columns(tableau)
         for k in range(len(choices.first)):
-            if choices.second[k] >= 0 and min(t.upper[choices.first[k]], t.upper[choices.second[k]]) == 0:
-                drop_if_basic(t, choices.detail[k])
+            if choices.second[k] >= 0 and min(tableau.upper[choices.first[k]], tableau.upper[choices.second[k]]) == 0:
+                drop_if_basic(tableau, choices.detail[k])
         if len(stack) == level + 1:
-            stack.append(duplicate(t))
-        overwrite(stack[level + 1], t)
-        down, up = _distances(t.value, choices, choice)
+            stack.append(duplicate(tableau))
+        overwrite(stack[level + 1], tableau)
+        down, up = _distances(tableau.value, choices, choice)
         key = choices.key[choice]
-        likelier = int(_rate(history, key, 1) * up < _rate(history, key, 0) * down)
+        likelier = int(_pseudocost(pseudocosts, key, 1) * up < _pseudocost(pseudocosts, key, 0) * down)
         for side, at in ((1 - likelier, level), (likelier, level + 1)):
-            bounds[at], amounts[at], branches[at, 0], branches[at, 1] = bound, up if side else down, key, side
+            bounds[at] = bound
+            distances[at] = up if side else down
+            keys[at] = key
+            sides[at] = side
             _decide(stack[at], choices, choice, side)
         level += 1
     return stack, bounds[: level + 1], closed, nodes
@@ -111,51 +146,68 @@ def _distances(value: Floats, choices: Branches, k: int) -> tuple[float, float]:
 
 
 @inner
-def _decide(t: Tableau, choices: Branches, k: int, side: int) -> None:
-    variable, steps = choices.first[k], choices.detail[k]
+def _decide(tableau: Tableau, choices: Branches, k: int, side: int) -> None:
+    variable = choices.first[k]
+    steps = choices.detail[k]
     lower = upper = 0.0
     if choices.second[k] >= 0:
         variable = choices.second[k] if side else variable
     elif side:
-        lower, upper = math.ceil(t.value[variable] * steps) / steps, t.upper[variable]
+        lower = math.ceil(tableau.value[variable] * steps) / steps
+        upper = tableau.upper[variable]
     else:
-        lower, upper = t.lower[variable], math.floor(t.value[variable] * steps) / steps
-    restrict(t, variable, lower, upper)
+        lower = tableau.lower[variable]
+        upper = math.floor(tableau.value[variable] * steps) / steps
+    restrict(tableau, variable, lower, upper)
 
 
 @inner
-def _record(history: Floats, key: int, side: int, rate: float) -> None:
-    history[key, side, 0] += rate
-    history[key, side, 1] += 1
+def _record(pseudocosts: Floats, key: int, side: int, rate: float) -> None:
+    pseudocosts[key, side, GAIN_SUM] += rate
+    pseudocosts[key, side, GAIN_COUNT] += 1
 
 
 @inner
-def _rate(history: Floats, key: int, side: int) -> float:
-    return float(history[key, side, 0] / max(history[key, side, 1], 1.0))
+def _pseudocost(pseudocosts: Floats, key: int, side: int) -> float:
+    return float(pseudocosts[key, side, GAIN_SUM] / max(pseudocosts[key, side, GAIN_COUNT], 1.0))
 
 
 @inner
 def _choose(
-    t: Tableau, scratch: Tableau, choices: Branches, history: Floats, unit: float, cutoff: float, reserve: float
+    tableau: Tableau,
+    scratch: Tableau,
+    choices: Branches,
+    pseudocosts: Floats,
+    unit: float,
+    cutoff: float,
+    reserve: float,
 ) -> int:
     """The broken choice whose two sides should gain most together, or -1.
 
-    Sides with little history are tried out, for as long as more fuel than `reserve` is left.
+    Sides with unreliable pseudocosts are solved, for as long as more of the work limit than `reserve` is left.
     """
-    best, best_score = -1, -1.0
+    best = -1
+    best_score = -1.0
     for k in range(len(choices.first)):
-        distances, key, score = _distances(t.value, choices, k), choices.key[k], 1.0
-        if min(distances) <= _INTEGRALITY:
+        distances = _distances(tableau.value, choices, k)
+        key = choices.key[k]
+        score = 1.0
+        if min(distances) <= DENSE_INTEGRALITY_TOLERANCE:
             continue
         for side in range(2):
-            gain = _rate(history, key, side) * distances[side]
-            if history[key, side, 1] < 2 and t.work_limit[0] > reserve and not t.work_limit[1]:
-                overwrite(scratch, t)
+            gain = _pseudocost(pseudocosts, key, side) * distances[side]
+            if (
+                pseudocosts[key, side, GAIN_COUNT] < RELIABLE_PSEUDOCOST_COUNT
+                and tableau.work_limit[WORK_LEFT] > reserve
+                and not tableau.work_limit[IS_STOPPED]
+            ):
+                overwrite(scratch, tableau)
                 _decide(scratch, choices, k, side)
-                reached = cutoff if solve(scratch, cutoff) == INFEASIBLE else min(scratch.value[-1], cutoff)
-                gain = min(max(reached - t.value[-1], 0.0), 1.0) * unit
-                _record(history, key, side, gain / distances[side])
-            score *= gain + 1e-6 * unit * distances[side]
+                reached = cutoff if solve(scratch, cutoff) == INFEASIBLE else min(scratch.value[COST], cutoff)
+                gain = min(max(reached - tableau.value[COST], 0.0), 1.0) * unit
+                _record(pseudocosts, key, side, gain / distances[side])
+            score *= gain + PSEUDOCOST_LEAST_GAIN * unit * distances[side]
         if score > best_score:
-            best, best_score = k, score
+            best = k
+            best_score = score
     return best

@@ -1,7 +1,11 @@
-"""A dense dual simplex method, for the many small LPs of a tree search.
+"""The dual simplex method with bounded variables, on a dense tableau (Lemke 1954, "The dual method of solving the
+linear programming problem").
 
-On a hundred rows a pivot takes microseconds and a copy less, where a sparse solver spends more on setting up.
-Callers scale each variable to a range of about 1.
+The row that leaves is chosen by steepest edge (Forrest and Goldfarb 1992, "Steepest-edge simplex algorithms for linear
+programming"), and the ratio test flips bounds. The cost only rises, so a solve can stop at a cutoff.
+
+It is for the many small LPs of a tree search. On a hundred rows a pivot takes microseconds and a copy less, where a
+sparse solver spends more on setting up. Callers scale each variable to a range of about 1.
 """
 
 from typing import NamedTuple
@@ -11,13 +15,31 @@ import numpy as np
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.jit.kernels import inner, vectorised
 
+# In a range of 1, this is well above rounding and below what a solution may miss a constraint by.
+SIMPLEX_FEASIBILITY_TOLERANCE = 1e-8
+# A smaller reduced cost counts as zero. Adding it to each ratio breaks ties towards large pivots.
+SIMPLEX_OPTIMALITY_TOLERANCE = 1e-10
+# Dividing by a smaller pivot would cost half of the digits.
+SIMPLEX_PIVOT_TOLERANCE = 1e-8
+# The tableau is never refactorised, so a solve whose checksum is off by more is not trusted.
+SIMPLEX_DRIFT_TOLERANCE = 1e-7
+# A solve that takes more pivots than this for each variable is cycling.
+SIMPLEX_PIVOTS_PER_VARIABLE = 10
+# What a pivot costs apart from its multiplications, which is most of it in a tiny LP.
+SIMPLEX_PIVOT_OVERHEAD_WORK = 500
+# A smaller entry of the tableau is rounding noise, and cannot relieve a violation.
+SIMPLEX_ZERO_TOLERANCE = 1e-14
 OPTIMAL, CUT_OFF, INFEASIBLE, FAILED = range(4)
 # A bound of this size or more is none.
 ENDLESS = 1e30
-FEASIBILITY = 1e-8
-_OPTIMALITY = 1e-10
-_SMALLEST_PIVOT = 1e-8
-_LARGEST_DRIFT = 1e-7
+
+# The cost is the first line of a tableau, and the last of its variables and of any solution.
+COST_LINE = 0
+COST = -1
+# The entries of `Tableau.counts`.
+LINE_COUNT, COLUMN_COUNT = range(2)
+# The entries of `Tableau.work_limit`.
+WORK_LEFT, IS_STOPPED = range(2)
 
 
 class Tableau(NamedTuple):
@@ -49,169 +71,203 @@ def start(
     """
     lines, columns = body.shape
     size = columns + lines
-    value, place, checksum = np.zeros(size), np.empty(size, np.int64), np.zeros(size + 1)
-    basic, nonbasic = np.empty(lines, np.int64), np.empty(columns, np.int64)
+    value = np.zeros(size)
+    place = np.empty(size, np.int64)
+    checksum = np.zeros(size + 1)
+    basic = np.empty(lines, np.int64)
+    nonbasic = np.empty(columns, np.int64)
     for column in range(columns):
-        nonbasic[column], place[column] = column, -1 - column
+        nonbasic[column] = column
+        place[column] = -1 - column
         value[column] = lower[column] if lower[column] > -ENDLESS else upper[column]
-    basic[0], place[size - 1] = size - 1, 0
+    basic[COST_LINE] = size - 1
+    place[COST] = COST_LINE
     for line in range(1, lines):
-        variable, weight = columns + line - 1, checked[line] / (1 + line % 7)
-        basic[line], place[variable], value[variable] = variable, line, constants[line]
+        variable = columns + line - 1
+        weight = checked[line] / (1 + line % 7)
+        basic[line] = variable
+        place[variable] = line
+        value[variable] = constants[line]
         checksum[variable] = weight
         checksum[size] += weight * constants[line]
         for column in range(columns):
             value[variable] += body[line, column] * value[column]
             checksum[column] -= weight * body[line, column]
     counts = np.zeros(2, np.int64)
-    counts[0], counts[1] = lines, columns
+    counts[LINE_COUNT] = lines
+    counts[COLUMN_COUNT] = columns
     return Tableau(body, basic, nonbasic, counts, place, value, lower, upper, checksum, work_limit)
 
 
 @inner
-def duplicate(t: Tableau) -> Tableau:
+def duplicate(tableau: Tableau) -> Tableau:
     return Tableau(
-        t.body.copy(),
-        t.basic.copy(),
-        t.nonbasic.copy(),
-        t.counts.copy(),
-        t.place.copy(),
-        t.value.copy(),
-        t.lower.copy(),
-        t.upper.copy(),
-        t.checksum,
-        t.work_limit,
+        tableau.body.copy(),
+        tableau.basic.copy(),
+        tableau.nonbasic.copy(),
+        tableau.counts.copy(),
+        tableau.place.copy(),
+        tableau.value.copy(),
+        tableau.lower.copy(),
+        tableau.upper.copy(),
+        tableau.checksum,
+        tableau.work_limit,
     )
 
 
 @inner
-def overwrite(target: Tableau, t: Tableau) -> None:
-    lines, columns = t.counts[0], t.counts[1]
-    target.counts[0], target.counts[1] = lines, columns
+def overwrite(target: Tableau, tableau: Tableau) -> None:
+    lines = tableau.counts[LINE_COUNT]
+    columns = tableau.counts[COLUMN_COUNT]
+    target.counts[LINE_COUNT] = lines
+    target.counts[COLUMN_COUNT] = columns
     for line in range(lines):
-        target.basic[line] = t.basic[line]
+        target.basic[line] = tableau.basic[line]
         for column in range(columns):
-            target.body[line, column] = t.body[line, column]
+            target.body[line, column] = tableau.body[line, column]
     for column in range(columns):
-        target.nonbasic[column] = t.nonbasic[column]
-    for variable in range(len(t.value)):
-        target.place[variable], target.value[variable] = t.place[variable], t.value[variable]
-        target.lower[variable], target.upper[variable] = t.lower[variable], t.upper[variable]
+        target.nonbasic[column] = tableau.nonbasic[column]
+    for variable in range(len(tableau.value)):
+        target.place[variable] = tableau.place[variable]
+        target.value[variable] = tableau.value[variable]
+        target.lower[variable] = tableau.lower[variable]
+        target.upper[variable] = tableau.upper[variable]
 
 
 @inner
-def set_cost(t: Tableau, first: int, first_weight: float, second: int, second_weight: float) -> bool:
+def set_cost(tableau: Tableau, first: int, first_weight: float, second: int, second_weight: float) -> bool:
     """Minimise a sum of two variables from now on. False if that would take a variable to an endless bound."""
-    body, columns = t.body, t.counts[1]
+    body = tableau.body
+    columns = tableau.counts[COLUMN_COUNT]
     for column in range(columns):
-        body[0, column] = 0.0
-    t.value[-1] = first_weight * t.value[first] + second_weight * t.value[second]
+        body[COST_LINE, column] = 0.0
+    tableau.value[COST] = first_weight * tableau.value[first] + second_weight * tableau.value[second]
     for variable, weight in ((first, first_weight), (second, second_weight)):
-        line = t.place[variable]
+        line = tableau.place[variable]
         if line < 0:
-            body[0, -1 - line] += weight
+            body[COST_LINE, -1 - line] += weight
         else:
             for column in range(columns):
-                body[0, column] += weight * body[line, column]
+                body[COST_LINE, column] += weight * body[line, column]
     for column in range(columns):
-        if abs(body[0, column]) > _OPTIMALITY:
-            variable = t.nonbasic[column]
-            end = t.lower[variable] if body[0, column] > 0 else t.upper[variable]
+        if abs(body[COST_LINE, column]) > SIMPLEX_OPTIMALITY_TOLERANCE:
+            variable = tableau.nonbasic[column]
+            end = tableau.lower[variable] if body[COST_LINE, column] > 0 else tableau.upper[variable]
             if abs(end) >= ENDLESS:
                 return False
-            if end != t.value[variable]:
-                _move(body, t.basic, t.counts[0], t.value, column, variable, end)
+            if end != tableau.value[variable]:
+                _move(body, tableau.basic, tableau.counts[LINE_COUNT], tableau.value, column, variable, end)
     return True
 
 
 @inner
-def restrict(t: Tableau, variable: int, lower: float, upper: float) -> None:
-    t.lower[variable], t.upper[variable] = lower, upper
-    if t.place[variable] < 0:
-        end = min(max(t.value[variable], lower), upper)
-        _move(t.body, t.basic, t.counts[0], t.value, -1 - t.place[variable], variable, end)
+def restrict(tableau: Tableau, variable: int, lower: float, upper: float) -> None:
+    tableau.lower[variable] = lower
+    tableau.upper[variable] = upper
+    if tableau.place[variable] < 0:
+        end = min(max(tableau.value[variable], lower), upper)
+        _move(
+            tableau.body,
+            tableau.basic,
+            tableau.counts[LINE_COUNT],
+            tableau.value,
+            -1 - tableau.place[variable],
+            variable,
+            end,
+        )
 
 
 @inner
 def _move(body: Floats, basic: Ints, lines: int, value: Floats, column: int, variable: int, end: float) -> None:
-    step, value[variable] = end - value[variable], end
+    step = end - value[variable]
+    value[variable] = end
     for line in range(lines):
         value[basic[line]] += step * body[line, column]
 
 
 @inner
-def drop_fixed_columns(t: Tableau) -> None:
+def drop_fixed_columns(tableau: Tableau) -> None:
     """Neither these variables nor their `place` may be used again."""
-    for column in range(t.counts[1] - 1, -1, -1):
-        if t.lower[t.nonbasic[column]] == t.upper[t.nonbasic[column]]:
-            last = t.counts[1] = t.counts[1] - 1
-            t.nonbasic[column] = t.nonbasic[last]
-            t.place[t.nonbasic[column]] = -1 - column
-            for line in range(t.counts[0]):
-                t.body[line, column] = t.body[line, last]
+    for column in range(tableau.counts[COLUMN_COUNT] - 1, -1, -1):
+        if tableau.lower[tableau.nonbasic[column]] == tableau.upper[tableau.nonbasic[column]]:
+            last = tableau.counts[COLUMN_COUNT] = tableau.counts[COLUMN_COUNT] - 1
+            tableau.nonbasic[column] = tableau.nonbasic[last]
+            tableau.place[tableau.nonbasic[column]] = -1 - column
+            for line in range(tableau.counts[LINE_COUNT]):
+                tableau.body[line, column] = tableau.body[line, last]
 
 
 @inner
-def drop_if_basic(t: Tableau, variable: int) -> None:
+def drop_if_basic(tableau: Tableau, variable: int) -> None:
     """Forget a variable whose bounds the others imply."""
-    line = t.place[variable]
+    line = tableau.place[variable]
     if line > 0:
-        last = t.counts[0] = t.counts[0] - 1
-        t.basic[line] = t.basic[last]
-        t.place[t.basic[line]], t.place[variable] = line, 0
-        for column in range(t.counts[1]):
-            t.body[line, column] = t.body[last, column]
+        last = tableau.counts[LINE_COUNT] = tableau.counts[LINE_COUNT] - 1
+        tableau.basic[line] = tableau.basic[last]
+        tableau.place[tableau.basic[line]] = line
+        tableau.place[variable] = 0
+        for column in range(tableau.counts[COLUMN_COUNT]):
+            tableau.body[line, column] = tableau.body[last, column]
 
 
 @inner
-def least_cost(t: Tableau) -> float:
+def least_cost(tableau: Tableau) -> float:
     """A lower bound on the cost, at any pivot."""
-    bound = t.value[-1]
-    for column in range(t.counts[1]):
-        variable, cost = t.nonbasic[column], t.body[0, column]
-        end = t.lower[variable] if cost > 0 else t.upper[variable]
+    bound = tableau.value[COST]
+    for column in range(tableau.counts[COLUMN_COUNT]):
+        variable = tableau.nonbasic[column]
+        cost = tableau.body[COST_LINE, column]
+        end = tableau.lower[variable] if cost > 0 else tableau.upper[variable]
         if abs(end) < ENDLESS:
-            bound += cost * (end - t.value[variable])
+            bound += cost * (end - tableau.value[variable])
     return float(bound)
 
 
 @vectorised
-def solve(t: Tableau, cutoff: float) -> int:
+def solve(tableau: Tableau, cutoff: float) -> int:
     """Pivot until the point is feasible, or its cost has risen to `cutoff`."""
-    body, basic, nonbasic, counts, place, value, lower, upper, checksum, work_limit = t
-    lines, columns = counts[0], counts[1]
-    candidates, ratios, status = np.empty(columns, np.int64), np.empty(columns), FAILED
-    for _ in range(10 * (lines + columns)):
-        if value[-1] >= cutoff and least_cost(t) >= cutoff:
+    body, basic, nonbasic, counts, place, value, lower, upper, checksum, work_limit = tableau
+    lines = counts[LINE_COUNT]
+    columns = counts[COLUMN_COUNT]
+    candidates = np.empty(columns, np.int64)
+    ratios = np.empty(columns)
+    status = FAILED
+    for _ in range(SIMPLEX_PIVOTS_PER_VARIABLE * (lines + columns)):
+        if value[COST] >= cutoff and least_cost(tableau) >= cutoff:
             status = CUT_OFF
             break
-        if work_limit[0] <= 0 or work_limit[1]:
+        if work_limit[WORK_LEFT] <= 0 or work_limit[IS_STOPPED]:
             break
-        work_limit[0] -= lines * columns + 500
+        work_limit[WORK_LEFT] -= lines * columns + SIMPLEX_PIVOT_OVERHEAD_WORK
         # The steepest edge: the largest violation for the length of its line.
-        line, steepest = 0, 0.0
+        line = 0
+        steepest = 0.0
         for r in range(1, lines):
             violation = max(lower[basic[r]] - value[basic[r]], value[basic[r]] - upper[basic[r]])
-            if violation > FEASIBILITY:
+            if violation > SIMPLEX_FEASIBILITY_TOLERANCE:
                 length = 1e-12
                 for c in range(columns):
                     length += body[r, c] * body[r, c]
                 if violation * violation > steepest * length:
-                    line, steepest = r, violation * violation / length
+                    line = r
+                    steepest = violation * violation / length
         if not line:
             status = OPTIMAL
             break
         leaving = basic[line]
         end = lower[leaving] if value[leaving] < lower[leaving] else upper[leaving]
-        direction, count, ignored = (1.0 if end > value[leaving] else -1.0), 0, 0.0
+        direction = 1.0 if end > value[leaving] else -1.0
+        count = 0
+        ignored = 0.0
         for c in range(columns):
             variable = nonbasic[c]
             side = 1.0 if value[variable] == lower[variable] else -1.0
             gain = side * direction * body[line, c]
-            if gain > _SMALLEST_PIVOT and upper[variable] > lower[variable]:
-                candidates[count], ratios[count] = c, (max(side * body[0, c], 0.0) + _OPTIMALITY) / gain
+            if gain > SIMPLEX_PIVOT_TOLERANCE and upper[variable] > lower[variable]:
+                candidates[count] = c
+                ratios[count] = (max(side * body[COST_LINE, c], 0.0) + SIMPLEX_OPTIMALITY_TOLERANCE) / gain
                 count += 1
-            elif gain > 1e-14:
+            elif gain > SIMPLEX_ZERO_TOLERANCE:
                 ignored += gain * (upper[variable] - lower[variable])
         # A column that cannot make up the violation on its own goes to its other bound, and the next is tried.
         column = -1
@@ -220,19 +276,27 @@ def solve(t: Tableau, cutoff: float) -> int:
             for k in range(1, count):
                 if ratios[k] < ratios[best]:
                     best = k
-            c, variable, count = candidates[best], nonbasic[candidates[best]], count - 1
-            candidates[best], ratios[best] = candidates[count], ratios[count]
-            if abs(body[line, c]) * (upper[variable] - lower[variable]) >= abs(end - value[leaving]) - FEASIBILITY:
+            c = candidates[best]
+            variable = nonbasic[candidates[best]]
+            count = count - 1
+            candidates[best] = candidates[count]
+            ratios[best] = ratios[count]
+            if (
+                abs(body[line, c]) * (upper[variable] - lower[variable])
+                >= abs(end - value[leaving]) - SIMPLEX_FEASIBILITY_TOLERANCE
+            ):
                 column = c
             else:
                 other = upper[variable] if value[variable] == lower[variable] else lower[variable]
                 _move(body, basic, lines, value, c, variable, other)
         if column < 0:
-            status = INFEASIBLE if abs(end - value[leaving]) > ignored + FEASIBILITY else FAILED
+            status = INFEASIBLE if abs(end - value[leaving]) > ignored + SIMPLEX_FEASIBILITY_TOLERANCE else FAILED
             break
-        entering, inverse = nonbasic[column], 1 / body[line, column]
+        entering = nonbasic[column]
+        inverse = 1 / body[line, column]
         _move(body, basic, lines, value, column, entering, value[entering] + (end - value[leaving]) * inverse)
-        value[leaving], pivot_line = end, body[line]
+        value[leaving] = end
+        pivot_line = body[line]
         for c in range(columns):
             pivot_line[c] *= -inverse
         pivot_line[column] = inverse
@@ -242,8 +306,11 @@ def solve(t: Tableau, cutoff: float) -> int:
                 body[r, column] = 0.0
                 for c in range(columns):
                     body[r, c] += factor * pivot_line[c]
-        basic[line], nonbasic[column], place[entering], place[leaving] = entering, leaving, line, -1 - column
+        basic[line] = entering
+        nonbasic[column] = leaving
+        place[entering] = line
+        place[leaving] = -1 - column
     drift = -checksum[-1]
     for variable in range(len(value)):
         drift += checksum[variable] * value[variable]
-    return status if abs(drift) <= _LARGEST_DRIFT else FAILED
+    return status if abs(drift) <= SIMPLEX_DRIFT_TOLERANCE else FAILED

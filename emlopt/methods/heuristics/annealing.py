@@ -1,4 +1,9 @@
-"""Good solutions of an assignment, by annealing on the true models with swaps and single moves."""
+"""Simulated annealing over an assignment (Kirkpatrick, Gelatt and Vecchi 1983, "Optimization by simulated annealing").
+
+A walk swaps the places of two groups, or moves one, and judges each move on the true models. It takes a worse
+assignment with a chance that falls as it cools. Minima and floors in the cost are blurred at first, so that a move
+which only comes closer to a gain already counts.
+"""
 
 import time
 from collections.abc import Iterator
@@ -13,7 +18,18 @@ from scipy.sparse import csr_array
 
 from emlopt.methods.budget import Budget
 from emlopt.methods.decomposition.blocks import collapsible_batches, is_decomposable
-from emlopt.methods.heuristics.annealing_kernel import FEASIBLE, SOFT_FLOOR, SOFT_MINIMUM, Flow, Moves, anneal
+from emlopt.methods.heuristics.annealing_kernel import (
+    ALLOWED,
+    ANNEALING_FEASIBILITY_TOLERANCE,
+    CHANGE_SUM,
+    SINGLE_MOVE,
+    SOFT_FLOOR,
+    SOFT_MINIMUM,
+    TRIED,
+    Flow,
+    Moves,
+    anneal,
+)
 from emlopt.methods.heuristics.assignment import FEWEST_GROUPS, find_assignment
 from emlopt.methods.heuristics.completion import derive
 from emlopt.methods.jit_cache.compiler import runs_compiled
@@ -25,13 +41,49 @@ from emlopt.presolve.problem import Problem
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.program.propagate import propagated
 
-# The walk has this share of the time limit, and at most so many steps for each pair of groups.
-TIME_SHARE, STEPS_PER_PAIR, MOST_STEPS = 0.9, 200, 20_000_000
-STAGES, MOST_STAGE_STEPS, SAMPLES = 100, 10_000, 12
-# At the start and at the end. The temperature is a share of a random move's change, and a blur one of a unit's spread.
-TEMPERATURE, MINIMUM_BLUR, FLOOR_BLUR = (0.2, 0.007), (0.1, 0.003), (1.5, 0.2)
-# Most is decided while it is warm. So only in this last share of the walk does it cool by this further factor.
-QUENCH_SHARE, QUENCH = 0.15, 0.05
+# The walk has this share of the time limit. The rest is for checking its solution.
+ANNEALING_TIME_SHARE = 0.9
+# The moves grow with the pairs of groups, and each is tried about this often.
+ANNEALING_STEPS_PER_PAIR = 200
+# Holds a walk without a time limit to about a minute.
+ANNEALING_MOST_STEPS = 20_000_000
+# The temperature falls in at least this many stages, so that each fall is small.
+ANNEALING_STAGES = 100
+# The kernel cannot be stopped, so a stage is held to about 20 ms.
+ANNEALING_MOST_STAGE_STEPS = 10_000
+# Random assignments that give each unit's spread, of which only the scale matters.
+ANNEALING_SAMPLES = 12
+# If this many short walks do not meet the constraints, the problem is left to other methods.
+ANNEALING_MOST_SAMPLE_WALKS = 2000
+# This many are made even past the deadline, since they are quick and may give the only solution.
+ANNEALING_LEAST_SAMPLE_WALKS = 50
+# As a share of a random move's change. A warmer walk is nearly random.
+ANNEALING_FIRST_TEMPERATURE = 0.2
+# As a share of a random move's change, before the quench. A colder walk hardly moves.
+ANNEALING_LAST_TEMPERATURE = 0.007
+# At the start and at the end, as shares of a unit's spread. It lets terms that are nearly the least count.
+ANNEALING_MINIMUM_BLUR = (0.1, 0.003)
+# The same for a floor, which is flat between its steps and so needs a wider blur.
+ANNEALING_FLOOR_BLUR = (1.5, 0.2)
+# Most is decided while it is warm, so only this last share of the walk is quenched.
+ANNEALING_QUENCH_SHARE = 0.15
+# The quench cools by this further factor, so that the walk ends in a local minimum.
+ANNEALING_QUENCH_FACTOR = 0.05
+# Swaps cannot change how many groups a place has, so reaching the constraints takes many single moves.
+ANNEALING_SINGLE_SHARE_IF_INFEASIBLE = 0.4
+# Some single moves are always tried, to see whether they fit again, and they never crowd out the swaps.
+ANNEALING_SINGLE_SHARE_RANGE = (0.005, 0.45)
+# A kind of move that was never tried is taken to keep the constraints this often.
+ANNEALING_PRIOR_ALLOWED_SHARE = 0.1
+# The share of single moves before any have been counted.
+ANNEALING_FIRST_SINGLE_SHARE = 0.3
+# Enough random moves between two samples that nearly every group has moved.
+ANNEALING_SAMPLE_STEPS_PER_GROUP = 5
+# With about this few groups, the barriers are as high as a random move's change, so the walk starts that warm.
+ANNEALING_FEW_GROUPS = 10
+# A soft floor divides by its blur, so a unit that never varied gets this spread.
+ANNEALING_LEAST_SPREAD = 1e-9
+
 # Its schedule is made for nearly all of the time, and on such problems the exact methods find little.
 ANNEALING_WEIGHT = 30.0
 # The nominal seconds of one move.
@@ -74,7 +126,9 @@ class AnnealingRun(Run):
 
     def __init__(self, assignment: Assignment, state: SolveState) -> None:
         self.most_threads = state.budget.threads
-        self._state, self._units, self._flow = state, assignment.wired.units, _flow(assignment.wired.circuit)
+        self._state = state
+        self._units = assignment.wired.units
+        self._flow = _flow(assignment.wired.circuit)
         self._walks = [
             _Walk(assignment.wired, assignment.choices, state, stream) for stream in range(self.most_threads)
         ]
@@ -84,18 +138,18 @@ class AnnealingRun(Run):
         if not self._stages:
             if not self._find_first():
                 return Step.GAVE_UP
-            deadline = time.perf_counter() + TIME_SHARE * self._state.budget.seconds_left
+            deadline = time.perf_counter() + ANNEALING_TIME_SHARE * self._state.budget.seconds_left
             self._stages = [walk.stages(self._flow, deadline) for walk in self._walks]
-        own_budget = budget.part()
+        step_budget = budget.part()
 
         def is_through(stages: Iterator[None]) -> bool:
-            return not any(own_budget.is_over for _ in stages)
+            return not any(step_budget.is_over for _ in stages)
 
         with ThreadPoolExecutor(budget.threads) as threads:
             try:
                 through = list(threads.map(is_through, self._stages[: budget.threads]))
             finally:
-                own_budget.stop()
+                step_budget.stop()
         self._stages = [stages for stages, is_done in zip_longest(self._stages, through) if not is_done]
         least = min(float(walk.best_cost[0]) for walk in self._walks)
         if self._stages and least - self._state.bound > self._state.allowance(least):
@@ -104,14 +158,16 @@ class AnnealingRun(Run):
         return Step.GAVE_UP
 
     def close(self) -> None:
-        walks, self._walks = self._walks, []
+        walks = self._walks
+        self._walks = []
         for walk in sorted(walks, key=lambda walk: walk.best_cost[0]):
             if walk.best_cost[0] < self._state.objective:
                 self._state.submit(walk.best_values(self._flow)[self._units])
 
     def _find_first(self) -> bool:
         """The walk does not see the constraints that were left out, so it is of no use if they forbid what it finds."""
-        state, walk = self._state, self._walks[0]
+        state = self._state
+        walk = self._walks[0]
         state.update_dual_bound(propagated(state.problem.presolved).least_on_bounds())
         first = state.repairer.repair(walk.best_values(self._flow)[self._units]) if walk.sample(self._flow) else None
         if first is not None:
@@ -144,12 +200,15 @@ ANNEALING = Method("annealing", Role.HEURISTIC, _prepare, _fit, _is_ready)
 
 def _flow(circuit: Circuit) -> Flow:
     count = len(circuit.kind)
-    source, target, weight = [circuit.source], [np.repeat(np.arange(count), np.diff(circuit.first))], [circuit.weight]
-    for _, _, start, features, output, outputs in circuit.blocks.tolist():
+    source = [circuit.source]
+    target = [np.repeat(np.arange(count), np.diff(circuit.first))]
+    weight = [circuit.weight]
+    for _root, _stop, start, features, output, outputs in circuit.blocks.tolist():
         source.append(np.repeat(circuit.features[start : start + features], outputs))
         target.append(np.tile(output + np.arange(outputs), features))
         weight.append(np.zeros(features * outputs))
-    tails, heads = np.concatenate(source), np.concatenate(target)
+    tails = np.concatenate(source)
+    heads = np.concatenate(target)
     level = (np.arange(count) >= circuit.decisions).astype(np.int64)
     while (level[heads] <= level[tails]).any():
         np.maximum.at(level, heads, level[tails] + 1)
@@ -196,40 +255,55 @@ class CoolingSchedule:
 
 class _Walk:
     def __init__(self, wired: Wired, choices: Ints, state: SolveState, stream: int) -> None:
-        circuit, self.state, self.random = wired.circuit, state, state.budget.random(stream)
-        units, count = np.where(choices >= 0, wired.units[choices], -1), len(circuit.kind)
+        circuit = wired.circuit
+        self.state = state
+        self.random = state.budget.random(stream)
+        units = np.where(choices >= 0, wired.units[choices], -1)
+        count = len(circuit.kind)
         self.edges = csr_array((np.abs(circuit.weight), circuit.source, circuit.first), (count, count), copy=True)
         # A violation is measured in its row's largest coefficient.
         largest = self.edges.max(axis=1).toarray()
         self.circuit = circuit._replace(width=np.where(largest > 0, largest, 1.0))
         size = np.where(units >= 0, self.edges.sum(axis=0)[units], 0.0).sum(axis=1) / (units >= 0).sum(axis=1)
-        self.moves = Moves(units, np.argsort(size), 0.3)
+        self.moves = Moves(units, np.argsort(size), ANNEALING_FIRST_SINGLE_SHARE)
         self.places = (self.random.random(units.shape) + (units >= 0)).argmax(axis=1)
-        self.value, self.best, self.best_cost = np.zeros(count), self.places.copy(), np.full(1, np.inf)
-        self.steps, self.samples = min(STEPS_PER_PAIR * len(units) * max(units.shape), MOST_STEPS), list[Floats]()
+        self.value = np.zeros(count)
+        self.best = self.places.copy()
+        self.best_cost = np.full(1, np.inf)
+        self.steps = min(ANNEALING_STEPS_PER_PAIR * len(units) * max(units.shape), ANNEALING_MOST_STEPS)
+        self.samples = list[Floats]()
 
-    def _walk(self, flow: Flow, steps: int, temperature: float) -> Floats:
-        state, seed = (self.places, self.value, self.best, self.best_cost), int(self.random.integers(2**31))
-        tally = anneal(self.circuit, flow, self.moves, *state, steps, temperature, seed)
+    def _walk(self, flow: Flow, steps: int, temperature: float) -> tuple[bool, Floats]:
+        """Returns whether it ends within the constraints, and the kernel's counts of the moves."""
+        state = (self.places, self.value, self.best, self.best_cost)
+        seed = int(self.random.integers(2**31))
+        violation, counts = anneal(self.circuit, flow, self.moves, *state, steps, temperature, seed)
         self.state.budget.clock.charge(ANNEALING_MOVE_SECONDS * steps)
-        # Where capacities are full, single moves are a waste.
-        allowed = (tally[[2, 6]] + 0.1) / (tally[[1, 5]] + 1)
-        self.moves = self.moves._replace(
-            single_share=0.4 if tally[0] >= FEASIBLE else float(np.clip(allowed[1] / allowed.sum(), 0.005, 0.45))
-        )
-        return tally
+        is_feasible = violation < ANNEALING_FEASIBILITY_TOLERANCE
+        single_share = ANNEALING_SINGLE_SHARE_IF_INFEASIBLE
+        if is_feasible:
+            # Where capacities are full, single moves are a waste.
+            allowed = (counts[:, ALLOWED] + ANNEALING_PRIOR_ALLOWED_SHARE) / (counts[:, TRIED] + 1)
+            single_share = float(np.clip(allowed[SINGLE_MOVE] / allowed.sum(), *ANNEALING_SINGLE_SHARE_RANGE))
+        self.moves = self.moves._replace(single_share=single_share)
+        return is_feasible, counts
 
     def _blur(self, spread: Floats, progress: float) -> None:
-        for kind, ends in ((SOFT_MINIMUM, MINIMUM_BLUR), (SOFT_FLOOR, FLOOR_BLUR)):
-            own = self.circuit.kind == kind
-            self.circuit.width[own] = spread[own] * _between(ends, progress)
+        for kind, ends in ((SOFT_MINIMUM, ANNEALING_MINIMUM_BLUR), (SOFT_FLOOR, ANNEALING_FLOOR_BLUR)):
+            is_of_kind = self.circuit.kind == kind
+            self.circuit.width[is_of_kind] = spread[is_of_kind] * _between(ends, progress)
 
     def sample(self, flow: Flow) -> bool:
         """Walk at random to some points that keep the constraints, and say whether that worked."""
-        for attempt in range(20 * STAGES):
-            if len(self.samples) == SAMPLES or (attempt > STAGES / 2 and self.state.finished):
+        for attempt in range(ANNEALING_MOST_SAMPLE_WALKS):
+            if len(self.samples) == ANNEALING_SAMPLES or (
+                attempt > ANNEALING_LEAST_SAMPLE_WALKS and self.state.finished
+            ):
                 break
-            if self._walk(flow, min(5 * len(self.places), MOST_STAGE_STEPS), np.inf)[0] < FEASIBLE:
+            is_feasible, _ = self._walk(
+                flow, min(ANNEALING_SAMPLE_STEPS_PER_GROUP * len(self.places), ANNEALING_MOST_STAGE_STEPS), np.inf
+            )
+            if is_feasible:
                 self.samples.append(self.value.copy())
         return bool(self.samples)
 
@@ -237,19 +311,27 @@ class _Walk:
         """Cool down stage by stage, over all the steps or until the `deadline`, whichever comes first."""
         if not self.sample(flow):
             return
-        stage, state = min(self.steps // STAGES, MOST_STAGE_STEPS), self.state
-        spread = np.maximum(self.edges @ np.std(self.samples, axis=0) / np.maximum(np.diff(self.edges.indptr), 1), 1e-9)
-        # With few groups, the barriers are as high as a random move's change.
-        temperature = max(TEMPERATURE[0], 10 / len(self.places)), TEMPERATURE[1]
+        stage = min(self.steps // ANNEALING_STAGES, ANNEALING_MOST_STAGE_STEPS)
+        state = self.state
+        spread = np.maximum(
+            self.edges @ np.std(self.samples, axis=0) / np.maximum(np.diff(self.edges.indptr), 1),
+            ANNEALING_LEAST_SPREAD,
+        )
+        temperature = (
+            max(ANNEALING_FIRST_TEMPERATURE, ANNEALING_FEW_GROUPS / len(self.places)),
+            ANNEALING_LAST_TEMPERATURE,
+        )
         self._blur(spread, 0.0)
-        tally = self._walk(flow, stage, np.inf)
-        change = (tally[4] + tally[8]) / max(tally[2] + tally[6], 1)
+        _, counts = self._walk(flow, stage, np.inf)
+        change = counts[:, CHANGE_SUM].sum() / max(counts[:, ALLOWED].sum(), 1)
         schedule = CoolingSchedule(self.steps, time.perf_counter(), deadline, state.budget.clock.is_counted)
         while (progress := schedule.progress) < 1 and not state.finished:
             stage_started = time.perf_counter()
             self._blur(spread, progress)
-            last = max(1 - (1 - progress) / QUENCH_SHARE, 0.0)
-            self._walk(flow, stage, change * _between(temperature, progress) * _between((1.0, QUENCH), last))
+            last = max(1 - (1 - progress) / ANNEALING_QUENCH_SHARE, 0.0)
+            self._walk(
+                flow, stage, change * _between(temperature, progress) * _between((1.0, ANNEALING_QUENCH_FACTOR), last)
+            )
             state.report(best := float(self.best_cost[0]))
             if best - state.bound <= state.allowance(best):
                 return
@@ -263,4 +345,5 @@ class _Walk:
 
 
 def _between(ends: tuple[float, float], progress: float) -> float:
-    return float(ends[0] * (ends[1] / ends[0]) ** progress)
+    first, last = ends
+    return float(first * (last / first) ** progress)

@@ -8,10 +8,17 @@ import numpy as np
 from emlopt.graph.curves import value_and_slope
 from emlopt.graph.forest import Forest, add_extremes
 from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.dense.simplex import COST
 from emlopt.solvers.jit.kernels import compiled, inner
 
 # Kinds of unit. A `Curve` is a kind too.
-DECISION, LINEAR, RELU, PRODUCT, TREES = -5, -4, -3, -2, -1
+DECISION = -5
+LINEAR = -4
+RELU = -3
+PRODUCT = -2
+TREES = -1
+# The columns of `Circuit.blocks`.
+BLOCK_ROOT, BLOCK_STOP, FIRST_FEATURE, FEATURE_COUNT, FIRST_OUTPUT, OUTPUT_COUNT = range(6)
 
 
 class Circuit(NamedTuple):
@@ -50,26 +57,34 @@ class Circuit(NamedTuple):
 def bound_block(circuit: Circuit, block: int, lower: Floats, upper: Floats) -> None:
     """Set the bounds of a block's outputs from those of its features."""
     line = circuit.blocks[block]
-    low, high, least, most = (
-        np.empty((1, line[3])),
-        np.empty((1, line[3])),
-        np.zeros((1, line[5])),
-        np.zeros((1, line[5])),
-    )
-    for k in range(line[3]):
-        low[0, k], high[0, k] = lower[circuit.features[line[2] + k]], upper[circuit.features[line[2] + k]]
-    add_extremes(circuit.forest, line[0], line[1], low, high, least, most)
-    for k in range(line[5]):
-        lower[line[4] + k], upper[line[4] + k] = least[0, k], most[0, k]
+    low = np.empty((1, line[FEATURE_COUNT]))
+    high = np.empty((1, line[FEATURE_COUNT]))
+    least = np.zeros((1, line[OUTPUT_COUNT]))
+    most = np.zeros((1, line[OUTPUT_COUNT]))
+    for k in range(line[FEATURE_COUNT]):
+        low[0, k] = lower[circuit.features[line[FIRST_FEATURE] + k]]
+        high[0, k] = upper[circuit.features[line[FIRST_FEATURE] + k]]
+    add_extremes(circuit.forest, line[BLOCK_ROOT], line[BLOCK_STOP], low, high, least, most)
+    for k in range(line[OUTPUT_COUNT]):
+        lower[line[FIRST_OUTPUT] + k] = least[0, k]
+        upper[line[FIRST_OUTPUT] + k] = most[0, k]
 
 
 @compiled
 def true_cost(circuit: Circuit, value: Floats) -> float:
     """The cost at the decisions that `value` starts with, or inf if they are infeasible. Fills in the rest."""
-    decisions, kind, first, source, weight, bias, least, most, slack = circuit[:9]
+    decisions = circuit.decisions
+    kind = circuit.kind
+    first = circuit.first
+    source = circuit.source
+    weight = circuit.weight
+    bias = circuit.bias
+    least = circuit.least
+    most = circuit.most
+    slack = circuit.slack
     for unit in range(decisions, len(kind)):
         if kind[unit] == TREES:
-            if unit == circuit.blocks[circuit.block_of[unit], 4]:
+            if unit == circuit.blocks[circuit.block_of[unit], FIRST_OUTPUT]:
                 bound_block(circuit, circuit.block_of[unit], value, value)
             continue
         argument = bias[unit]
@@ -82,4 +97,4 @@ def true_cost(circuit: Circuit, value: Floats) -> float:
         if kind[unit] >= 0:
             argument = value_and_slope(kind[unit], argument)[0]
         value[unit] = max(argument, 0.0) if kind[unit] == RELU else argument
-    return float(value[-1])
+    return float(value[COST])

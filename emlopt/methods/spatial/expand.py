@@ -1,24 +1,66 @@
-"""One step of the search for each of a batch of regions: bound it, and close it or split it."""
+"""The node processing of spatial branch and bound (Bunel and others 2020, "Branch and bound for piecewise linear neural
+network verification").
+
+Each region of a batch gets its symbolic bounds, and then its LP, whose solution is tried on the true circuit. A region
+that survives is narrowed. If few choices are left in it, a branch and bound on its LP settles them. Otherwise it is
+split where the branching score is highest.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from emlopt.methods.spatial.branching_scores import pass_to_decisions, symbol_blame
-from emlopt.methods.spatial.circuit import PRODUCT, RELU, TREES, Circuit, true_cost
+from emlopt.methods.spatial.branching_scores import branching_scores, pass_to_decisions
+from emlopt.methods.spatial.circuit import FIRST_OUTPUT, OUTPUT_COUNT, PRODUCT, RELU, TREES, Circuit, true_cost
 from emlopt.methods.spatial.region_lp import RegionLp, build, clip_by_reduced_costs, confine, read_decisions, tighten
-from emlopt.methods.spatial.symbolic_bounds import Region, SymbolicBounds, fill_forms
+from emlopt.methods.spatial.symbolic_bounds import HIGH, LOW, Region, SymbolicBounds, fill_symbolic_bounds
 from emlopt.methods.spatial.trees import choose_tree_split
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Goal, branch_and_bound, cutoff_for
-from emlopt.solvers.dense.simplex import CUT_OFF, FAILED, INFEASIBLE, OPTIMAL, least_cost, set_cost, solve
+from emlopt.solvers.dense.simplex import (
+    COST,
+    CUT_OFF,
+    FAILED,
+    INFEASIBLE,
+    IS_STOPPED,
+    OPTIMAL,
+    WORK_LEFT,
+    least_cost,
+    set_cost,
+    solve,
+)
 from emlopt.solvers.jit.kernels import compiled, inner
 
-# A side this narrow, as a share of its ends, is not split again.
-_NARROWEST = 1e-11
-# In multiplications, of which a core does a few billion a second: for a region's LP, its bounds, and its own search.
-_LP_FUEL, _TIGHTENING_FUEL, _BRANCHING_FUEL = 2e10, 3e8, 6e8
+# A side this narrow, as a share of its ends, has too few digits left to be split again.
+REGION_WIDTH_TOLERANCE = 1e-11
+# In multiplications, of which a core does a few billion a second. Without its LP a region has only a weak bound.
+REGION_LP_WORK_LIMIT = 2e10
+# In multiplications. OBBT can stop at any point, so it gets about a tenth of a second.
+REGION_OBBT_WORK_LIMIT = 3e8
+# In multiplications. The search on one LP is depth first, so it must soon give way to better regions.
+REGION_BRANCHING_WORK_LIMIT = 6e8
+# About what the two LPs of a neuron take, to foresee whether OBBT fits in its work limit.
+REGION_OBBT_PIVOTS_PER_NEURON = 20
+# The symbolic bounds do not count their work, so each edge of the circuit is charged this many multiplications.
+REGION_WORK_PER_EDGE = 10
+# A node of a tree is charged more than an edge, because its branch is hard to predict.
+REGION_WORK_PER_TREE_NODE = 20
+# What allocating and copying cost for a region of any size, in multiplications.
+REGION_OVERHEAD_WORK = 2e4
+# A box whose sides are all below this share of their ranges gets an LP, as splitting has not made it stable.
+REGION_NARROW_BOX_SHARE = 0.01
+# A box narrowed to this share of its volume has gained as much as by splits, so it is bounded again whole.
+REGION_RETRY_VOLUME = 0.25
+# If no split can help, any clear narrowing is worth bounding the box again.
+REGION_RETRY_VOLUME_IF_NO_SPLIT = 0.9
+# A curve or a product of trees is exact once they are, so trees go first unless they score this many times less.
+BRANCHING_TREE_PREFERENCE = 10
+# An integer this near to a whole number is off by the LP's tolerances alone, so no split is made there.
+REGION_INTEGRALITY_TOLERANCE = 1e-7
+
+# The entries of `Findings.tally`.
+CHILD_COUNT, ROUND_WORK_LEFT = range(2)
 
 
 class Regions(NamedTuple):
@@ -60,14 +102,15 @@ class Findings(NamedTuple):
     closed: Floats
     # The number of children, and the work that is still allowed.
     tally: Floats
-    history: Floats
+    # They last from one round to the next.
+    pseudocosts: Floats
 
 
 @compiled
 def expand(
     circuit: Circuit,
     variants: Variants,
-    forms: SymbolicBounds,
+    symbolic: SymbolicBounds,
     plan: Plan,
     goal: Goal,
     parents: Regions,
@@ -75,25 +118,26 @@ def expand(
     found: Findings,
 ) -> int:
     """Returns how many of the parents were dealt with before the room for children or the work allowed ran out."""
-    point, loaded = np.zeros(len(circuit.kind)), -1
+    point = np.zeros(len(circuit.kind))
+    loaded = -1
     for i in range(len(parents.bound)):
-        first, variant = int(found.tally[0]), parents.variant[i]
-        if found.tally[1] <= 0 or forms.work_limit[1] or 2 * first > len(children.bound):
+        first = int(found.tally[CHILD_COUNT])
+        variant = parents.variant[i]
+        if found.tally[ROUND_WORK_LEFT] <= 0 or symbolic.work_limit[IS_STOPPED] or 2 * first > len(children.bound):
             return i
         if variant != loaded:
             for k in range(len(circuit.weight)):
                 circuit.weight[k] = variants.weight[variant, k]
             for u in range(len(point)):
                 circuit.bias[u] = variants.bias[variant, u]
-                circuit.least[u], circuit.most[u] = variants.least[variant, u], variants.most[variant, u]
-        region, solution, loaded = (
-            Region(parents.lower[i], parents.upper[i], parents.imposed[i]),
-            found.solutions[variant],
-            variant,
-        )
-        closed = _expand_one(circuit, forms, plan, goal, region, parents.bound[i], children, found, solution, point)
+                circuit.least[u] = variants.least[variant, u]
+                circuit.most[u] = variants.most[variant, u]
+        region = Region(parents.lower[i], parents.upper[i], parents.imposed[i])
+        solution = found.solutions[variant]
+        loaded = variant
+        closed = _expand_one(circuit, symbolic, plan, goal, region, parents.bound[i], children, found, solution, point)
         found.closed[variant] = min(found.closed[variant], closed)
-        for child in range(first, int(found.tally[0])):
+        for child in range(first, int(found.tally[CHILD_COUNT])):
             children.variant[child] = variant
     return len(parents.bound)
 
@@ -101,7 +145,7 @@ def expand(
 @inner
 def _expand_one(
     circuit: Circuit,
-    forms: SymbolicBounds,
+    symbolic: SymbolicBounds,
     plan: Plan,
     goal: Goal,
     region: Region,
@@ -112,112 +156,213 @@ def _expand_one(
     point: Floats,
 ) -> float:
     """Returns a bound on all of the region that is in no child."""
-    closed, rounds, work_limit = math.inf, 0, forms.work_limit
+    closed = math.inf
+    rounds = 0
     while True:
-        cutoff = cutoff_for(goal, solution[-1])
+        cutoff = cutoff_for(goal, solution[COST])
         if bound >= cutoff:
             return min(closed, bound)
-        found.tally[1] -= 10 * len(circuit.source) + 20 * len(circuit.forest.end) + 2e4
-        symbols = fill_forms(circuit, region, forms)
+        found.tally[ROUND_WORK_LEFT] -= (
+            REGION_WORK_PER_EDGE * len(circuit.source)
+            + REGION_WORK_PER_TREE_NODE * len(circuit.forest.end)
+            + REGION_OVERHEAD_WORK
+        )
+        symbols = fill_symbolic_bounds(circuit, region, symbolic)
         if symbols < 0:
             return closed
-        bound = max(bound, region.lower[-1])
+        bound = max(bound, region.lower[COST])
         if bound >= cutoff:
             return min(closed, bound)
-        lp = build(circuit, region, forms, symbols)
-        t = lp.tableau
-        cost = len(t.value) - 2
-        origin, unit = lp.origin[cost], lp.unit[cost]
-        pairs, widest = 0, 0.0
-        for k in range(len(lp.choices.second)):
-            pairs += int(lp.choices.second[k] >= 0)
-        for u in range(circuit.decisions):
-            widest = max(widest, _share_left(circuit, region, u) if circuit.nonlinear[u] else 0.0)
-        work_limit[0] = _LP_FUEL
-        priced = set_cost(t, cost, 1.0, cost, 0.0) and (pairs <= plan.most_priced or widest < 0.01)
-        status = solve(t, (cutoff - origin) / unit) if priced else FAILED
-        found.tally[1] -= _LP_FUEL - work_limit[0]
+        lp = build(circuit, region, symbolic, symbols)
+        pairs = _count_pairs(lp.choices.second)
+        status = _solve_lp(circuit, region, lp, pairs <= plan.most_priced, cutoff, found.tally)
         if status == INFEASIBLE:
             return closed
-        if status != FAILED:
-            bound = max(bound, origin + unit * least_cost(t))
-        if status != CUT_OFF:
-            read_decisions(circuit, region, lp, t.value, point)
-            _keep_if_better(solution, point, true_cost(circuit, point))
-            _keep_if_better(found.hint, point, bound)
-            cutoff = cutoff_for(goal, solution[-1])
+        bound = _read_lp(circuit, region, lp, status, bound, solution, found.hint, point)
+        cutoff = cutoff_for(goal, solution[COST])
         if status == CUT_OFF or bound >= cutoff:
             return min(closed, bound)
-        exact = pairs == symbols - circuit.decisions
-        finish = status == OPTIMAL and exact and pairs <= plan.most_choices
-        if status != OPTIMAL or (finish and plan.by_box):
+        # With no symbols but ReLUs, the LP is exact once its choices are made.
+        is_searchable = status == OPTIMAL and pairs == symbols - circuit.decisions and pairs <= plan.most_choices
+        if status != OPTIMAL or (is_searchable and plan.by_box):
             break
-        closed, neurons = (
-            min(closed, cutoff),
-            rounds < plan.tightenings and 20 * pairs * t.body.size < _TIGHTENING_FUEL,
-        )
-        clip_by_reduced_costs(circuit, region, lp, (cutoff - origin) / unit)
-        if neurons or plan.tighten_decisions:
-            work_limit[0] = _TIGHTENING_FUEL
-            possible = tighten(circuit, region, lp, (cutoff - origin) / unit, plan.tighten_decisions, neurons)
-            found.tally[1] -= _TIGHTENING_FUEL - work_limit[0]
-            if not possible:
-                return closed
+        # Narrowing drops the parts that are no better than the cutoff.
+        closed = min(closed, cutoff)
+        obbt_work = REGION_OBBT_PIVOTS_PER_NEURON * pairs * lp.tableau.body.size
+        neurons = rounds < plan.tightenings and obbt_work < REGION_OBBT_WORK_LIMIT
+        if not _narrow(circuit, region, lp, cutoff, plan.tighten_decisions, neurons, found.tally):
+            return closed
         if not neurons:
             break
         rounds += 1
 
-    at, cut, resume = _choose_split(circuit, region, forms, lp, symbols, plan.by_box)
-    if finish:
-        best = np.empty(len(t.value))
-        own_goal = Goal((solution[-1] - origin) / unit, origin / unit, goal.gap, goal.absolute_gap / unit)
-        work_limit[0] = _BRANCHING_FUEL
-        stack, bounds, least, nodes = branch_and_bound(
-            t, lp.choices, own_goal, found.history, unit, plan.most_nodes, best
-        )
-        found.tally[1] -= _BRANCHING_FUEL - work_limit[0]
-        if best[-1] < own_goal.incumbent:
-            read_decisions(circuit, region, lp, best, point)
-            _keep_if_better(solution, point, origin + unit * best[-1])
-        if not len(bounds):
-            return min(closed, max(bound, origin + unit * least))
-        if not plan.by_box and nodes > 1 and 2 * len(bounds) <= len(children.bound):
-            for level in range(len(bounds)):
-                child = _add_child(children, found, region, max(bound, origin + unit * bounds[level]))
-                _take_decided(circuit, child, lp, stack[level].lower, stack[level].upper)
-            return min(closed, max(bound, origin + unit * least))
+    # The split is chosen first, because the search uses the tableau up.
+    at, cut, resume = _choose_split(circuit, region, symbolic, lp, symbols, plan.by_box)
+    if is_searchable:
+        is_settled, least = _search_lp(circuit, region, lp, plan, goal, bound, children, found, solution, point)
+        if is_settled:
+            return min(closed, max(bound, least))
+    has_children = _branch(circuit, region, symbolic.span, plan.by_box, at, cut, resume, bound, children, found)
+    return closed if has_children else min(closed, bound)
+
+
+@inner
+def _count_pairs(second: Ints) -> int:
+    pairs = 0
+    for variable in second:
+        pairs += int(variable >= 0)
+    return pairs
+
+
+@inner
+def _cost_scale(lp: RegionLp) -> tuple[float, float]:
+    """The circuit's cost is the first of these, plus the second times the LP's cost."""
+    cost_row = len(lp.tableau.value) - 2
+    return lp.origin[cost_row], lp.unit[cost_row]
+
+
+@inner
+def _solve_lp(circuit: Circuit, region: Region, lp: RegionLp, is_small: bool, cutoff: float, tally: Floats) -> int:
+    """The LP's status, which is FAILED too if it is not worth solving."""
+    tableau = lp.tableau
+    origin, unit = _cost_scale(lp)
+    cost_row = len(tableau.value) - 2
+    widest = 0.0
+    for u in range(circuit.decisions):
+        widest = max(widest, _share_left(circuit, region, u) if circuit.nonlinear[u] else 0.0)
+    tableau.work_limit[WORK_LEFT] = REGION_LP_WORK_LIMIT
+    is_priced = set_cost(tableau, cost_row, 1.0, cost_row, 0.0) and (is_small or widest < REGION_NARROW_BOX_SHARE)
+    status = solve(tableau, (cutoff - origin) / unit) if is_priced else FAILED
+    tally[ROUND_WORK_LEFT] -= REGION_LP_WORK_LIMIT - tableau.work_limit[WORK_LEFT]
+    return status
+
+
+@inner
+def _read_lp(
+    circuit: Circuit,
+    region: Region,
+    lp: RegionLp,
+    status: int,
+    bound: float,
+    solution: Floats,
+    hint: Floats,
+    point: Floats,
+) -> float:
+    """Try the LP's point on the true circuit, and return the region's new bound."""
+    origin, unit = _cost_scale(lp)
+    if status != FAILED:
+        bound = max(bound, origin + unit * least_cost(lp.tableau))
+    if status != CUT_OFF:
+        read_decisions(circuit, region, lp, lp.tableau.value, point)
+        _keep_if_better(solution, point, true_cost(circuit, point))
+        _keep_if_better(hint, point, bound)
+    return bound
+
+
+@inner
+def _narrow(
+    circuit: Circuit, region: Region, lp: RegionLp, cutoff: float, decisions: bool, neurons: bool, tally: Floats
+) -> bool:
+    """By reduced costs, and by OBBT on the `decisions` and the `neurons` if asked. False if nothing is left."""
+    origin, unit = _cost_scale(lp)
+    clip_by_reduced_costs(circuit, region, lp, (cutoff - origin) / unit)
+    if not (decisions or neurons):
+        return True
+    lp.tableau.work_limit[WORK_LEFT] = REGION_OBBT_WORK_LIMIT
+    is_possible = tighten(circuit, region, lp, (cutoff - origin) / unit, decisions, neurons)
+    tally[ROUND_WORK_LEFT] -= REGION_OBBT_WORK_LIMIT - lp.tableau.work_limit[WORK_LEFT]
+    return is_possible
+
+
+@inner
+def _search_lp(
+    circuit: Circuit,
+    region: Region,
+    lp: RegionLp,
+    plan: Plan,
+    goal: Goal,
+    bound: float,
+    children: Regions,
+    found: Findings,
+    solution: Floats,
+    point: Floats,
+) -> tuple[bool, float]:
+    """Branch and bound on the LP of a region.
+
+    Returns whether all of the region is now closed or in children, and the least bound of the closed part.
+    """
+    tableau = lp.tableau
+    origin, unit = _cost_scale(lp)
+    best = np.empty(len(tableau.value))
+    lp_goal = Goal((solution[COST] - origin) / unit, origin / unit, goal.gap, goal.absolute_gap / unit)
+    tableau.work_limit[WORK_LEFT] = REGION_BRANCHING_WORK_LIMIT
+    stack, bounds, least, nodes = branch_and_bound(
+        tableau, lp.choices, lp_goal, found.pseudocosts, unit, plan.most_nodes, best
+    )
+    found.tally[ROUND_WORK_LEFT] -= REGION_BRANCHING_WORK_LIMIT - tableau.work_limit[WORK_LEFT]
+    if best[COST] < lp_goal.incumbent:
+        read_decisions(circuit, region, lp, best, point)
+        _keep_if_better(solution, point, origin + unit * best[COST])
+    keeps_open_nodes = not plan.by_box and nodes > 1 and 2 * len(bounds) <= len(children.bound)
+    if keeps_open_nodes:
+        for level in range(len(bounds)):
+            child = _add_child(children, found, region, max(bound, origin + unit * bounds[level]))
+            _take_decided(circuit, child, lp, stack[level].lower, stack[level].upper)
+    return keeps_open_nodes or len(bounds) == 0, origin + unit * least
+
+
+@inner
+def _branch(
+    circuit: Circuit,
+    region: Region,
+    span: Floats,
+    by_box: bool,
+    at: int,
+    cut: float,
+    resume: float,
+    bound: float,
+    children: Regions,
+    found: Findings,
+) -> bool:
+    """Add the parts of the region on both sides of a split, or all of it if it has shrunk. False if neither helps."""
     volume = 1.0
     for u in range(circuit.decisions):
-        if circuit.nonlinear[u] and lp.unit[u] > 0:
-            volume *= (region.upper[u] - region.lower[u]) / (forms.span[u, 1] - forms.span[u, 0])
-    if plan.by_box and volume < (0.9 if at < 0 else 0.25):
-        # Clipping has done as much as a split would.
+        width_before = span[u, HIGH] - span[u, LOW]
+        if circuit.nonlinear[u] and width_before > 0:
+            volume *= (region.upper[u] - region.lower[u]) / width_before
+    if by_box and volume < (REGION_RETRY_VOLUME_IF_NO_SPLIT if at < 0 else REGION_RETRY_VOLUME):
         _add_child(children, found, region, bound)
-        return closed
+        return True
     if at < 0:
-        return min(closed, bound)
-    whole = at < circuit.decisions and circuit.integer[at]
-    left, right = _add_child(children, found, region, bound), _add_child(children, found, region, bound)
-    left.upper[at], right.lower[at] = (np.floor(cut), np.floor(cut) + 1) if whole else (cut, resume)
-    left.imposed[at] = right.imposed[at] = True
-    return closed
+        return False
+    if at < circuit.decisions and circuit.integer[at]:
+        cut = np.floor(cut)
+        resume = cut + 1
+    left = _add_child(children, found, region, bound)
+    right = _add_child(children, found, region, bound)
+    left.upper[at] = cut
+    right.lower[at] = resume
+    left.imposed[at] = True
+    right.imposed[at] = True
+    return True
 
 
 @inner
 def _keep_if_better(kept: Floats, point: Floats, cost: float) -> None:
-    if cost < kept[-1]:
+    if cost < kept[COST]:
         for i in range(len(kept) - 1):
             kept[i] = point[i]
-        kept[-1] = cost
+        kept[COST] = cost
 
 
 @inner
 def _add_child(children: Regions, found: Findings, region: Region, bound: float) -> Region:
-    i = int(found.tally[0])
-    found.tally[0] += 1
+    i = int(found.tally[CHILD_COUNT])
+    found.tally[CHILD_COUNT] += 1
     children.bound[i] = bound
     for u in range(len(region.lower)):
-        children.lower[i, u], children.upper[i, u] = region.lower[u], region.upper[u]
+        children.lower[i, u] = region.lower[u]
+        children.upper[i, u] = region.upper[u]
         children.imposed[i, u] = region.imposed[u]
     return Region(children.lower[i], children.upper[i], children.imposed[i])
 
@@ -226,58 +371,82 @@ def _add_child(children: Regions, found: Findings, region: Region, bound: float)
 def _take_decided(circuit: Circuit, region: Region, lp: RegionLp, lower: Floats, upper: Floats) -> None:
     """Impose on the region the choices that a node of its LP has made."""
     for k in range(len(lp.choices.first)):
-        first, second, u = lp.choices.first[k], lp.choices.second[k], lp.choices.key[k]
+        first = lp.choices.first[k]
+        second = lp.choices.second[k]
+        u = lp.choices.key[k]
         if second < 0:
             confine(circuit, region, lp, u, lower[first], upper[first])
         elif upper[first] == 0:
-            region.upper[u], region.imposed[u] = 0.0, True
+            region.upper[u] = 0.0
+            region.imposed[u] = True
         elif upper[second] == 0:
-            region.lower[u], region.imposed[u] = 0.0, True
+            region.lower[u] = 0.0
+            region.imposed[u] = True
 
 
 @inner
 def _choose_split(
-    circuit: Circuit, region: Region, forms: SymbolicBounds, lp: RegionLp, symbols: int, by_box: bool
+    circuit: Circuit, region: Region, symbolic: SymbolicBounds, lp: RegionLp, symbols: int, by_box: bool
 ) -> tuple[int, float, float]:
     """A unit, and where the two parts of its argument end and start. The unit is -1 if no split can help."""
-    at, cut = -1, 0.0
+    at = -1
+    cut = 0.0
     for u in range(circuit.decisions):
         x = lp.origin[u] + lp.unit[u] * lp.tableau.value[u]
-        if circuit.integer[u] and region.lower[u] < x < region.upper[u] and abs(x - np.rint(x)) > 1e-7:
-            at, cut = u, x
+        if (
+            circuit.integer[u]
+            and region.lower[u] < x < region.upper[u]
+            and abs(x - np.rint(x)) > REGION_INTEGRALITY_TOLERANCE
+        ):
+            at = u
+            cut = x
             if not circuit.nonlinear[u]:
                 return at, cut, cut
-    (effect, blame), most = symbol_blame(circuit, region, forms, lp, symbols), 0.0
-    # A curve or a product of trees is exact once they are, so trees go first unless they matter little.
-    worst, smooth_blame = -1, 0.0
-    for s in range(circuit.decisions, symbols):
-        if circuit.kind[forms.owner[s]] != TREES:
-            smooth_blame += blame[s]
-        elif worst < 0 or blame[s] > blame[worst]:
-            worst = s
-    if worst >= 0 and 10 * blame[worst] >= smooth_blame:
-        block = circuit.block_of[forms.owner[worst]]
-        first = circuit.blocks[block, 4]
-        effects = np.zeros(circuit.blocks[block, 5])
-        for k in range(len(effects)):
-            effects[k] = effect[forms.symbol[first + k]] if forms.symbol[first + k] >= 0 else 0.0
-        unit, threshold = choose_tree_split(circuit, block, region.lower, region.upper, effects)
-        if unit >= 0:
-            return unit, threshold, np.nextafter(threshold, math.inf)
+    (effect, score) = branching_scores(circuit, region, symbolic, lp, symbols)
+    most = 0.0
+    unit, threshold = _choose_threshold(circuit, region, symbolic, effect, score)
+    if unit >= 0:
+        return unit, threshold, np.nextafter(threshold, math.inf)
     if by_box:
-        pass_to_decisions(circuit, forms, blame)
+        pass_to_decisions(circuit, symbolic, score)
     for s in range(circuit.decisions if by_box else symbols):
-        u = forms.owner[s]
+        u = symbolic.owner[s]
         if circuit.kind[u] == TREES:
             continue
         if circuit.kind[u] == PRODUCT:
-            a, b = circuit.source[circuit.first[u]], circuit.source[circuit.first[u] + 1]
+            a = circuit.source[circuit.first[u]]
+            b = circuit.source[circuit.first[u] + 1]
             u = a if _share_left(circuit, region, a) >= _share_left(circuit, region, b) else b
-        low, high = region.lower[u], region.upper[u]
+        low = region.lower[u]
+        high = region.upper[u]
         middle = 0.0 if circuit.kind[u] == RELU else (low + high) / 2
-        if blame[s] > most and high - low > _NARROWEST * max(abs(low), abs(high)) and low < middle < high:
-            at, cut, most = u, middle, blame[s]
+        if score[s] > most and high - low > REGION_WIDTH_TOLERANCE * max(abs(low), abs(high)) and low < middle < high:
+            at = u
+            cut = middle
+            most = score[s]
     return at, cut, cut
+
+
+@inner
+def _choose_threshold(
+    circuit: Circuit, region: Region, symbolic: SymbolicBounds, effect: Floats, score: Floats
+) -> tuple[int, float]:
+    """A feature's unit and a threshold in the trees of the highest score, or -1 if trees matter little."""
+    worst = -1
+    smooth_score = 0.0
+    for s in range(circuit.decisions, len(score)):
+        if circuit.kind[symbolic.owner[s]] != TREES:
+            smooth_score += score[s]
+        elif worst < 0 or score[s] > score[worst]:
+            worst = s
+    if worst < 0 or not BRANCHING_TREE_PREFERENCE * score[worst] >= smooth_score:
+        return -1, 0.0
+    block = circuit.block_of[symbolic.owner[worst]]
+    first = circuit.blocks[block, FIRST_OUTPUT]
+    effects = np.zeros(circuit.blocks[block, OUTPUT_COUNT])
+    for k in range(len(effects)):
+        effects[k] = effect[symbolic.symbol[first + k]] if symbolic.symbol[first + k] >= 0 else 0.0
+    return choose_tree_split(circuit, block, region.lower, region.upper, effects)
 
 
 @inner

@@ -6,7 +6,9 @@ from emlopt.methods.spatial.expand import Regions
 from emlopt.solvers.arrays import Ints
 
 # Past this, the worst regions go first: they close soonest, so the pool stops growing.
-MOST_BYTES = 400 * 2**20
+POOL_MOST_BYTES = 400 * 2**20
+# Small searches never need more room than this, and larger ones grow it.
+POOL_FIRST_CAPACITY = 256
 
 
 def blank_regions(count: int, units: int) -> Regions:
@@ -23,8 +25,9 @@ class Pool:
     """A free line has the bound inf."""
 
     def __init__(self, units: int) -> None:
-        self._regions = blank_regions(256, units)
-        self._comfortable = MOST_BYTES // (17 * units)
+        self._regions = blank_regions(POOL_FIRST_CAPACITY, units)
+        region_bytes = sum(part[0].nbytes for part in (self._regions.lower, self._regions.upper, self._regions.imposed))
+        self._comfortable = POOL_MOST_BYTES // region_bytes
 
     @property
     def bound(self) -> float:
@@ -34,10 +37,11 @@ class Pool:
         return int((self._regions.bound < np.inf).sum())
 
     def add(self, regions: Regions, lines: slice) -> None:
-        count, own = len(regions.bound[lines]), self._regions
+        count = len(regions.bound[lines])
+        smaller = self._regions
         while len(free := np.flatnonzero(self._regions.bound == np.inf)) < count:
-            self._regions = blank_regions(len(own.bound) * 3 // 2 + count, own.lower.shape[1])
-            for larger, part in zip(self._regions, own, strict=True):
+            self._regions = blank_regions(len(smaller.bound) * 3 // 2 + count, smaller.lower.shape[1])
+            for larger, part in zip(self._regions, smaller, strict=True):
                 larger[: len(part)] = part
         for part, new in zip(self._regions, regions, strict=True):
             part[free[:count]] = new[lines]
@@ -46,7 +50,8 @@ class Pool:
         """Drop the regions that cannot beat `cutoff`, and return their least bound."""
         bound = self._regions.bound
         beaten = bound >= cutoff
-        least, bound[beaten] = float(bound[beaten].min(initial=np.inf)), np.inf
+        least = float(bound[beaten].min(initial=np.inf))
+        bound[beaten] = np.inf
         return least
 
     def take(self, count: int, hands: int) -> list[Regions]:

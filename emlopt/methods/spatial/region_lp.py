@@ -1,7 +1,11 @@
-"""The LP relaxation of a circuit in one region, and the bounds that it implies.
+"""The triangle LP relaxation of a circuit in one region (Ehlers 2017, "Formal verification of piece-wise linear feed-
+forward neural networks").
 
 Each symbol is a column that runs from 0 to 1. An unstable ReLU with value `y` and argument `a` in `[L, U]` has two
 rows: its negative part `s = (y - a) / -L`, between 0 and 1, and the triangle `y / U + s <= 1`.
+
+The solved LP narrows the region by its reduced costs, and by optimisation-based bound tightening, or OBBT (Gleixner and
+others 2017, "Three enhancements for optimization-based bound tightening").
 """
 
 import math
@@ -10,14 +14,18 @@ from typing import NamedTuple
 import numpy as np
 
 from emlopt.methods.spatial.circuit import RELU, Circuit
-from emlopt.methods.spatial.symbolic_bounds import Region, SymbolicBounds
+from emlopt.methods.spatial.symbolic_bounds import HIGH, LOW, Region, SymbolicBounds
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Branches
 from emlopt.solvers.dense.simplex import (
+    COST_LINE,
     CUT_OFF,
     ENDLESS,
+    FAILED,
     INFEASIBLE,
+    IS_STOPPED,
     OPTIMAL,
+    WORK_LEFT,
     Tableau,
     duplicate,
     least_cost,
@@ -29,8 +37,18 @@ from emlopt.solvers.dense.simplex import (
 )
 from emlopt.solvers.jit.kernels import inner
 
-# In a range of 1, more than the LP's tolerances can move a bound.
-_MARGIN = 1e-7
+# In a range of 1, this is more than the LP's tolerances can move a bound.
+REGION_LP_MARGIN = 1e-7
+# The steps of a wider integer are below the LP's tolerances, so the LP's own search does not branch on it.
+REGION_MOST_INTEGER_STEPS = 1e9
+# The share of the size of a row's terms that rounding may leave where they cancel.
+REGION_ROW_ROUNDING_TOLERANCE = 1e-13
+# The share of a constraint's slack that its row gets. The rest is left for the LP's own error.
+REGION_ROW_SIDE_MARGIN = 1e-3
+# A row is scaled by at least this share of its terms, so that scaling does not blow up their rounding.
+REGION_ROW_LEAST_SCALE = 1e-6
+# A bound on an integer that passes a whole number by less than this does not cut it off.
+REGION_INTEGER_ROUNDING_TOLERANCE = 1e-6
 
 
 class RegionLp(NamedTuple):
@@ -45,69 +63,109 @@ class RegionLp(NamedTuple):
 
 
 @inner
-def build(circuit: Circuit, region: Region, forms: SymbolicBounds, symbols: int) -> RegionLp:
-    kind, last = circuit.kind, len(circuit.kind) - 1
-    lines, count = 1, 0
+def build(circuit: Circuit, region: Region, symbolic: SymbolicBounds, symbols: int) -> RegionLp:
+    kind = circuit.kind
+    last = len(circuit.kind) - 1
+    lines = 1
+    count = 0
     for u in range(len(kind)):
-        paired = kind[u] == RELU and forms.symbol[u] >= 0
-        whole = u < circuit.decisions and circuit.integer[u] and 0 < region.upper[u] - region.lower[u] < 1e9
+        paired = kind[u] == RELU and symbolic.symbol[u] >= 0
+        whole = (
+            u < circuit.decisions
+            and circuit.integer[u]
+            and 0 < region.upper[u] - region.lower[u] < REGION_MOST_INTEGER_STEPS
+        )
         lines += 2 if paired else int(u == last or (u >= circuit.decisions and region.imposed[u]))
         count += int(paired or whole)
     size = symbols + lines
-    body, constants, checked = np.zeros((lines, symbols)), np.zeros(lines), np.ones(lines)
-    lower, upper, origin, unit = np.zeros(size), np.ones(size), np.zeros(size), np.ones(size)
-    owner, table = np.full(size, -1), np.full((4, count), -1)
+    body = np.zeros((lines, symbols))
+    constants = np.zeros(lines)
+    checked = np.ones(lines)
+    lower = np.zeros(size)
+    upper = np.ones(size)
+    origin = np.zeros(size)
+    unit = np.ones(size)
+    owner = np.full(size, -1)
+    table = np.full((4, count), -1)
+    choices = Branches(first=table[0], second=table[1], detail=table[2], key=table[3])
     for s in range(symbols):
-        low, high, owner[s] = forms.span[s, 0], forms.span[s, 1], forms.owner[s]
-        origin[s], unit[s], upper[s] = low, high - low, 1.0 if high > low else 0.0
+        low = symbolic.span[s, LOW]
+        high = symbolic.span[s, HIGH]
+        owner[s] = symbolic.owner[s]
+        origin[s] = low
+        unit[s] = high - low
+        upper[s] = 1.0 if high > low else 0.0
 
-    line, count = 1, 0
+    line = 1
+    count = 0
     for u in range(len(kind)):
-        low, high, s = region.lower[u], region.upper[u], forms.symbol[u]
-        paired, variable = kind[u] == RELU and s >= 0, symbols + line - 1
-        if u < circuit.decisions and circuit.integer[u] and 0 < high - low < 1e9:
-            table[0, count], table[2, count], table[3, count] = u, round(high - low), u
+        low = region.lower[u]
+        high = region.upper[u]
+        s = symbolic.symbol[u]
+        paired = kind[u] == RELU and s >= 0
+        variable = symbols + line - 1
+        if u < circuit.decisions and circuit.integer[u] and 0 < high - low < REGION_MOST_INTEGER_STEPS:
+            choices.first[count] = u
+            choices.detail[count] = round(high - low)
+            choices.key[count] = u
             count += 1
         if not (paired or u == last or (u >= circuit.decisions and region.imposed[u])):
             continue
-        offset, magnitude, largest = forms.constant[u], abs(forms.constant[u]), 0.0
-        for c in range(forms.length[u]):
-            body[line, c] = forms.terms[u, c] * unit[c]
-            offset += forms.terms[u, c] * origin[c]
-            magnitude, largest = magnitude + abs(forms.terms[u, c] * origin[c]), max(largest, abs(body[line, c]))
+        offset = symbolic.constant[u]
+        magnitude = abs(symbolic.constant[u])
+        largest = 0.0
+        for c in range(symbolic.length[u]):
+            body[line, c] = symbolic.terms[u, c] * unit[c]
+            offset += symbolic.terms[u, c] * origin[c]
+            magnitude = magnitude + abs(symbolic.terms[u, c] * origin[c])
+            largest = max(largest, abs(body[line, c]))
         if paired:
             body[line, s] = -high
             for c in range(s + 1):
                 body[line + 1, c] = body[line, c] = body[line, c] / low
             body[line + 1, s] += 1
-            constants[line], constants[line + 1], checked[line + 1], unit[variable] = offset / low, offset / low, 0, low
+            constants[line] = offset / low
+            constants[line + 1] = offset / low
+            checked[line + 1] = 0
+            unit[variable] = low
             # The triangle's other side is out of reach, but a finite one lets any cost start from this basis.
             lower[variable + 1] = -1.0
-            table[0, count], table[1, count], table[2, count], table[3, count] = s, variable, variable + 1, u
-            line, count = line + 2, count + 1
+            choices.first[count] = s
+            choices.second[count] = variable
+            choices.detail[count] = variable + 1
+            choices.key[count] = u
+            line = line + 2
+            count = count + 1
             continue
-        # What cancels in the form leaves rounding noise, which must not become a constraint.
+        # What cancels in the terms leaves rounding noise, which must not become a constraint.
         for k in range(circuit.first[u], circuit.first[u + 1]):
-            ends = forms.value[circuit.source[k]]
-            magnitude += abs(circuit.weight[k]) * max(abs(ends[0]), abs(ends[1]))
+            ends = symbolic.value[circuit.source[k]]
+            magnitude += abs(circuit.weight[k]) * max(abs(ends[LOW]), abs(ends[HIGH]))
         # So does the rounding of a constraint's own side, as in `0.3 - (0.1 + 0.2)`.
-        noise = 1e-13 * magnitude + 1e-3 * circuit.slack[u]
-        low, high = low - noise, high + noise
-        scale, least, most = max(largest, 1e-6 * magnitude, 1e-100), 0.0, 0.0
-        for c in range(forms.length[u]):
+        noise = REGION_ROW_ROUNDING_TOLERANCE * magnitude + REGION_ROW_SIDE_MARGIN * circuit.slack[u]
+        low = low - noise
+        high = high + noise
+        scale = max(largest, REGION_ROW_LEAST_SCALE * magnitude, 1e-100)
+        least = 0.0
+        most = 0.0
+        for c in range(symbolic.length[u]):
             body[line, c] /= scale
             if body[line, c] != 0:
-                least, most = least + min(body[line, c] * upper[c], 0.0), most + max(body[line, c] * upper[c], 0.0)
-        origin[variable], unit[variable], owner[variable] = offset, scale, u
-        lower[variable], upper[variable] = least - 1, most + 1
+                least = least + min(body[line, c] * upper[c], 0.0)
+                most = most + max(body[line, c] * upper[c], 0.0)
+        origin[variable] = offset
+        unit[variable] = scale
+        owner[variable] = u
+        lower[variable] = least - 1
+        upper[variable] = most + 1
         if region.imposed[u]:
             if low > -ENDLESS:
                 lower[variable] = min(max(least - 1, (low - offset) / scale), most + 1)
             if high < ENDLESS:
                 upper[variable] = max(min(most + 1, (high - offset) / scale), least - 1)
         line += 1
-    tableau = start(body, constants, lower, upper, checked, forms.work_limit)
-    return RegionLp(tableau, Branches(table[0], table[1], table[2], table[3]), origin, unit, owner)
+    tableau = start(body, constants, lower, upper, checked, symbolic.work_limit)
+    return RegionLp(tableau, choices, origin, unit, owner)
 
 
 @inner
@@ -120,20 +178,22 @@ def read_decisions(circuit: Circuit, region: Region, lp: RegionLp, variables: Fl
 @inner
 def confine(circuit: Circuit, region: Region, lp: RegionLp, u: int, least: float, most: float) -> None:
     """Narrow a decision to where its column is between `least` and `most`."""
-    low, high = lp.origin[u] + lp.unit[u] * least, lp.origin[u] + lp.unit[u] * most
+    low = lp.origin[u] + lp.unit[u] * least
+    high = lp.origin[u] + lp.unit[u] * most
     if circuit.integer[u]:
-        low, high = np.ceil(low - 1e-6), np.floor(high + 1e-6)
+        low = np.ceil(low - REGION_INTEGER_ROUNDING_TOLERANCE)
+        high = np.floor(high + REGION_INTEGER_ROUNDING_TOLERANCE)
     region.lower[u] = min(max(region.lower[u], low), region.upper[u])
     region.upper[u] = max(min(region.upper[u], high), region.lower[u])
 
 
 @inner
 def clip_by_reduced_costs(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float) -> None:
-    t = lp.tableau
-    room = cutoff - least_cost(t) + _MARGIN
+    tableau = lp.tableau
+    room = cutoff - least_cost(tableau) + REGION_LP_MARGIN
     for u in range(circuit.decisions):
-        cost = t.body[0, -1 - t.place[u]] if t.place[u] < 0 else 0.0
-        if abs(cost) > room and t.upper[u] == 1:
+        cost = tableau.body[COST_LINE, -1 - tableau.place[u]] if tableau.place[u] < 0 else 0.0
+        if abs(cost) > room and tableau.upper[u] == 1:
             least, most = (0.0, room / cost) if cost > 0 else (1 + room / cost, 1.0)
             confine(circuit, region, lp, u, least, most)
 
@@ -141,38 +201,50 @@ def clip_by_reduced_costs(circuit: Circuit, region: Region, lp: RegionLp, cutoff
 @inner
 def tighten(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float, decisions: bool, neurons: bool) -> bool:
     """Narrow the region to where the solved LP can beat `cutoff`, by two LPs a unit. False if it cannot at all."""
-    t, saved, choices = duplicate(lp.tableau), duplicate(lp.tableau), lp.choices
-    cost = len(t.value) - 2
-    restrict(t, cost, t.lower[cost], min(cutoff + _MARGIN, t.upper[cost]))
-    overwrite(saved, t)
+    tableau = duplicate(lp.tableau)
+    saved = duplicate(lp.tableau)
+    choices = lp.choices
+    cost = len(tableau.value) - 2
+    restrict(tableau, cost, tableau.lower[cost], min(cutoff + REGION_LP_MARGIN, tableau.upper[cost]))
+    overwrite(saved, tableau)
     for side in (1.0, -1.0):
         for k in range(0 if decisions else circuit.decisions, circuit.decisions + neurons * len(choices.first)):
-            first, second, weight = k, k, 0.0
+            first = k
+            second = k
+            weight = 0.0
             if k < circuit.decisions:
-                if not circuit.nonlinear[k] or t.upper[k] == 0 or t.value[k] == (0.0 if side > 0 else 1.0):
+                if not circuit.nonlinear[k] or tableau.upper[k] == 0 or tableau.value[k] == (0.0 if side > 0 else 1.0):
                     continue
-                floor, limit = (0.0 if side > 0 else -1.0), math.inf
+                floor = 0.0 if side > 0 else -1.0
+                limit = math.inf
             else:
-                first, second = choices.first[k - circuit.decisions], choices.second[k - circuit.decisions]
+                first = choices.first[k - circuit.decisions]
+                second = choices.second[k - circuit.decisions]
                 if second < 0:
                     continue
                 weight = lp.unit[second] / lp.unit[first]
-                floor, limit = (weight if side > 0 else -1.0), 0.0
+                floor = weight if side > 0 else -1.0
+                limit = 0.0
                 if not region.lower[lp.owner[first]] < 0 < region.upper[lp.owner[first]]:
                     continue
-            status = solve(t, limit + 2 * _MARGIN) if set_cost(t, first, side, second, side * weight) else -1
+            status = (
+                solve(tableau, limit + 2 * REGION_LP_MARGIN)
+                if set_cost(tableau, first, side, second, side * weight)
+                else FAILED
+            )
             if status == INFEASIBLE:
                 return False
             if status not in (OPTIMAL, CUT_OFF):
-                if t.work_limit[0] <= 0 or t.work_limit[1]:
+                if tableau.work_limit[WORK_LEFT] <= 0 or tableau.work_limit[IS_STOPPED]:
                     return True
-                overwrite(t, saved)
+                overwrite(tableau, saved)
                 continue
-            bound = least_cost(t) - _MARGIN * (1 - weight)
+            bound = least_cost(tableau) - REGION_LP_MARGIN * (1 - weight)
             if k < circuit.decisions:
                 confine(circuit, region, lp, k, bound if side > 0 else 0.0, 1.0 if side > 0 else -bound)
             elif bound > floor:
-                u, bound = lp.owner[first], bound * side * lp.unit[first]
+                u = lp.owner[first]
+                bound = bound * side * lp.unit[first]
                 if side > 0:
                     region.lower[u] = min(bound, region.upper[u])
                 else:

@@ -1,4 +1,9 @@
-"""The search over regions, best first, in rounds that the cores share."""
+"""Best-first spatial branch and bound (Land and Doig 1960, "An automatic method of solving discrete programming
+problems"), on the inputs or on the neurons.
+
+A pool holds the open regions. In each round the workers expand those with the least bounds. Between rounds the search
+submits what they found, closes the regions that cannot beat the incumbent, and updates the dual bound.
+"""
 
 import sys
 from functools import cached_property, partial
@@ -9,58 +14,83 @@ from scipy.sparse import csr_array
 from emlopt.graph.forest import LEAF
 from emlopt.methods.budget import Budget
 from emlopt.methods.method import Run, Step
-from emlopt.methods.spatial.circuit import RELU, Circuit, true_cost
+from emlopt.methods.spatial.circuit import BLOCK_ROOT, BLOCK_STOP, FIRST_FEATURE, RELU, Circuit, true_cost
 from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
 from emlopt.methods.spatial.symbolic_bounds import Region, narrow_region
 from emlopt.methods.spatial.units import Wired
-from emlopt.methods.spatial.workers import ROOM_FOR_CHILDREN, Task, WorkerPool, plan_for, roots
+from emlopt.methods.spatial.workers import WORKER_ROOM_FOR_CHILDREN, Task, WorkerPool, plan_for, roots
 from emlopt.methods.state import GAP_SHARE, SolveState
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Goal, cutoff_for
+from emlopt.solvers.dense.simplex import COST
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.linear import Linear
 
-# A constraint may be missed by this much, or by this share of a smaller range.
-SLACK = 1e-7
-# Repairing LP solutions may take this share of the time.
-REPAIR_SHARE = 0.15
+# A constraint may be missed by this much, or by this share of a smaller range, since LP solutions lie on it.
+SPATIAL_CONSTRAINT_SLACK = 1e-7
+# Repairing LP solutions runs in Python and often fails, so it may take only this share of the time.
+SPATIAL_REPAIR_SHARE = 0.15
 # The nominal seconds of one such repair.
-REPAIR_WORK = 0.005
-# In entries. A larger LP is left to a sparse solver.
-LARGEST_TABLEAU = 2**22
-# After these seconds, a new solution is improved within this share of each range, so many times at most.
-POLISH_AFTER, POLISH_REACH, POLISH_STEPS = 0.03, 0.05, 30
+SPATIAL_REPAIR_SECONDS = 0.005
+# A larger LP is left to a sparse solver, whose pivots are then cheaper.
+SPATIAL_MOST_TABLEAU_ENTRIES = 2**22
+# An easy problem is proven within this time, and a polish would only slow it.
+POLISH_DELAY_SECONDS = 0.03
+# Within this share of each range few neurons are unstable, so that a box is solved at once.
+POLISH_REACH_SHARE = 0.05
+# Enough steps of that reach to cross a whole range.
+POLISH_MOST_STEPS = 30
+# The polish needs no proof, so the search on each of its LPs is little more than a dive.
+POLISH_MOST_LP_NODES = 20
+# The polish skips what cannot gain this share of the objective, and leaves it to the search.
+POLISH_GAP = 1e-3
+# One round for a small box and one for its halves, after which moving the box gains more.
+POLISH_ROUNDS = 2
+# Both halves of a box fit in one round.
+POLISH_BATCH_SIZE = 2
+# A step that gains less than this share of the objective is within the default gap, and ends the polish.
+POLISH_LEAST_GAIN_SHARE = 1e-4
+# The regions of the first round. Later rounds get about twice what a worker managed in the last.
+SPATIAL_FIRST_BATCH_SIZE = 16
 
 
 class SpatialSearch(Run):
     def __init__(self, wired: Wired, state: SolveState, branches_on_inputs: bool) -> None:
-        self.most_threads, self.wants_start = state.budget.threads, not branches_on_inputs
-        self.state, self.units = state, wired.units
+        self.most_threads = state.budget.threads
+        self.wants_start = not branches_on_inputs
+        self.state = state
+        self.units = wired.units
         variants = Variants._make(getattr(wired.circuit, name)[None] for name in Variants._fields)
         root = roots(variants)
-        self.circuit = circuit = wired.circuit._replace(slack=np.where(root.imposed[0], SLACK, 0.0))
-        self.worker_pool, region = WorkerPool(circuit, state), Region(root.lower[0], root.upper[0], root.imposed[0])
-        possible = self.worker_pool.run([partial(narrow_region, circuit, region, self.worker_pool.workers[0].forms)])[0]
+        self.circuit = circuit = wired.circuit._replace(slack=np.where(root.imposed[0], SPATIAL_CONSTRAINT_SLACK, 0.0))
+        self.worker_pool = WorkerPool(circuit, state)
+        region = Region(root.lower[0], root.upper[0], root.imposed[0])
+        possible = self.worker_pool.run(
+            [partial(narrow_region, circuit, region, self.worker_pool.workers[0].symbolic)]
+        )[0]
         circuit.width[:] = np.nan_to_num(region.upper - region.lower)
         circuit.slack[:] *= _reach(circuit)
         solutions = np.full((1, circuit.decisions + 1), np.inf)
         plan = plan_for(circuit, branches_on_inputs)
-        self.task = Task(Pool(len(circuit.kind)), variants, plan, self._goal(np.inf), solutions, batch_size=16)
+        self.task = Task(
+            Pool(len(circuit.kind)), variants, plan, self._goal(np.inf), solutions, batch_size=SPATIAL_FIRST_BATCH_SIZE
+        )
         # A view, which each round improves.
         self.solution = solutions[0]
-        if _tableau_entries(circuit, region) > LARGEST_TABLEAU:
-            self.task.closed[0] = region.lower[-1]
+        if _tableau_entries(circuit, region) > SPATIAL_MOST_TABLEAU_ENTRIES:
+            self.task.closed[0] = region.lower[COST]
         elif possible:
             self.task.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
-        self._started, self._repair_seconds = state.budget.clock.now(), 0.0
+        self._started = state.budget.clock.now()
+        self._repair_seconds = 0.0
         self._logged = self._started
 
     def step(self, budget: Budget) -> Step:
         task = self.task
         self._prune()
         for outcome in self.worker_pool.rounds(task, lambda: budget.threads, is_over=lambda: budget.is_over):
-            task.batch_size = min(2 * outcome.most_expanded + 2, ROOM_FOR_CHILDREN // 4)
+            task.batch_size = min(2 * outcome.most_expanded + 2, WORKER_ROOM_FOR_CHILDREN // 4)
             self._submit(outcome.hint, task.goal.incumbent)
             self._prune()
         return Step.MORE_TO_DO if len(task.pool) else Step.GAVE_UP
@@ -70,8 +100,10 @@ class SpatialSearch(Run):
 
     def _prune(self) -> None:
         """Take up the incumbent of any method, close the regions that cannot beat it, and update the dual bound."""
-        state, task, pool = self.state, self.task, self.task.pool
-        self.solution[-1] = incumbent = min(self.solution[-1], state.objective)
+        state = self.state
+        task = self.task
+        pool = self.task.pool
+        self.solution[COST] = incumbent = min(self.solution[COST], state.objective)
         task.goal = self._goal(incumbent)
         task.closed[0] = min(task.closed[0], pool.close(cutoff_for(task.goal, incumbent)))
         state.update_dual_bound(min(task.closed[0], pool.bound, state.objective))
@@ -83,63 +115,83 @@ class SpatialSearch(Run):
     def _submit(self, hint: Floats, incumbent: float) -> None:
         clock = self.state.budget.clock
         started = clock.now()
-        if self.solution[-1] < incumbent:
-            if self.task.plan.by_box and self.task.pool.bound < self.solution[-1] and started > self._started + POLISH_AFTER:
+        if self.solution[COST] < incumbent:
+            if (
+                self.task.plan.by_box
+                and self.task.pool.bound < self.solution[COST]
+                and started > self._started + POLISH_DELAY_SECONDS
+            ):
                 self._polish()
             self.state.submit(self._columns(self.solution))
-        elif hint[-1] < incumbent and self._repair_seconds <= REPAIR_SHARE * (started - self._started):
+        elif hint[COST] < incumbent and self._repair_seconds <= SPATIAL_REPAIR_SHARE * (started - self._started):
             self.state.submit(self._columns(hint))
-            clock.charge(REPAIR_WORK)
+            clock.charge(SPATIAL_REPAIR_SECONDS)
             self._repair_seconds += clock.now() - started
 
     def _polish(self) -> None:
         """Search a small box around the best solution, and move it along for as long as that gains."""
-        circuit, count = self.circuit, self.circuit.decisions
-        reach = np.where(circuit.nonlinear & ~circuit.integer, POLISH_REACH * circuit.width[:count], np.inf)
-        for _ in range(POLISH_STEPS):
-            before, root, pool = self.solution.copy(), roots(self.task.variants), Pool(len(circuit.kind))
-            np.maximum(root.lower[0, :count], before[:-1] - reach, out=root.lower[0, :count])
-            np.minimum(root.upper[0, :count], before[:-1] + reach, out=root.upper[0, :count])
+        circuit = self.circuit
+        count = self.circuit.decisions
+        reach = np.where(circuit.nonlinear & ~circuit.integer, POLISH_REACH_SHARE * circuit.width[:count], np.inf)
+        for _ in range(POLISH_MOST_STEPS):
+            before = self.solution.copy()
+            root = roots(self.task.variants)
+            pool = Pool(len(circuit.kind))
+            np.maximum(root.lower[0, :count], before[:COST] - reach, out=root.lower[0, :count])
+            np.minimum(root.upper[0, :count], before[:COST] + reach, out=root.upper[0, :count])
             pool.add(root, slice(None))
-            plan = self.task.plan._replace(most_nodes=20)
-            task = Task(pool, self.task.variants, plan, Goal(before[-1], 0.0, 1e-3, 0.0), self.task.solutions, batch_size=2)
-            for _ in self.worker_pool.rounds(task, lambda: 1, most_rounds=2):
+            plan = self.task.plan._replace(most_nodes=POLISH_MOST_LP_NODES)
+            task = Task(
+                pool,
+                self.task.variants,
+                plan,
+                Goal(before[COST], 0.0, POLISH_GAP, 0.0),
+                self.task.solutions,
+                batch_size=POLISH_BATCH_SIZE,
+            )
+            for _ in self.worker_pool.rounds(task, lambda: 1, most_rounds=POLISH_ROUNDS):
                 pass
-            if self.state.finished or self.solution[-1] >= before[-1] - 1e-4 * abs(before[-1]):
+            if self.state.finished or self.solution[COST] >= before[COST] - POLISH_LEAST_GAIN_SHARE * abs(before[COST]):
                 return
 
     def _columns(self, point: Floats) -> Floats:
         value = np.zeros(len(self.circuit.kind))
-        value[: len(point) - 1] = point[:-1]
+        value[: len(point) - 1] = point[:COST]
         true_cost(self.circuit._replace(slack=np.full(len(value), np.inf)), value)
         return enter(self.state.repairer, value[self.units], self._threshold_bounds(value))
 
     def _threshold_bounds(self, value: Floats) -> list[ThresholdBounds]:
         """The cell of each column that trees split on."""
-        circuit, forest = self.circuit, self.circuit.forest
+        circuit = self.circuit
+        forest = self.circuit.forest
         if not len(circuit.blocks):
             return []
-        lower, upper = np.full(len(value), -np.inf), np.full(len(value), np.inf)
-        for root, stop, start, *_ in circuit.blocks.tolist():
+        lower = np.full(len(value), -np.inf)
+        upper = np.full(len(value), np.inf)
+        for root, stop, start in circuit.blocks[:, [BLOCK_ROOT, BLOCK_STOP, FIRST_FEATURE]].tolist():
             splits = root + np.flatnonzero(forest.feature[root:stop] != LEAF)
-            units, thresholds = circuit.features[start + forest.feature[splits]], forest.threshold[splits]
+            units = circuit.features[start + forest.feature[splits]]
+            thresholds = forest.threshold[splits]
             left = value[units] <= thresholds
             np.minimum.at(upper, units[left], thresholds[left])
             np.maximum.at(lower, units[~left], np.nextafter(thresholds[~left], np.inf))
         # Any other feature must be linear in the columns, or it gets no margin from rounding.
-        fenced, expressions = self._linear_features
-        return [ThresholdBounds(expressions, lower[fenced], upper[fenced])]
+        features, expressions = self._linear_features
+        return [ThresholdBounds(expressions, lower[features], upper[features])]
 
     @cached_property
     def _linear_features(self) -> tuple[Ints, Linear]:
-        circuit, count = self.circuit, len(self.circuit.kind)
+        circuit = self.circuit
+        count = len(self.circuit.kind)
         features = np.unique(circuit.features)
-        own = np.isin(features, self.units)
+        is_column = np.isin(features, self.units)
         arguments = Linear(csr_array((circuit.weight, circuit.source, circuit.first), (count, count)), circuit.bias)
-        parts = Linear.stacked([Linear.of(features[own]), arguments[features[~own]]])
+        parts = Linear.stacked([Linear.of(features[is_column]), arguments[features[~is_column]]])
         matrix = parts.widened(count)
         linear = np.diff(matrix[:, self.units].indptr) == np.diff(matrix.indptr)
-        return np.append(features[own], features[~own])[linear], Linear(matrix[:, self.units], parts.constant)[linear]
+        return np.append(features[is_column], features[~is_column])[linear], Linear(
+            matrix[:, self.units], parts.constant
+        )[linear]
 
 
 def _tableau_entries(circuit: Circuit, region: Region) -> int:

@@ -1,8 +1,10 @@
-"""A circuit within one region, as affine forms over a few symbols.
+"""Symbolic bounds by back-substitution, as in CROWN (Zhang and others 2018, "Efficient neural network robustness
+certification with general activation functions").
 
-Each decision is a symbol, and so is each unit that is not linear in the region: the value of an unstable ReLU, or
-the distance of a curve, a product or a sum of trees from its linear part. Bounds come from replacing each ReLU's
-symbol by a line above or below it, last first. Stable neurons cost nothing there, so a small box takes microseconds.
+Within one region, each unit of a circuit is an affine function of a few symbols. Each decision is a symbol, and so is
+each unit that is not linear in the region: the value of an unstable ReLU, or the distance of a curve, a product or a
+sum of trees from its linear part. Bounds come from replacing each ReLU's symbol by a line above or below it, last
+first. Stable neurons cost nothing there, so a small box takes microseconds.
 """
 
 from typing import NamedTuple
@@ -10,12 +12,22 @@ from typing import NamedTuple
 import numpy as np
 
 from emlopt.graph.curves import LEVEL_BAND, band, extent
-from emlopt.methods.spatial.circuit import LINEAR, PRODUCT, RELU, TREES, Circuit, bound_block
+from emlopt.methods.spatial.circuit import FIRST_OUTPUT, LINEAR, PRODUCT, RELU, TREES, Circuit, bound_block
 from emlopt.solvers.arrays import Bools, Floats, Ints
+from emlopt.solvers.dense.simplex import IS_STOPPED
 from emlopt.solvers.jit.kernels import compiled, vectorised
 
-# A bound is drawn again this often, with the lines below the ReLUs turned towards where it was reached.
-_PASSES, _TURN = 2, 0.7
+# Each further pass turns the lines below the ReLUs towards where the bound was reached, at the cost of the first.
+SYMBOLIC_BOUND_PASSES = 2
+# The share of the way that such a line turns. A whole turn would overshoot, since the point moves with it.
+SYMBOLIC_SLOPE_STEP = 0.7
+# The share of the size of its terms by which rounding may move a symbolic bound.
+SYMBOLIC_ROUNDING_TOLERANCE = 1e-13
+
+# The columns of `SymbolicBounds.value` and `SymbolicBounds.span`.
+LOW, HIGH = range(2)
+# The lines of `SymbolicBounds.scratch`.
+FACTOR, LOWER_SLOPE, AT_BOUND = range(3)
 
 
 class Region(NamedTuple):
@@ -49,7 +61,8 @@ class SymbolicBounds(NamedTuple):
 
 
 def blank_symbolic_bounds(circuit: Circuit) -> SymbolicBounds:
-    units, symbols = len(circuit.kind), int((circuit.kind != LINEAR).sum())
+    units = len(circuit.kind)
+    symbols = int((circuit.kind != LINEAR).sum())
     return SymbolicBounds(
         np.zeros((units, symbols)),
         np.zeros(units),
@@ -67,28 +80,33 @@ def blank_symbolic_bounds(circuit: Circuit) -> SymbolicBounds:
 @vectorised
 def _least_within_budgets(slopes: Floats, span: Floats, budgets: Floats) -> float:
     """The least of `slopes @ decisions` on the box, with each budget in turn priced into the slopes."""
-    decisions, least = budgets.shape[1] - 1, 0.0
+    decisions = budgets.shape[1] - 1
+    least = 0.0
     for s in range(decisions):
-        least += min(slopes[s] * span[s, 0], slopes[s] * span[s, 1])
+        least += min(slopes[s] * span[s, LOW], slopes[s] * span[s, HIGH])
     for row in range(len(budgets)):
-        excess, price = -budgets[row, decisions], 0.0
+        excess = -budgets[row, decisions]
+        price = 0.0
         for s in range(decisions):
-            excess += budgets[row, s] * (span[s, 0] if (slopes[s] or budgets[row, s]) > 0 else span[s, 1])
+            excess += budgets[row, s] * (span[s, LOW] if (slopes[s] or budgets[row, s]) > 0 else span[s, HIGH])
         # As the price rises, one decision after another goes to its other bound.
         gain = 0.0
         while excess > 0:
-            following, relief = np.inf, 0.0
+            following = np.inf
+            relief = 0.0
             for s in range(decisions):
                 if budgets[row, s] * slopes[s] < 0:
                     turning = -slopes[s] / budgets[row, s]
                     if price < turning <= following:
                         relief = (relief if turning == following else 0.0) + abs(budgets[row, s]) * (
-                            span[s, 1] - span[s, 0]
+                            span[s, HIGH] - span[s, LOW]
                         )
                         following = turning
             if following == np.inf:
                 break
-            gain, excess, price = gain + (following - price) * excess, excess - relief, following
+            gain = gain + (following - price) * excess
+            excess = excess - relief
+            price = following
         if price > 0:
             least += gain
             for s in range(decisions):
@@ -112,74 +130,91 @@ def _least(
     side: float,
 ) -> float:
     """A lower bound on `side` times the terms of a unit's argument."""
-    decisions, best = budgets.shape[1] - 1, -np.inf
+    decisions = budgets.shape[1] - 1
+    best = -np.inf
     used = max(length[unit], decisions)
     for s in range(decisions, used):
-        scratch[1, s] = min(max(2 * upper[owner[s]] / (upper[owner[s]] - lower[owner[s]]) - 0.5, 0.0), 1.0)
-    for attempt in range(_PASSES):
+        scratch[LOWER_SLOPE, s] = min(max(2 * upper[owner[s]] / (upper[owner[s]] - lower[owner[s]]) - 0.5, 0.0), 1.0)
+    for attempt in range(SYMBOLIC_BOUND_PASSES):
         total = 0.0
         for s in range(used):
-            scratch[0, s] = side * terms[unit, s]
+            scratch[FACTOR, s] = side * terms[unit, s]
         for s in range(used - 1, decisions - 1, -1):
-            factor, u = scratch[0, s], owner[s]
+            factor = scratch[FACTOR, s]
+            u = owner[s]
             if kind[u] != RELU:
-                total += min(factor * span[s, 0], factor * span[s, 1])
+                total += min(factor * span[s, LOW], factor * span[s, HIGH])
                 continue
             if factor < 0:
                 factor *= upper[u] / (upper[u] - lower[u])
                 total -= factor * lower[u]
             else:
-                factor *= scratch[1, s]
+                factor *= scratch[LOWER_SLOPE, s]
             if factor != 0:
                 total += factor * constant[u]
                 for r in range(length[u]):
-                    scratch[0, r] += factor * terms[u, r]
-        best = max(best, total + _least_within_budgets(scratch[0], span, budgets))
-        if attempt == _PASSES - 1 or used <= decisions or (best + side * constant[unit] >= 0 and kind[unit] == RELU):
+                    scratch[FACTOR, r] += factor * terms[u, r]
+        best = max(best, total + _least_within_budgets(scratch[FACTOR], span, budgets))
+        if (
+            attempt == SYMBOLIC_BOUND_PASSES - 1
+            or used <= decisions
+            or (best + side * constant[unit] >= 0 and kind[unit] == RELU)
+        ):
             break
         for s in range(used):
             u = owner[s]
             if kind[u] != RELU:
-                scratch[2, s] = span[s, 0] if scratch[0, s] > 0 else span[s, 1]
+                scratch[AT_BOUND, s] = span[s, LOW] if scratch[FACTOR, s] > 0 else span[s, HIGH]
                 continue
             argument = constant[u]
             for r in range(length[u]):
-                argument += terms[u, r] * scratch[2, r]
-            if scratch[0, s] < 0:
-                scratch[2, s] = (argument - lower[u]) * upper[u] / (upper[u] - lower[u])
+                argument += terms[u, r] * scratch[AT_BOUND, r]
+            if scratch[FACTOR, s] < 0:
+                scratch[AT_BOUND, s] = (argument - lower[u]) * upper[u] / (upper[u] - lower[u])
             else:
-                scratch[2, s] = scratch[1, s] * argument
-                scratch[1, s] += _TURN * ((1.0 if argument > 0 else 0.0) - scratch[1, s])
+                scratch[AT_BOUND, s] = scratch[LOWER_SLOPE, s] * argument
+                scratch[LOWER_SLOPE, s] += SYMBOLIC_SLOPE_STEP * (
+                    (1.0 if argument > 0 else 0.0) - scratch[LOWER_SLOPE, s]
+                )
     return best
 
 
 @vectorised
-def fill_forms(circuit: Circuit, region: Region, forms: SymbolicBounds) -> int:
-    """Fill in the forms and narrow the region. Returns the number of symbols, or -1 if the region is empty."""
-    decisions, kind, first, source, weight, bias, _, _, slack = circuit[:9]
-    terms, constant, length, slope, symbol, value, owner, span, scratch, work_limit = forms
+def fill_symbolic_bounds(circuit: Circuit, region: Region, symbolic: SymbolicBounds) -> int:
+    """Fill in `symbolic` and narrow the region. Returns the number of symbols, or -1 if the region is empty."""
+    decisions = circuit.decisions
+    kind = circuit.kind
+    first = circuit.first
+    source = circuit.source
+    weight = circuit.weight
+    bias = circuit.bias
+    slack = circuit.slack
+    terms, constant, length, slope, symbol, value, owner, span, scratch, work_limit = symbolic
     lower, upper, imposed = region
     for unit in range(decisions):
-        value[unit, 0] = span[unit, 0] = lower[unit]
-        value[unit, 1] = span[unit, 1] = upper[unit]
+        value[unit, LOW] = span[unit, LOW] = lower[unit]
+        value[unit, HIGH] = span[unit, HIGH] = upper[unit]
     symbols = decisions
     for unit in range(decisions, len(kind)):
-        slope[unit], symbol[unit] = 1.0, -1
+        slope[unit] = 1.0
+        symbol[unit] = -1
         if kind[unit] == RELU and upper[unit] <= 0 and not imposed[unit]:
-            slope[unit] = value[unit, 0] = value[unit, 1] = 0.0
+            slope[unit] = value[unit, LOW] = value[unit, HIGH] = 0.0
             continue
         for s in range(symbols):
             terms[unit, s] = 0.0
         low = high = offset = bias[unit]
-        used, magnitude = 0, abs(offset)
+        used = 0
+        magnitude = abs(offset)
         for k in range(first[unit], first[unit + 1]):
-            other, factor = source[k], weight[k]
+            other = source[k]
+            factor = weight[k]
             if kind[unit] == PRODUCT:
                 partner = source[2 * first[unit] + 1 - k]
-                factor = (value[partner, 0] + value[partner, 1]) / 2
-            low += min(factor * value[other, 0], factor * value[other, 1])
-            high += max(factor * value[other, 0], factor * value[other, 1])
-            magnitude += abs(factor) * (abs(value[other, 0]) + abs(value[other, 1]) + abs(constant[other]))
+                factor = (value[partner, LOW] + value[partner, HIGH]) / 2
+            low += min(factor * value[other, LOW], factor * value[other, HIGH])
+            high += max(factor * value[other, LOW], factor * value[other, HIGH])
+            magnitude += abs(factor) * (abs(value[other, LOW]) + abs(value[other, HIGH]) + abs(constant[other]))
             if symbol[other] >= 0:
                 terms[unit, symbol[other]] += factor
                 used = max(used, symbol[other] + 1)
@@ -189,24 +224,31 @@ def fill_forms(circuit: Circuit, region: Region, forms: SymbolicBounds) -> int:
                 used = max(used, length[other])
                 for s in range(length[other]):
                     terms[unit, s] += factor * terms[other, s]
-        constant[unit], length[unit] = offset, used
+        constant[unit] = offset
+        length[unit] = used
 
         least = most = 0.0
         if kind[unit] == TREES:
-            if unit == circuit.blocks[circuit.block_of[unit], 4]:
+            if unit == circuit.blocks[circuit.block_of[unit], FIRST_OUTPUT]:
                 bound_block(circuit, circuit.block_of[unit], lower, upper)
-            constant[unit], most = lower[unit], upper[unit] - lower[unit]
+            constant[unit] = lower[unit]
+            most = upper[unit] - lower[unit]
         elif kind[unit] == PRODUCT:
-            a, b = source[first[unit]], source[first[unit] + 1]
-            a0, a1, b0, b1 = value[a, 0], value[a, 1], value[b, 0], value[b, 1]
-            constant[unit] -= (a0 + a1) * (b0 + b1) / 4
-            most = (a1 - a0) * (b1 - b0) / 4
+            a = source[first[unit]]
+            b = source[first[unit] + 1]
+            a_low = value[a, LOW]
+            a_high = value[a, HIGH]
+            b_low = value[b, LOW]
+            b_high = value[b, HIGH]
+            constant[unit] -= (a_low + a_high) * (b_low + b_high) / 4
+            most = (a_high - a_low) * (b_high - b_low) / 4
             least = -most
-            lower[unit], upper[unit] = min(a0 * b0, a0 * b1, a1 * b0, a1 * b1), max(a0 * b0, a0 * b1, a1 * b0, a1 * b1)
+            lower[unit] = min(a_low * b_low, a_low * b_high, a_high * b_low, a_high * b_high)
+            upper[unit] = max(a_low * b_low, a_low * b_high, a_high * b_low, a_high * b_high)
         elif kind[unit] != RELU or imposed[unit] or lower[unit] < 0:
-            rounding = slack[unit] + 1e-13 * (abs(offset) + magnitude)
+            rounding = slack[unit] + SYMBOLIC_ROUNDING_TOLERANCE * (abs(offset) + magnitude)
             for side in (1.0, -1.0):
-                if work_limit[1]:
+                if work_limit[IS_STOPPED]:
                     break
                 if (
                     kind[unit] == RELU
@@ -224,23 +266,32 @@ def fill_forms(circuit: Circuit, region: Region, forms: SymbolicBounds) -> int:
             lower[unit] = min(max(lower[unit], low), upper[unit])
             upper[unit] = max(min(upper[unit], high), lower[unit])
 
-        low, high = lower[unit], upper[unit]
+        low = lower[unit]
+        high = upper[unit]
         if kind[unit] == RELU:
-            slope[unit], most = 1.0 if low >= 0 else 0.0, high if low < 0 < high else 0.0
-            low, high = max(low, 0.0), max(high, 0.0)
+            slope[unit] = 1.0 if low >= 0 else 0.0
+            most = high if low < 0 < high else 0.0
+            low = max(low, 0.0)
+            high = max(high, 0.0)
         elif kind[unit] >= 0:
             slope[unit], least, most = band(kind[unit], low, high)
             low, high = extent(kind[unit], low, high)
             if most - least > LEVEL_BAND * (high - low):
-                slope[unit], least, most = 0.0, low, high
-        value[unit, 0], value[unit, 1] = low, high
+                slope[unit] = 0.0
+                least = low
+                most = high
+        value[unit, LOW] = low
+        value[unit, HIGH] = high
         if least != 0 or most != 0:
-            symbol[unit], owner[symbols], span[symbols, 0], span[symbols, 1] = symbols, unit, least, most
+            symbol[unit] = symbols
+            owner[symbols] = unit
+            span[symbols, LOW] = least
+            span[symbols, HIGH] = most
             symbols += 1
     return symbols
 
 
 @compiled
-def narrow_region(circuit: Circuit, region: Region, forms: SymbolicBounds) -> bool:
-    """`fill_forms`, for Python to call. False if the region is empty."""
-    return fill_forms(circuit, region, forms) >= 0
+def narrow_region(circuit: Circuit, region: Region, symbolic: SymbolicBounds) -> bool:
+    """`fill_symbolic_bounds`, for Python to call. False if the region is empty."""
+    return fill_symbolic_bounds(circuit, region, symbolic) >= 0

@@ -5,11 +5,15 @@ import math
 import numpy as np
 
 from emlopt.graph.forest import LEAF
-from emlopt.methods.spatial.circuit import Circuit
+from emlopt.methods.spatial.circuit import BLOCK_ROOT, BLOCK_STOP, FEATURE_COUNT, FIRST_FEATURE, Circuit
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.jit.kernels import inner
 
-_BUCKETS = 32
+# Thresholds vote in this many buckets of a feature's range, which finds their median without sorting.
+TREE_SPLIT_BUCKETS = 32
+
+# The columns of the lists of nodes: a node, and the number of open splits above it.
+NODE, LEVEL = range(2)
 
 
 @inner
@@ -19,49 +23,68 @@ def choose_tree_split(circuit: Circuit, block: int, lower: Floats, upper: Floats
     Each split that the region leaves open votes with the range of the leaves below it, halved for each open one above.
     """
     feature, threshold, end, first, target, weight = circuit.forest
-    root, stop, start, width = (
-        circuit.blocks[block, 0],
-        circuit.blocks[block, 1],
-        circuit.blocks[block, 2],
-        circuit.blocks[block, 3],
-    )
+    root = circuit.blocks[block, BLOCK_ROOT]
+    stop = circuit.blocks[block, BLOCK_STOP]
+    start = circuit.blocks[block, FIRST_FEATURE]
+    width = circuit.blocks[block, FEATURE_COUNT]
     units = circuit.features[start : start + width]
-    votes, loudest, chosen = np.zeros((width, _BUCKETS)), np.zeros((width, _BUCKETS)), np.zeros((width, _BUCKETS))
-    stack, opened = np.empty((stop - root, 2), np.int64), np.empty((stop - root, 2), np.int64)
+    votes = np.zeros((width, TREE_SPLIT_BUCKETS))
+    loudest = np.zeros((width, TREE_SPLIT_BUCKETS))
+    chosen = np.zeros((width, TREE_SPLIT_BUCKETS))
+    stack = np.empty((stop - root, 2), np.int64)
+    opened = np.empty((stop - root, 2), np.int64)
     while root < stop:
-        stack[0, 0], stack[0, 1], depth, count, least, most = root, 0, 1, 0, math.inf, -math.inf
+        stack[0, NODE] = root
+        stack[0, LEVEL] = 0
+        depth = 1
+        count = 0
+        least = math.inf
+        most = -math.inf
         while depth:
             depth -= 1
-            node, level = stack[depth, 0], stack[depth, 1]
+            node = stack[depth, NODE]
+            level = stack[depth, LEVEL]
             while feature[node] != LEAF:
                 if lower[units[feature[node]]] > threshold[node]:
                     node = end[node + 1]
                     continue
                 if upper[units[feature[node]]] > threshold[node]:
-                    opened[count, 0], opened[count, 1] = node, level
-                    level, count = level + 1, count + 1
-                    stack[depth, 0], stack[depth, 1] = end[node + 1], level
+                    opened[count, NODE] = node
+                    opened[count, LEVEL] = level
+                    level = level + 1
+                    count = count + 1
+                    stack[depth, NODE] = end[node + 1]
+                    stack[depth, LEVEL] = level
                     depth += 1
                 node += 1
             value = 0.0
             for k in range(first[node], first[node + 1]):
                 value += effect[target[k]] * weight[k]
-            least, most = min(least, value), max(most, value)
+            least = min(least, value)
+            most = max(most, value)
         for k in range(count):
-            node, vote = opened[k, 0], (most - least + 1e-100) * 0.5 ** opened[k, 1]
-            own = feature[node]
-            low, high = lower[units[own]], upper[units[own]]
-            bucket = min(int((threshold[node] - low) / (high - low) * _BUCKETS), _BUCKETS - 1)
-            votes[own, bucket] += vote
-            if vote > loudest[own, bucket]:
-                loudest[own, bucket], chosen[own, bucket] = vote, threshold[node]
+            node = opened[k, NODE]
+            vote = (most - least + 1e-100) * 0.5 ** opened[k, LEVEL]
+            position = feature[node]
+            low = lower[units[position]]
+            high = upper[units[position]]
+            bucket = min(int((threshold[node] - low) / (high - low) * TREE_SPLIT_BUCKETS), TREE_SPLIT_BUCKETS - 1)
+            votes[position, bucket] += vote
+            if vote > loudest[position, bucket]:
+                loudest[position, bucket] = vote
+                chosen[position, bucket] = threshold[node]
         root = end[root]
-    at, cut, best = -1, 0.0, 0.0
-    for own in range(width):
-        total, passed = votes[own].sum(), 0.0
-        for bucket in range(_BUCKETS):
-            score = min(passed + votes[own, bucket], total - passed)
-            passed += votes[own, bucket]
-            if votes[own, bucket] > 0 and score > best:
-                at, cut, best = units[own], chosen[own, bucket], score
+    at = -1
+    cut = 0.0
+    best = 0.0
+    for position in range(width):
+        total = votes[position].sum()
+        passed = 0.0
+        for bucket in range(TREE_SPLIT_BUCKETS):
+            score = min(passed + votes[position, bucket], total - passed)
+            passed += votes[position, bucket]
+            if votes[position, bucket] > 0 and score > best:
+                at = units[position]
+                cut = chosen[position, bucket]
+                best = score
     return at, cut

@@ -18,9 +18,14 @@ from emlopt.solvers.arrays import Floats, Ints, run_starts
 from emlopt.solvers.program.links import output_columns
 from emlopt.solvers.program.program import Program
 
-MOST_COLUMNS, MOST_ROWS, MOST_SPANS = 64, 32, 3_000_000
+# The search branches on one column at a time, so with more of them the MILP does better.
+TREE_SEARCH_MOST_COLUMNS = 64
+# Rows are priced one at a time, which gives weak bounds where there are many.
+TREE_SEARCH_MOST_ROWS = 32
+# Each sweep at the root visits every span, so this bounds its time and its memory.
+TREE_SEARCH_MOST_SPANS = 3_000_000
 # Before the bounds prune them. More would take seconds to lay out, only to exceed the spans.
-MOST_NODES = 10_000_000
+TREE_SEARCH_MOST_NODES = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +59,11 @@ def gather(original: Program, presolved: Program, batches: list[Batch]) -> Gathe
     if (
         len(original.products)
         or constrained[outputs].any()
-        or len(columns) > MOST_COLUMNS
-        or len(original.row_lower) > MOST_ROWS
+        or len(columns) > TREE_SEARCH_MOST_COLUMNS
+        or len(original.row_lower) > TREE_SEARCH_MOST_ROWS
         or np.isinf(presolved.upper - presolved.lower)[columns].any()
         or not all(map(_is_sum_of_trees, batches))
-        or sum(len(batch) * batch.tree_nodes for batch in batches) > MOST_NODES
+        or sum(len(batch) * batch.tree_nodes for batch in batches) > TREE_SEARCH_MOST_NODES
     ):
         return None
     parts: list[_Nodes] = []
@@ -89,27 +94,33 @@ def _nodes(batch: Batch, index: int, weights: Floats, program: Program) -> _Node
     box = Interval(*(np.where(batch.read, end[batch.inputs], 0.0) for end in (program.lower, program.upper)))
     features = node_bounds(replace(batch, graph=batch.graph.ending_at(node.parents[0])), box)[-1]
     row, original, end = reachable(node.forest, features.lower, features.upper)
-    feature, (source, sign) = node.forest.feature[original], plain_features(batch.graph, node)
+    feature = node.forest.feature[original]
+    (source, sign) = plain_features(batch.graph, node)
     inner = np.flatnonzero(feature != LEAF)
     term_at = np.zeros(batch.graph.input_size, dtype=np.int64)
     term_at[batch.term_position] = np.arange(len(batch.term_position))
     keys = (row * len(source) + feature)[inner] + 1j * node.forest.threshold[original[inner]]
     keys, split = np.unique(keys, return_inverse=True)
-    own_row, own = np.divmod(keys.real.astype(np.int64), len(source))
-    term = term_at[source[own]]
-    columns, factor = batch.inputs[own_row, batch.term_decision[term]], batch.coefficients[own_row, term] * sign[own]
-    offset = batch.offset[own_row, source[own]] * sign[own]
-    column, sides = np.full(len(end), -1), np.zeros((3, len(end)))
+    split_row, split_feature = np.divmod(keys.real.astype(np.int64), len(source))
+    term = term_at[source[split_feature]]
+    columns = batch.inputs[split_row, batch.term_decision[term]]
+    factor = batch.coefficients[split_row, term] * sign[split_feature]
+    offset = batch.offset[split_row, source[split_feature]] * sign[split_feature]
+    column = np.full(len(end), -1)
+    sides = np.zeros((3, len(end)))
     column[inner] = columns[split]
     sides[:, inner] = np.array(
         [*column_thresholds(offset, factor, program.integer[columns], keys.imag.copy()), factor]
     )[:, split]
     value = node.forest.leaf_values(node.size)[original].multiply(weights[row]).sum(axis=1)
-    return _Nodes(end, column, sides[0], sides[1], sides[2], value)
+    below, above, signs = sides
+    return _Nodes(end, column, below, above, signs, value)
 
 
 def _grid(nodes: _Nodes, program: Program, columns: Ints) -> Grid | None:
-    count, inner, tree = len(columns), np.flatnonzero(nodes.column >= 0), tree_numbers(nodes.end)
+    count = len(columns)
+    inner = np.flatnonzero(nodes.column >= 0)
+    tree = tree_numbers(nodes.end)
     cuts, first, number = np.unique(
         nodes.column[inner] + 1j * nodes.below[inner], return_index=True, return_inverse=True
     )
@@ -117,12 +128,16 @@ def _grid(nodes: _Nodes, program: Program, columns: Ints) -> Grid | None:
     first_bin = np.searchsorted(owner, np.arange(count + 1)) + np.arange(count + 1)
     bin_lower, bin_upper = np.empty((2, first_bin[-1]))
     after = np.arange(len(cuts)) + owner + 1
-    bin_lower[first_bin[:-1]], bin_upper[first_bin[1:] - 1] = program.lower[columns], program.upper[columns]
-    bin_lower[after], bin_upper[after - 1] = nodes.above[inner[first]], cuts.imag
+    bin_lower[first_bin[:-1]] = program.lower[columns]
+    bin_upper[first_bin[1:] - 1] = program.upper[columns]
+    bin_lower[after] = nodes.above[inner[first]]
+    bin_upper[after - 1] = cuts.imag
     cut = np.zeros(len(tree), dtype=np.int64)
     cut[inner] = after[number]
 
-    roots, trees, stride = np.flatnonzero(run_starts(tree)), int(tree[-1]) + 1, int(first_bin[-1]) + 1
+    roots = np.flatnonzero(run_starts(tree))
+    trees = int(tree[-1]) + 1
+    stride = int(first_bin[-1]) + 1
     keys, pair = np.unique(nodes.column[inner] * trees + tree[inner], return_inverse=True)
     pair_column, pair_tree = np.divmod(keys, trees)
     ends = [np.arange(len(keys)) * stride + first_bin[pair_column + side] for side in (0, 1)]
@@ -130,7 +145,7 @@ def _grid(nodes: _Nodes, program: Program, columns: Ints) -> Grid | None:
     first_segment = np.searchsorted(segment_pair, np.arange(len(keys) + 1))
     first_leaf = np.searchsorted(tree[nodes.column < 0], np.arange(trees + 1))
     sizes = np.diff(first_leaf)[pair_tree]
-    if sizes.sum() > MOST_SPANS:
+    if sizes.sum() > TREE_SEARCH_MOST_SPANS:
         return None
     pairs = np.column_stack([pair_column, roots[pair_tree]])
     return Grid(

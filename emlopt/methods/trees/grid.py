@@ -7,6 +7,9 @@ import numpy as np
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.jit.kernels import compiled
 
+# The last axis of a range of bins or of segments, which ends before its stop.
+START, STOP = range(2)
+
 
 class Grid(NamedTuple):
     """Minimise `cost @ x` plus one leaf of each tree, with `row_lower <= rows @ x <= row_upper`.
@@ -44,24 +47,35 @@ def lay_out(end: Ints, column: Ints, cut: Ints, pairs: Ints, first_segment: Ints
     The trees are in preorder. A node parts its `column` before bin `|cut|`, with the lower bins on its left unless
     `cut` is negative. `pairs` (count, 2) holds a column and a root.
     """
+    pair_column = pairs[:, 0]
+    roots = pairs[:, 1]
     total = 0
     for pair in range(len(pairs)):
-        total += (end[pairs[pair, 1]] - pairs[pair, 1] + 1) // 2
-    span, ranges, count = np.empty((total, 2), np.int64), np.empty((len(end), 2), np.int64), 0
+        total += (end[roots[pair]] - roots[pair] + 1) // 2
+    span = np.empty((total, 2), np.int64)
+    ranges = np.empty((len(end), 2), np.int64)
+    count = 0
     for pair in range(len(pairs)):
-        own, root = pairs[pair, 0], pairs[pair, 1]
-        ranges[root, 0], ranges[root, 1] = first_segment[pair], first_segment[pair + 1] - 1
+        root = roots[pair]
+        ranges[root, START] = first_segment[pair]
+        ranges[root, STOP] = first_segment[pair + 1] - 1
         for node in range(root, end[root]):
-            low, high = ranges[node, 0], ranges[node, 1]
+            low = ranges[node, START]
+            high = ranges[node, STOP]
             if column[node] < 0:
-                span[count, 0], span[count, 1] = low, high
+                span[count, START] = low
+                span[count, STOP] = high
                 count += 1
                 continue
             left, right = (node + 1, end[node + 1]) if cut[node] > 0 else (end[node + 1], node + 1)
-            ranges[left, 0], ranges[left, 1], ranges[right, 0], ranges[right, 1] = low, high, low, high
-            if column[node] == own:
+            ranges[left, START] = low
+            ranges[left, STOP] = high
+            ranges[right, START] = low
+            ranges[right, STOP] = high
+            if column[node] == pair_column[pair]:
                 segment = first_segment[pair]
                 while edge[segment] < abs(cut[node]):
                     segment += 1
-                ranges[left, 1], ranges[right, 0] = min(high, segment), max(low, segment)
+                ranges[left, STOP] = min(high, segment)
+                ranges[right, START] = max(low, segment)
     return span

@@ -1,16 +1,30 @@
-"""A lower bound on a sum of trees within a box of bins, by dual decomposition.
+"""A lower bound on a sum of trees by dual decomposition, with message passing as in MPLP (Globerson and Jaakkola 2007,
+"Fixing max-product: convergent message passing algorithms for MAP LP-relaxations").
 
-Each tree picks its leaf alone, and each column its bin. A message is a price that a tree is paid, and the column
-charged, for each segment. Any prices give a valid bound. They are set one column at a time, so that all of its trees
-come to share the same preference among its bins. Rows are priced too.
+Within a box of bins, each tree picks its leaf alone, and each column its bin. A message is a price that a tree is paid,
+and the column charged, for each segment. Any prices give a valid bound. They are set one column at a time, so that all
+of its trees come to share the same preference among its bins. Rows get Lagrange multipliers.
 """
 
 import math
 from typing import NamedTuple
 
-from emlopt.methods.trees.grid import Grid
+from emlopt.methods.trees.grid import START, STOP, Grid
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.jit.kernels import inner
+
+# In multiples of the room below the cutoff. A worse bin is ruled out anyway, and would only swell the messages.
+TREE_BELIEF_CAP = 4
+# A row's price changes little from sweep to sweep, so its line search starts with this share of it.
+TREE_PRICE_FIRST_STEP_SHARE = 0.02
+# Any price gives a valid bound, so the line search may stop early and go on in the next sweep.
+TREE_PRICE_MOST_STEPS = 12
+# The line search ends within this share of the price, since the next sweep moves it by more.
+TREE_PRICE_PRECISION = 0.01
+# Steps grow by this factor until they pass the best price, so that a distant one is soon reached.
+TREE_PRICE_STEP_GROWTH = 3
+# The share of a row's terms that rounding may add to their sum, which must not cut off a bin.
+TREE_ROW_ROUNDING_TOLERANCE = 1e-14
 
 
 class Box(NamedTuple):
@@ -44,25 +58,34 @@ class Scratch(NamedTuple):
 @inner
 def restore(grid: Grid, box: Box, work: Scratch) -> None:
     """Make `work` agree with the messages of a box that was put aside."""
-    first_leaf, span, edge, leaves, net, paid = grid.first_leaf, grid.span, grid.edge, work.leaves, work.net, work.paid
-    message, charged = box.message, work.charged
+    first_leaf = grid.first_leaf
+    span = grid.span
+    edge = grid.edge
+    leaves = work.leaves
+    net = work.net
+    paid = work.paid
+    message = box.message
+    charged = work.charged
     for tree in range(len(box.alive)):
         for k in range(first_leaf[tree], first_leaf[tree] + box.alive[tree]):
             net[leaves[k]] = grid.leaf_value[leaves[k]]
     for column in range(len(box.bins)):
-        low, high = box.bins[column, 0], box.bins[column, 1]
+        low = box.bins[column, START]
+        high = box.bins[column, STOP]
         for b in range(low, high):
             charged[b] = 0.0
         for pair in range(grid.first_pair[column], grid.first_pair[column + 1]):
             if not box.active[pair]:
                 continue
             start, stop = _segments(edge, grid.first_segment[pair], low, high)
-            tree, shift = grid.pair_tree[pair], grid.span_shift[pair]
+            tree = grid.pair_tree[pair]
+            shift = grid.span_shift[pair]
             for s in range(start, stop):
                 charged[max(edge[s], low)] += message[s] - (message[s - 1] if s > start else 0.0)
             for k in range(first_leaf[tree], first_leaf[tree] + box.alive[tree]):
-                leaf, most = leaves[k], -1e300
-                for s in range(max(span[shift + leaf, 0], start), min(span[shift + leaf, 1], stop)):
+                leaf = leaves[k]
+                most = -1e300
+                for s in range(max(span[shift + leaf, START], start), min(span[shift + leaf, STOP], stop)):
                     most = max(most, message[s])
                 paid[shift + leaf] = most if most > -1e300 else 0.0
                 net[leaf] -= paid[shift + leaf]
@@ -90,16 +113,21 @@ def slope_of(grid: Grid, prices: Floats, column: int) -> float:
 
 @inner
 def best_bin(grid: Grid, bins: Ints, charged: Floats, column: int, slope: float) -> tuple[int, float]:
-    ends, best, least = grid.bin_lower if slope >= 0 else grid.bin_upper, bins[column, 0], math.inf
-    for b in range(bins[column, 0], bins[column, 1]):
+    ends = grid.bin_lower if slope >= 0 else grid.bin_upper
+    best = bins[column, START]
+    least = math.inf
+    for b in range(bins[column, START], bins[column, STOP]):
         if charged[b] + slope * ends[b] < least:
-            best, least = b, charged[b] + slope * ends[b]
+            best = b
+            least = charged[b] + slope * ends[b]
     return best, least
 
 
 @inner
 def current_bound(grid: Grid, box: Box, work: Scratch) -> float:
-    bound, leaves, net = 0.0, work.leaves, work.net
+    bound = 0.0
+    leaves = work.leaves
+    net = work.net
     for tree in range(len(box.alive)):
         least = math.inf
         for k in range(grid.first_leaf[tree], grid.first_leaf[tree] + box.alive[tree]):
@@ -119,48 +147,15 @@ def update_column(grid: Grid, box: Box, work: Scratch, column: int, room: float,
 
     The column keeps the share `kept` of its belief. Returns how much the bound rose.
     """
-    first_leaf, span, edge, message = grid.first_leaf, grid.span, grid.edge, box.message
-    leaves, net, paid, marginal, belief, charged, weight, minima = work
-    low, high, slope = box.bins[column, 0], box.bins[column, 1], slope_of(grid, box.prices, column)
-    before, sharing = best_bin(grid, box.bins, charged, column, slope)[1], 0
-    for b in range(low, high + 1):
-        belief[b] = 0.0
-    for b in range(low, high):
-        weight[b] = 0.0
-    for pair in range(grid.first_pair[column], grid.first_pair[column + 1]):
-        if not box.active[pair]:
-            continue
-        start, stop = _segments(edge, grid.first_segment[pair], low, high)
-        tree, shift, splits, least = grid.pair_tree[pair], grid.span_shift[pair], False, math.inf
-        for s in range(start, stop):
-            marginal[s] = math.inf
-        k, last = first_leaf[tree], first_leaf[tree] + box.alive[tree]
-        while k < last:
-            leaf = leaves[k]
-            first, end, least = (
-                max(span[shift + leaf, 0], start),
-                min(span[shift + leaf, 1], stop),
-                min(least, net[leaf]),
-            )
-            if first >= end:
-                last -= 1
-                leaves[k], leaves[last] = leaves[last], leaf
-                continue
-            net[leaf] += paid[shift + leaf]
-            splits |= end - first < stop - start
-            for s in range(first, end):
-                marginal[s] = min(marginal[s], net[leaf])
-            k += 1
-        box.alive[tree], box.active[pair], before = last - first_leaf[tree], splits, before + least
-        sharing += int(splits)
-        for s in range(start, stop):
-            first, end = max(edge[s], low), min(edge[s + 1], high)
-            belief[first] += marginal[s]
-            belief[end] -= marginal[s]
-            if s > start and splits:
-                weight[first] += abs(marginal[s] - marginal[s - 1]) + 1e-100
-
-    ends, total, after = grid.bin_lower if slope >= 0 else grid.bin_upper, 0.0, math.inf
+    belief = work.belief
+    low = box.bins[column, START]
+    high = box.bins[column, STOP]
+    slope = slope_of(grid, box.prices, column)
+    _, before = best_bin(grid, box.bins, work.charged, column, slope)
+    before, sharing = _collect_marginals(grid, box, work, column, before)
+    ends = grid.bin_lower if slope >= 0 else grid.bin_upper
+    total = 0.0
+    after = math.inf
     for b in range(low, high):
         total += belief[b]
         belief[b] = total + slope * ends[b]
@@ -171,51 +166,149 @@ def update_column(grid: Grid, box: Box, work: Scratch, column: int, room: float,
         low += 1
     while belief[high - 1] - before >= room:
         high -= 1
-    box.bins[column, 0], box.bins[column, 1] = low, high
+    box.bins[column, START] = low
+    box.bins[column, STOP] = high
+    _fill_minima(work.minima, belief, low, high, after, TREE_BELIEF_CAP * room)
+    _send_messages(grid, box, work, column, (1 - kept) / max(sharing, 1))
+    return after - before
+
+
+@inner
+def _collect_marginals(grid: Grid, box: Box, work: Scratch, column: int, before: float) -> tuple[float, int]:
+    """Take back the column's messages, and leave in `work.belief` the steps from bin to bin of its trees' marginals.
+
+    Returns `before` plus what those trees gave to the bound, and how many of them still split the column.
+    """
+    first_leaf = grid.first_leaf
+    span = grid.span
+    edge = grid.edge
+    leaves = work.leaves
+    net = work.net
+    paid = work.paid
+    marginal = work.marginal
+    low = box.bins[column, START]
+    high = box.bins[column, STOP]
+    belief = work.belief
+    weight = work.weight
+    sharing = 0
+    for b in range(low, high + 1):
+        belief[b] = 0.0
     for b in range(low, high):
-        minima[0, b], charged[b] = min(belief[b] - after, 4 * room), 0.0
+        weight[b] = 0.0
+    for pair in range(grid.first_pair[column], grid.first_pair[column + 1]):
+        if not box.active[pair]:
+            continue
+        start, stop = _segments(edge, grid.first_segment[pair], low, high)
+        tree = grid.pair_tree[pair]
+        shift = grid.span_shift[pair]
+        splits = False
+        least = math.inf
+        for s in range(start, stop):
+            marginal[s] = math.inf
+        k = first_leaf[tree]
+        last = first_leaf[tree] + box.alive[tree]
+        while k < last:
+            leaf = leaves[k]
+            first = max(span[shift + leaf, START], start)
+            end = min(span[shift + leaf, STOP], stop)
+            least = min(least, net[leaf])
+            if first >= end:
+                last -= 1
+                leaves[k] = leaves[last]
+                leaves[last] = leaf
+                continue
+            net[leaf] += paid[shift + leaf]
+            splits |= end - first < stop - start
+            for s in range(first, end):
+                marginal[s] = min(marginal[s], net[leaf])
+            k += 1
+        box.alive[tree] = last - first_leaf[tree]
+        box.active[pair] = splits
+        before = before + least
+        sharing += int(splits)
+        for s in range(start, stop):
+            first = max(edge[s], low)
+            end = min(edge[s + 1], high)
+            belief[first] += marginal[s]
+            belief[end] -= marginal[s]
+            if s > start and splits:
+                weight[first] += abs(marginal[s] - marginal[s - 1]) + 1e-100
+    return before, sharing
+
+
+@inner
+def _fill_minima(minima: Floats, belief: Floats, low: int, high: int, least: float, cap: float) -> None:
+    """A sparse table of the beliefs above `least`, in which two look-ups give the minimum over any run of bins."""
+    for b in range(low, high):
+        minima[0, b] = min(belief[b] - least, cap)
     level = 1
     while 1 << level <= high - low:
         for b in range(low, high - (1 << level) + 1):
             minima[level, b] = min(minima[level - 1, b], minima[level - 1, b + (1 << level - 1)])
         level += 1
 
-    share = (1 - kept) / max(sharing, 1)
+
+@inner
+def _send_messages(grid: Grid, box: Box, work: Scratch, column: int, share: float) -> None:
+    """Leave each tree that splits the column with this `share` of its belief, and drop the leaves out of reach."""
+    first_leaf = grid.first_leaf
+    span = grid.span
+    edge = grid.edge
+    leaves = work.leaves
+    net = work.net
+    paid = work.paid
+    marginal = work.marginal
+    low = box.bins[column, START]
+    high = box.bins[column, STOP]
+    message = box.message
+    charged = work.charged
+    minima = work.minima
+    for b in range(low, high):
+        charged[b] = 0.0
     for pair in range(grid.first_pair[column], grid.first_pair[column + 1]):
         if not box.active[pair]:
             continue
         start, stop = _segments(edge, grid.first_segment[pair], low, high)
-        tree, shift = grid.pair_tree[pair], grid.span_shift[pair]
+        tree = grid.pair_tree[pair]
+        shift = grid.span_shift[pair]
         for s in range(start, stop):
-            first, end, level = max(edge[s], low), min(edge[s + 1], high), 0
+            first = max(edge[s], low)
+            end = min(edge[s + 1], high)
+            level = 0
             while 2 << level <= end - first:
                 level += 1
             message[s] = marginal[s] - share * min(minima[level, first], minima[level, end - (1 << level)])
             charged[first] += message[s] - (message[s - 1] if s > start else 0.0)
-        k, last = first_leaf[tree], first_leaf[tree] + box.alive[tree]
+        k = first_leaf[tree]
+        last = first_leaf[tree] + box.alive[tree]
         while k < last:
-            leaf, most = leaves[k], -math.inf
-            for s in range(max(span[shift + leaf, 0], start), min(span[shift + leaf, 1], stop)):
+            leaf = leaves[k]
+            most = -math.inf
+            for s in range(max(span[shift + leaf, START], start), min(span[shift + leaf, STOP], stop)):
                 most = max(most, message[s])
             if most == -math.inf:
                 last -= 1
-                leaves[k], leaves[last] = leaves[last], leaf
+                leaves[k] = leaves[last]
+                leaves[last] = leaf
                 continue
-            paid[shift + leaf], k = most, k + 1
+            paid[shift + leaf] = most
+            k = k + 1
             net[leaf] -= most
         box.alive[tree] = last - first_leaf[tree]
     for b in range(low + 1, high):
         charged[b] += charged[b - 1]
-    return after - before
 
 
 @inner
 def update_price(grid: Grid, box: Box, work: Scratch, row: int, unit: float) -> None:
     """Move one row's price to about where the columns' own picks just meet it."""
     start = near = price = box.prices[row]
-    far, step, direction = math.nan, 0.02 * abs(start) + unit, 0.0
-    for _ in range(12):
-        box.prices[row], activity = price, 0.0
+    far = math.nan
+    step = TREE_PRICE_FIRST_STEP_SHARE * abs(start) + unit
+    direction = 0.0
+    for _ in range(TREE_PRICE_MOST_STEPS):
+        box.prices[row] = price
+        activity = 0.0
         for column in range(len(box.bins)):
             if grid.rows[row, column] != 0:
                 slope = slope_of(grid, box.prices, column)
@@ -230,9 +323,10 @@ def update_price(grid: Grid, box: Box, work: Scratch, row: int, unit: float) -> 
             near = price
         else:
             far = price
-        if abs(far - near) < 0.01 * abs(near):
+        if abs(far - near) < TREE_PRICE_PRECISION * abs(near):
             break
-        price, step = near + direction * step if math.isnan(far) else (near + far) / 2, 3 * step
+        price = near + direction * step if math.isnan(far) else (near + far) / 2
+        step = TREE_PRICE_STEP_GROWTH * step
         price = 0.0 if price * near < 0 else price
     box.prices[row] = near
 
@@ -246,15 +340,20 @@ def clip_by_rows(grid: Grid, bins: Ints) -> bool:
             size = abs(slack)
             for column in range(len(bins)):
                 factor = side * grid.rows[row, column]
-                term = factor * (grid.bin_lower[bins[column, 0]] if factor > 0 else grid.bin_upper[bins[column, 1] - 1])
-                slack, size = slack - term, size + abs(term)
-            slack += 1e-14 * size
+                term = factor * (
+                    grid.bin_lower[bins[column, START]] if factor > 0 else grid.bin_upper[bins[column, STOP] - 1]
+                )
+                slack = slack - term
+                size = size + abs(term)
+            slack += TREE_ROW_ROUNDING_TOLERANCE * size
             if slack < 0:
                 return False
             for column in range(len(bins)):
-                factor, low, high = side * grid.rows[row, column], bins[column, 0], bins[column, 1]
-                while factor > 0 and factor * (grid.bin_lower[bins[column, 1] - 1] - grid.bin_lower[low]) > slack:
-                    bins[column, 1] -= 1
-                while factor < 0 and factor * (grid.bin_upper[bins[column, 0]] - grid.bin_upper[high - 1]) > slack:
-                    bins[column, 0] += 1
+                factor = side * grid.rows[row, column]
+                low = bins[column, START]
+                high = bins[column, STOP]
+                while factor > 0 and factor * (grid.bin_lower[bins[column, STOP] - 1] - grid.bin_lower[low]) > slack:
+                    bins[column, STOP] -= 1
+                while factor < 0 and factor * (grid.bin_upper[bins[column, START]] - grid.bin_upper[high - 1]) > slack:
+                    bins[column, START] += 1
     return True

@@ -1,4 +1,4 @@
-"""Running the search over boxes of bins on a proof."""
+"""Runs the branch and bound over boxes of bins in rounds, and submits what it finds to the solve state."""
 
 import math
 from dataclasses import replace
@@ -14,11 +14,16 @@ from emlopt.methods.trees.messages import Box, Scratch
 from emlopt.solvers.backends.backend import Settings
 from emlopt.solvers.backends.registry import get_backend
 from emlopt.solvers.dense.branch_and_bound import Goal
+from emlopt.solvers.dense.simplex import COST
 from emlopt.solvers.numerics.scaling import solve_scaled
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.linear import Linear
 
-MOST_LEVELS = 400
+# Each level holds a copy of all messages, so this bounds the memory. A deeper box keeps the bound that it has.
+TREE_SEARCH_MOST_LEVELS = 400
+# A cell's own program is solved to this share of the gap, which is the part that the search leaves free.
+TREE_CELL_GAP_SHARE = 0.1
+
 # A round ends after this many visits to a leaf, about 20 ms, so that the bound and the clock are seen often.
 TREE_ROUND_WORK = 2e6
 # The nominal seconds of one visit to a leaf.
@@ -29,8 +34,11 @@ TREE_ROUND_OVERHEAD_SECONDS = 2e-4
 
 class TreeSearch(Run):
     def __init__(self, gathered: Gathered, state: SolveState) -> None:
-        self.gathered, self.state, grid = gathered, state, gathered.grid
-        bins, leaves = len(grid.bin_lower) + 1, len(grid.leaf_value)
+        self.gathered = gathered
+        self.state = state
+        grid = gathered.grid
+        bins = len(grid.bin_lower) + 1
+        leaves = len(grid.leaf_value)
         root = Box(
             np.column_stack([grid.first_bin[:-1], grid.first_bin[1:]]),
             np.diff(grid.first_leaf),
@@ -38,12 +46,12 @@ class TreeSearch(Run):
             np.zeros(len(grid.edge)),
             np.zeros(len(grid.rows)),
         )
-        boxes = Box._make(np.empty((MOST_LEVELS, *part.shape), part.dtype) for part in root)
+        boxes = Box._make(np.empty((TREE_SEARCH_MOST_LEVELS, *part.shape), part.dtype) for part in root)
         for levels, part in zip(boxes, root, strict=True):
             levels[0] = part
         solution = np.full(len(grid.cost) + 1, np.inf)
         self.stack = Stack(
-            boxes, np.full(MOST_LEVELS, -np.inf), np.zeros(1, dtype=np.int64), solution, np.full(1, np.inf)
+            boxes, np.full(TREE_SEARCH_MOST_LEVELS, -np.inf), np.zeros(1, dtype=np.int64), solution, np.full(1, np.inf)
         )
         self.work = Scratch(
             leaves=np.arange(leaves),
@@ -57,15 +65,18 @@ class TreeSearch(Run):
         )
 
     def step(self, budget: Budget) -> Step:
-        state, stack, offset, status = self.state, self.stack, self.gathered.offset, AT_CELL
+        state = self.state
+        stack = self.stack
+        offset = self.gathered.offset
+        status = AT_CELL
         while status != FINISHED and not state.finished and not budget.is_over:
-            stack.solution[-1] = before = min(stack.solution[-1], state.objective - offset)
+            stack.solution[COST] = before = min(stack.solution[COST], state.objective - offset)
             goal = Goal(before, offset, GAP_SHARE * state.options.gap, GAP_SHARE * state.absolute_gap)
             status, work_left = dive(self.gathered.grid, stack, self.work, goal, TREE_ROUND_WORK)
             budget.clock.charge(TREE_ROUND_OVERHEAD_SECONDS + TREE_SECONDS_PER_WORK * (TREE_ROUND_WORK - work_left))
-            if stack.solution[-1] < before:
+            if stack.solution[COST] < before:
                 x = np.zeros(state.problem.original.size)
-                x[self.gathered.columns] = stack.solution[:-1]
+                x[self.gathered.columns] = stack.solution[:COST]
                 state.submit(x)
             if status == AT_CELL:
                 self._close_cell()
@@ -75,23 +86,36 @@ class TreeSearch(Run):
 
     def _close_cell(self) -> None:
         """The trees are constant on the top box, so what is left is the user's own program."""
-        state, stack, grid, columns = self.state, self.stack, self.gathered.grid, self.gathered.columns
-        level, program = int(stack.top[0]), state.problem.presolved
+        state = self.state
+        stack = self.stack
+        grid = self.gathered.grid
+        columns = self.gathered.columns
+        level = int(stack.top[0])
+        program = state.problem.presolved
         first, stop = stack.boxes.bins[level].T
-        lower, upper, bound = program.lower.copy(), program.upper.copy(), stack.bounds[level]
-        lower[columns], upper[columns] = grid.bin_lower[first], grid.bin_upper[stop - 1]
+        lower = program.lower.copy()
+        upper = program.upper.copy()
+        bound = stack.bounds[level]
+        lower[columns] = grid.bin_lower[first]
+        upper[columns] = grid.bin_upper[stop - 1]
         inside = state.repairer.snapped(np.clip(0.0, lower, upper))
         for link in state.repairer.links:
             lower[link.outputs] = upper[link.outputs] = inside[link.outputs]
-        settings = Settings(state.budget.seconds_left, state.options.gap / 10, state.absolute_gap / 10, threads=1)
+        settings = Settings(
+            state.budget.seconds_left,
+            TREE_CELL_GAP_SHARE * state.options.gap,
+            TREE_CELL_GAP_SHARE * state.absolute_gap,
+            threads=1,
+        )
         outcome = solve_scaled(
             get_backend("highs"), replace(program, lower=lower, upper=upper), state.repairer.linked, settings
         )
         if outcome.interrupted:
             raise KeyboardInterrupt
         if outcome.x is not None:
-            walls = ThresholdBounds(Linear.of(columns), lower[columns], upper[columns])
-            state.submit(enter(state.repairer, outcome.x, [walls]))
-        if level + 1 < MOST_LEVELS:
+            cell = ThresholdBounds(Linear.of(columns), lower[columns], upper[columns])
+            state.submit(enter(state.repairer, outcome.x, [cell]))
+        if level + 1 < TREE_SEARCH_MOST_LEVELS:
             bound = max(bound, outcome.bound - self.gathered.offset)
-        stack.closed[0], stack.top[0] = min(stack.closed[0], bound), level - 1
+        stack.closed[0] = min(stack.closed[0], bound)
+        stack.top[0] = level - 1
