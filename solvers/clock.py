@@ -8,8 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
-# The nominal seconds of work between two checkpoints.
-CHECKPOINT_WORK = 1e-3
+from emlopt import tuning
 
 Value = TypeVar("Value")
 
@@ -86,7 +85,7 @@ def is_called_off() -> bool:
 
 def checkpoint(seconds_needed: float = 0.0) -> None:
     """Let other methods take their turn. Then give up unless so much time is left, for a step that cannot stop."""
-    _PACE.get()(CHECKPOINT_WORK)
+    _PACE.get()(tuning.CHECKPOINT_WORK)
     deadline, is_off = _END.get()
     if time.perf_counter() + seconds_needed > deadline or is_off():
         raise OutOfTimeError

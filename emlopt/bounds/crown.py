@@ -14,6 +14,7 @@ from typing import assert_never
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.graph.batch import CHUNK, Batch
 from emlopt.graph.curves import LEVEL_BAND, bands
 from emlopt.graph.forest import extremes
@@ -22,15 +23,6 @@ from emlopt.graph.tensor import dense
 from emlopt.solvers.arrays import Floats, Ints, chunks
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.program.propagate import product_range
-
-# Output bounds give way by this share of their size, for the rounding of the model's float64 arithmetic.
-CROWN_OUTPUT_MARGIN = 1e-12
-# They also give way by this share of their terms, a few units in the last place, since large terms may cancel.
-CROWN_CANCELLATION_MARGIN = 1e-15
-# The terms behind a nonlinear node count as at most this multiple of its value, or depth would inflate them.
-CROWN_MOST_CANCELLATION = 1e9
-# A backward pass takes this many cache-sized chunks of weights at once, since each pass has a fixed cost in Python.
-CROWN_CHUNKS_PER_PASS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +62,9 @@ def output_bounds(batch: Batch, box: Interval) -> Interval:
         checkpoint()
         evaluations = batch.take(part)
         bounds = node_bounds(evaluations, box[part])
-        rounding = CROWN_OUTPUT_MARGIN * bounds[-1].size + CROWN_CANCELLATION_MARGIN * _size_of_terms(
-            evaluations, box[part], bounds
-        )
+        rounding = tolerances.CROWN_OUTPUT_MARGIN * bounds[
+            -1
+        ].size + tolerances.CROWN_CANCELLATION_MARGIN * _size_of_terms(evaluations, box[part], bounds)
         lower[part] = bounds[-1].lower - rounding
         upper[part] = bounds[-1].upper + rounding
     return Interval(lower, upper)
@@ -90,7 +82,7 @@ def _size_of_terms(batch: Batch, box: Interval, bounds: list[Interval]) -> Float
                 inherited = sum(sizes[parent] @ abs(weight).T for parent, weight in pairs)
             case Relu() | Smooth() | Product():
                 inherited = np.minimum(
-                    sum(sizes[parent] for parent in node.parents), CROWN_MOST_CANCELLATION * bound.size
+                    sum(sizes[parent] for parent in node.parents), tuning.CROWN_MOST_CANCELLATION * bound.size
                 )
             case _:
                 assert_never(node)
@@ -149,7 +141,7 @@ def _affine_bounds(batch: Batch, box: Interval, bounds: list[Interval], node: Af
         return Interval(lower, upper)
 
     widest = max(bound.lower.shape[1] for bound in bounds)
-    for entries in chunks(node.size, CROWN_CHUNKS_PER_PASS * CHUNK // widest):
+    for entries in chunks(node.size, tuning.CROWN_CHUNKS_PER_PASS * CHUNK // widest):
         count = len(node.bias[entries])
         lines = {}
         for parent, weight in zip(node.parents, node.weights, strict=True):

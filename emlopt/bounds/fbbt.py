@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.bounds.crown import Interval, output_bounds
 from emlopt.bounds.flat_sides import close_flat_sides
 from emlopt.bounds.obbt import tighten_columns
@@ -19,13 +20,6 @@ from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.program.links import linked_columns, with_linear_links
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.propagate import has_shrunk, intersect, propagate, with_exact_pins
-
-# FBBT may converge only in the limit, so after this many rounds it goes on only while it closes open sides.
-FBBT_MOST_ROUNDS = 4
-# OBBT is worth its time for this many columns that already have finite bounds.
-OBBT_MOST_BOUNDED_COLUMNS = 32
-# OBBT on columns that already have finite bounds needs quick LPs, which have at most this many nonzeros.
-OBBT_MOST_NONZEROS = 3200
 
 
 def tighten_bounds(program: Program, batches: list[Batch], seconds: float) -> Program:
@@ -48,8 +42,8 @@ def _fbbt_and_obbt(program: Program, batches: list[Batch], deadline: float) -> P
     )
     wanted = wanted[np.isin(wanted, linear.matrix.indices)]
     is_cheap = (
-        len(wanted) <= OBBT_MOST_BOUNDED_COLUMNS
-        and linear.matrix.nnz <= OBBT_MOST_NONZEROS
+        len(wanted) <= tuning.OBBT_MOST_BOUNDED_COLUMNS
+        and linear.matrix.nnz <= tuning.OBBT_MOST_NONZEROS
         and linear.matrix.shape[0] > 1
     )
     # In a chain, each LP may bound only the inputs of the next link.
@@ -72,10 +66,10 @@ def settle(program: Program, batches: list[Batch], lower: Floats, upper: Floats)
     """Alternate between the host's constraints and the graphs, for a batch of boxes, while that gains something."""
     seen_lower = np.full_like(lower, -np.inf)
     seen_upper = np.full_like(upper, np.inf)
-    for round_number in range(program.size + FBBT_MOST_ROUNDS):
+    for round_number in range(program.size + tuning.FBBT_MOST_ROUNDS):
         lower, upper = propagate(program, lower, upper)
         changed = has_shrunk(lower, upper, seen_lower, seen_upper)
-        if round_number >= FBBT_MOST_ROUNDS:
+        if round_number >= tuning.FBBT_MOST_ROUNDS:
             changed &= np.isinf(seen_upper - seen_lower)
         seen_lower = lower.copy()
         seen_upper = upper.copy()

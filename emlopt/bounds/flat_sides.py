@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.graph.batch import Batch
 from emlopt.graph.forest import LEAF
 from emlopt.graph.nodes import Affine, Trees
@@ -16,11 +17,6 @@ from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.program.open_bounds import useful_range
 from emlopt.solvers.program.program import Program
-
-# A new bound lies 1 and this share past the last threshold, so that a solver can tell the last cell from the others.
-FLAT_SIDE_MARGIN = 1e-3
-# A threshold from this size up stands for infinity, as where a split only sets missing values apart.
-FLAT_SIDE_INFINITE_THRESHOLD = 1e30
 
 
 def close_flat_sides(program: Program, batches: list[Batch]) -> Program:
@@ -46,12 +42,12 @@ def close_flat_sides(program: Program, batches: list[Batch]) -> Program:
     last = np.maximum(last, program.lower)
     lower = np.where(
         np.isinf(program.lower),
-        np.floor(first - 1 - FLAT_SIDE_MARGIN * np.abs(first)),
+        np.floor(first - 1 - tolerances.FLAT_SIDE_MARGIN * np.abs(first)),
         program.lower,
     )
     upper = np.where(
         np.isinf(program.upper),
-        np.ceil(last + 1 + FLAT_SIDE_MARGIN * np.abs(last)),
+        np.ceil(last + 1 + tolerances.FLAT_SIDE_MARGIN * np.abs(last)),
         program.upper,
     )
     return replace(program, lower=lower, upper=upper)
@@ -74,7 +70,7 @@ def _threshold_range(batch: Batch) -> tuple[Floats, Floats]:
             splits = (
                 (forest.feature != LEAF)
                 & plain[forest.feature]
-                & (np.abs(forest.threshold) < FLAT_SIDE_INFINITE_THRESHOLD)
+                & (np.abs(forest.threshold) < tuning.FLAT_SIDE_INFINITE_THRESHOLD)
             )
             feature = forest.feature[splits]
             np.minimum.at(low, source[feature], forest.threshold[splits] * sign[feature])

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from emlopt import tolerances
 from emlopt.bounds.crown import Interval
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.backends.lp import WarmLp
@@ -18,9 +19,6 @@ from emlopt.solvers.numerics.scaling import Scaled, scale
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.propagate import has_shrunk, intersect
-
-# A column's new bound gives way by this share of its unit and its size, which is the LP's feasibility tolerance.
-OBBT_COLUMN_MARGIN = 1e-7
 
 
 def lp_bounds(
@@ -58,7 +56,7 @@ def tighten_columns(
         # Nothing is feasible, so any box will do, and the solver will say so.
         lower[0, columns] = upper[0, columns] = np.clip(0.0, lower[0, columns], upper[0, columns])
     else:
-        low = found.lower - OBBT_COLUMN_MARGIN * (units + np.abs(found.lower))
-        high = found.upper + OBBT_COLUMN_MARGIN * (units + np.abs(found.upper))
+        low = found.lower - tolerances.OBBT_COLUMN_MARGIN * (units + np.abs(found.lower))
+        high = found.upper + tolerances.OBBT_COLUMN_MARGIN * (units + np.abs(found.upper))
         intersect(lower, upper, (slice(None), columns), low[None], high[None])
     return bool(has_shrunk(lower, upper, old_lower, old_upper).any())

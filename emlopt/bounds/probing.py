@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from emlopt import tuning
 from emlopt.bounds.crown import Interval, output_planes
 from emlopt.bounds.fbbt import settle
 from emlopt.graph.batch import Batch, nonlinear_batches
@@ -17,11 +18,6 @@ from emlopt.solvers.arrays import Floats, Ints, chunks, ranks
 from emlopt.solvers.program.links import with_linear_links
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.propagate import propagate_lines
-
-# Rows with more entries tie everything together, and say little about any one column.
-PROBING_MOST_ROW_ENTRIES = 6
-# Boxes are propagated together up to this many columns and nonzeros in all, which limits the memory.
-PROBING_ENTRIES_AT_ONCE = 1_000_000
 
 
 class Prober:
@@ -32,7 +28,7 @@ class Prober:
 
     def __init__(self, program: Program, batches: list[Batch]) -> None:
         linear = with_linear_links(program, batches)
-        short = np.diff(linear.matrix.indptr) <= PROBING_MOST_ROW_ENTRIES
+        short = np.diff(linear.matrix.indptr) <= tuning.PROBING_MOST_ROW_ENTRIES
         self.program = replace(
             linear,
             matrix=linear.matrix[short],
@@ -69,7 +65,7 @@ class Prober:
         )
         box = ranks(conditions[:, 0].astype(np.int64))[condition]
         answers = np.empty((len(held), 3, 2))
-        for boxes in chunks(box.max() + 1, PROBING_ENTRIES_AT_ONCE // (program.size + program.matrix.nnz)):
+        for boxes in chunks(box.max() + 1, tuning.PROBING_ENTRIES_AT_ONCE // (program.size + program.matrix.nnz)):
             here = (boxes.start <= box) & (box < boxes.stop)
             line = box[here] - boxes.start
             lower = np.tile(program.lower, (line.max() + 1, 1))

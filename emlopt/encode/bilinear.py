@@ -15,6 +15,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.encode.relaxation import Relaxation
 from emlopt.solvers.arrays import Bools, Floats, Ints, ranks
 from emlopt.solvers.numerics.scaling import ranges
@@ -29,39 +30,14 @@ from emlopt.solvers.program.program import Program
 # second column. The first pair holds throughout; the others are the two ends of bounds that are linear in between.
 Probe: TypeAlias = Callable[[Ints, Floats, Floats, Ints], Floats]
 
-# An integer factor with at most this many values gets one piece for each, which makes its products exact.
-MCCORMICK_SMALL_DOMAIN = 16
-# A relaxed product this close to the truth, as a share of its range, needs no refinement.
-PRODUCT_TOLERANCE = 1e-13
-# A bound that changes by less than this share of its range along a piece is level, and needs no sloped constraint.
-MCCORMICK_SLOPE_TOLERANCE = 1e-9
-# A solution this share of a factor's range outside a piece still counts as in it, since solvers round.
-MCCORMICK_PIECE_TOLERANCE = 1e-9
-# A piece is cut only if it is this many times longer than that tolerance, so that its parts can be told apart.
-MCCORMICK_SHORTEST_PIECE = 10
-# An LP solution uses a piece if it gives it more weight than this, which is the solvers' integrality tolerance.
-MCCORMICK_WEIGHT_TOLERANCE = 1e-6
-# Cuts this share of a piece to either side of a solution close in on it faster than bisection would.
-MCCORMICK_SIDE_CUT_SHARE = 0.125
-# A solution within this share of a piece's end gets no cut of its own, which would leave a sliver.
-MCCORMICK_NEAR_END_SHARE = 0.01
-# A square starts with this many evenly spread tangents, which hold it to 1/256 of its range's width squared.
-TANGENT_FIRST_COUNT = 9
-# On an open side, the first tangents reach this far, which suits data of ordinary size.
-TANGENT_FIRST_REACH = 10.0
-# The reach grows by this factor each time the relaxation is unbounded, so that a few rounds span every scale.
-TANGENT_REACH_GROWTH = 100
-# Tangents from farther out have constants past 1e14, which solvers cannot work with.
-TANGENT_MOST_REACH = 1e7
-# Closer than this share to an old one, a new tangent would cut off less than the solver's tolerance.
-TANGENT_SPACING_TOLERANCE = 1e-7
-
 
 def oriented(program: Program, preferred: Bools) -> Program:
     """The program with, in each product, the factor that is better to partition first."""
     factors = program.products[:, 1:]
     width = (program.upper - program.lower)[factors]
-    small = np.where(program.integer[factors] & (width < MCCORMICK_SMALL_DOMAIN), MCCORMICK_SMALL_DOMAIN - width, 0.0)
+    small = np.where(
+        program.integer[factors] & (width < tuning.MCCORMICK_SMALL_DOMAIN), tuning.MCCORMICK_SMALL_DOMAIN - width, 0.0
+    )
     shared = np.bincount(factors.ravel(), minlength=program.size)[factors]
     merit = (small * 2 + preferred[factors]) * (shared.max(initial=0) + 1) + shared
     products = program.products.copy()
@@ -93,7 +69,7 @@ def _violated(products: Ints, x: Floats, width: Floats) -> Bools:
     product, left, right = products.T
     truth = x[left] * x[right]
     size = np.where(np.isfinite(width[product]), width[product], 1.0) + np.abs(truth)
-    violated: Bools = np.abs(x[product] - truth) > PRODUCT_TOLERANCE * size
+    violated: Bools = np.abs(x[product] - truth) > tolerances.PRODUCT_TOLERANCE * size
     return violated
 
 
@@ -107,14 +83,14 @@ class Tangents:
         self.width = ranges(program)
         self.lower = program.lower[squares[:, 1]]
         self.upper = program.upper[squares[:, 1]]
-        self.reach = TANGENT_FIRST_REACH
+        self.reach = tuning.TANGENT_FIRST_REACH
         self.owner: Ints = np.empty(0, dtype=np.int64)
         self.points: Floats = np.empty(0)
         self._spread()
 
     def _spread(self) -> None:
         low, high = closed_box(self.lower, self.upper, self.reach)
-        self._add(np.arange(len(low)), np.linspace(low, high, TANGENT_FIRST_COUNT, axis=1))
+        self._add(np.arange(len(low)), np.linspace(low, high, tuning.TANGENT_FIRST_COUNT, axis=1))
 
     def _add(self, owners: Ints, points: Floats) -> bool:
         count = len(self.owner)
@@ -133,15 +109,17 @@ class Tangents:
 
     def refine(self, x: Floats | None, fractional: bool = False) -> bool:
         if x is None:
-            self.reach *= TANGENT_REACH_GROWTH
+            self.reach *= tuning.TANGENT_REACH_GROWTH
             self._spread()
-            return self.reach <= TANGENT_MOST_REACH
+            return self.reach <= tuning.TANGENT_MOST_REACH
         square, root, _ = self.squares.T
         owners = np.flatnonzero(_violated(self.squares, x, self.width) & (x[square] < x[root] ** 2))
         at = x[root[owners]]
         nearest = np.full(len(root), np.inf)
         np.minimum.at(nearest, self.owner, np.abs(self.points - x[root[self.owner]]))
-        apart = nearest[owners] > TANGENT_SPACING_TOLERANCE * (np.abs(at) + np.minimum(self.width[root[owners]], 1.0))
+        apart = nearest[owners] > tolerances.TANGENT_SPACING_TOLERANCE * (
+            np.abs(at) + np.minimum(self.width[root[owners]], 1.0)
+        )
         return self._add(owners[apart], (at[:, None] + nearest[owners, None] * [-0.5, 0.0, 0.5])[apart])
 
 
@@ -166,8 +144,8 @@ class Partitions:
         self.owner = np.unique(products[:, 1])
         self.lower = program.lower[self.owner]
         self.upper = program.upper[self.owner]
-        small = self.integer[self.owner] & (self.upper - self.lower < MCCORMICK_SMALL_DOMAIN)
-        self._cut(small, self.lower[small, None] + np.arange(MCCORMICK_SMALL_DOMAIN))
+        small = self.integer[self.owner] & (self.upper - self.lower < tuning.MCCORMICK_SMALL_DOMAIN)
+        self._cut(small, self.lower[small, None] + np.arange(tuning.MCCORMICK_SMALL_DOMAIN))
 
     @property
     def exact(self) -> bool:
@@ -216,7 +194,7 @@ class Partitions:
         other = z * other_low + v * other_rise
         builder.equate(Linear.of(right), other.summed(number, count))
         for start, end, sign in zip(at_start.T, at_end.T, (-1.0, 1.0), strict=True):
-            sloped = np.flatnonzero(np.abs(end - start) > MCCORMICK_SLOPE_TOLERANCE * other_rise)
+            sloped = np.flatnonzero(np.abs(end - start) > tolerances.MCCORMICK_SLOPE_TOLERANCE * other_rise)
             excess = (other - z * start - u * (end - start))[sloped]
             builder.add_rows(excess * sign, -np.inf, 0.0)
         bent = np.flatnonzero(rise > 0)
@@ -235,17 +213,27 @@ class Partitions:
             return False
         at = x[self.owner]
         length = self.upper - self.lower
-        blur = MCCORMICK_PIECE_TOLERANCE * self.width[self.owner]
+        blur = tolerances.MCCORMICK_PIECE_TOLERANCE * self.width[self.owner]
         count = len(self.owner)
         if fractional:
-            used = (self._chosen.value(x) > MCCORMICK_WEIGHT_TOLERANCE) & (length > MCCORMICK_SHORTEST_PIECE * blur)
+            used = (self._chosen.value(x) > tolerances.MCCORMICK_WEIGHT_TOLERANCE) & (
+                length > tuning.MCCORMICK_SHORTEST_PIECE * blur
+            )
             self._cut(used, self.lower[used, None] + length[used, None] * [0.25, 0.5, 0.75])
             return len(self.owner) > count
         chosen = np.isin(self.owner, self.products[_violated(self.products, x, self.width), 1])
-        chosen &= (self.lower - blur <= at) & (at <= self.upper + blur) & (length > MCCORMICK_SHORTEST_PIECE * blur)
+        chosen &= (
+            (self.lower - blur <= at) & (at <= self.upper + blur) & (length > tuning.MCCORMICK_SHORTEST_PIECE * blur)
+        )
         # A cut at the solution makes it exact there; those beside it close in from both sides.
-        cuts = at[chosen, None] + length[chosen, None] * [-MCCORMICK_SIDE_CUT_SHARE, 0.0, MCCORMICK_SIDE_CUT_SHARE]
-        near_end = np.minimum(at - self.lower, self.upper - at)[chosen] < MCCORMICK_NEAR_END_SHARE * length[chosen]
+        cuts = at[chosen, None] + length[chosen, None] * [
+            -tuning.MCCORMICK_SIDE_CUT_SHARE,
+            0.0,
+            tuning.MCCORMICK_SIDE_CUT_SHARE,
+        ]
+        near_end = (
+            np.minimum(at - self.lower, self.upper - at)[chosen] < tuning.MCCORMICK_NEAR_END_SHARE * length[chosen]
+        )
         cuts[near_end, 1] = cuts[near_end, 0]
         self._cut(chosen, cuts)
         return len(self.owner) > count

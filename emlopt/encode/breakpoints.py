@@ -11,6 +11,7 @@ from typing import NamedTuple, assert_never
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.bounds.crown import Interval, node_bounds, output_planes
 from emlopt.bounds.pieces import is_piecewise_linear
 from emlopt.encode.cells import Cells
@@ -23,14 +24,9 @@ from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Bools, Floats, Ints, chunks
 from emlopt.solvers.clock import checkpoint
 
-# Few neurons have a kink in range, so a step may take this many times the cache-sized chunk of its worst case.
-BREAKPOINT_CHUNKS_AT_ONCE = 4
-# In the size of a step, this many tree nodes count as one number, since a box reaches few of them.
-BREAKPOINT_TREE_NODES_PER_ENTRY = 8
-
 
 @dataclass(frozen=True, eq=False)
-class RowFunction:
+class EvaluationFunction:
     """The evaluations of a batch, for a piecewise relaxation whose cells are not exact."""
 
     batch: Batch
@@ -38,7 +34,7 @@ class RowFunction:
     def values(self, evaluations: Ints, points: Floats) -> Floats:
         return self.batch.take(evaluations).values(points)
 
-    def enclose(self, evaluations: Ints, lower: Floats, upper: Floats) -> Cells:
+    def relax_on(self, evaluations: Ints, lower: Floats, upper: Floats) -> Cells:
         box = Interval(lower, upper)
         count, dimension = lower.shape
         outputs = self.batch.graph.output_size
@@ -83,8 +79,8 @@ def collapse(batch: Batch, box: Interval, integer: Bools) -> Cells:
     """The cells of each evaluation, exact if it is piecewise linear. Those of an `integer` decision end on integers."""
     parts = []
     straight = is_piecewise_linear(batch)
-    entries = batch.widest_node * batch.neurons + batch.tree_nodes // BREAKPOINT_TREE_NODES_PER_ENTRY
-    for evaluations in chunks(len(batch), BREAKPOINT_CHUNKS_AT_ONCE * CHUNK // entries):
+    entries = batch.widest_node * batch.neurons + batch.tree_nodes // tuning.BREAKPOINT_TREE_NODES_PER_ENTRY
+    for evaluations in chunks(len(batch), tuning.BREAKPOINT_CHUNKS_AT_ONCE * CHUNK // entries):
         checkpoint()
         part = batch.take(evaluations)
         evaluation, lower, upper = _pieces(part, box[evaluations])
@@ -101,7 +97,7 @@ def collapse(batch: Batch, box: Interval, integer: Bools) -> Cells:
                 evaluation, *(np.hstack([end, part.take(evaluation).values(end)]) for end in (lower, upper))
             )
         else:
-            cells = RowFunction(part).enclose(evaluation, lower, upper)
+            cells = EvaluationFunction(part).relax_on(evaluation, lower, upper)
         parts.append(replace(cells, row=cells.row + evaluations.start))
     return Cells.joined(parts)
 

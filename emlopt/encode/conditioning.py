@@ -8,27 +8,12 @@ ordinary size stay as they were written, so that people can read them.
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Floats, Ints, times
-from emlopt.solvers.numerics.scaling import NEGLIGIBLE, row_maxima, units
+from emlopt.solvers.numerics.scaling import row_maxima, units
 from emlopt.solvers.program.builder import Builder, Names
 from emlopt.solvers.program.linear import Linear
 
-# In a smaller range than this, the solvers' absolute tolerances are a noticeable share.
-NARROWEST = 1e-2
-# A larger range than this comes with coefficients so small that solvers overlook them.
-WIDEST = 1e4
-# A range that lies more than this many times its width from zero loses its digits to the offset.
-CONDITIONING_MOST_OFFSET = 1e3
-# HiGHS drops a coefficient from 1e-9 down.
-SMALLEST_COEFFICIENT = 1e-7
-# A row grows by at most this factor to save a small coefficient, so that its other ones stay usable.
-CONDITIONING_LARGEST_FACTOR = 2.0**30
-# In judging whether a range is mere rounding, a column counts as at least this large, since it may lie near 0.
-CONDITIONING_LEAST_SIZE = 1e-3
-# An entry with less than this share of its row's largest effect is rounding noise.
-CONDITIONING_NOISE_TOLERANCE = 1e-12
-# Presolve would solve an equation for the surrogate, and so undo it. Two sides this share apart keep it from that.
-PLAY = 1e-11
 # These rows hold a column at a threshold. They are exact only in the column's own unit.
 _ROWS_WITHOUT_SURROGATES = ("from_exact",)
 
@@ -39,21 +24,25 @@ def condition(builder: Builder, inputs: Ints) -> None:
     reach = np.maximum(np.abs(builder.lower), np.abs(builder.upper))
     width = builder.upper - builder.lower
     # A range that is mere rounding stands for a point, which is unusual only if it is large.
-    is_point = width <= NEGLIGIBLE * np.maximum(reach, CONDITIONING_LEAST_SIZE)
-    width = np.where(is_point, reach * (reach > WIDEST), width)
+    is_point = width <= tolerances.SCALING_NEGLIGIBLE_TOLERANCE * np.maximum(reach, tuning.CONDITIONING_LEAST_SIZE)
+    width = np.where(is_point, reach * (reach > tuning.CONDITIONING_MOST_RANGE), width)
     used, is_faint = np.zeros((2, size), dtype=bool)
     for names, rows, _, _ in builder.row_groups:
         sizes = np.abs(rows.matrix.data)
-        used[rows.matrix.indices] = is_faint[rows.matrix.indices[(sizes > 0) & (sizes < 1 / WIDEST)]] = True
+        used[rows.matrix.indices] = is_faint[
+            rows.matrix.indices[(sizes > 0) & (sizes < 1 / tuning.CONDITIONING_MOST_RANGE)]
+        ] = True
         is_faint[rows.matrix.indices] |= bool(names and names.stem == "left_of_splits")
     # A wide range may be a loose bound, and says nothing of the values unless its weights or its splits match it.
     added = ~builder.integer & (np.arange(size) >= builder.base.size)
-    is_loose = ((width > WIDEST) & used & ~is_faint)[inputs].any()
-    is_wide = (width > WIDEST) & (is_faint | (added & ~is_loose))
+    is_loose = ((width > tuning.CONDITIONING_MOST_RANGE) & used & ~is_faint)[inputs].any()
+    is_wide = (width > tuning.CONDITIONING_MOST_RANGE) & (is_faint | (added & ~is_loose))
     unusual = (
-        np.isfinite(width) & (width > 0) & ((width < NARROWEST) | is_wide | (reach > CONDITIONING_MOST_OFFSET * width))
+        np.isfinite(width)
+        & (width > 0)
+        & ((width < tuning.CONDITIONING_LEAST_RANGE) | is_wide | (reach > tuning.CONDITIONING_MOST_OFFSET * width))
     )
-    unit = np.where(unusual & added, units(np.maximum(width, reach / CONDITIONING_MOST_OFFSET), 2.0), 1.0)
+    unit = np.where(unusual & added, units(np.maximum(width, reach / tuning.CONDITIONING_MOST_OFFSET), 2.0), 1.0)
     builder.lower = builder.lower / unit
     builder.upper = builder.upper / unit
     rescaled = Linear.of(np.arange(size)) * unit
@@ -70,7 +59,7 @@ def condition(builder: Builder, inputs: Ints) -> None:
     for group_names, rows, lower, upper in groups:
         columns_as = rescaled if group_names and group_names.stem in _ROWS_WITHOUT_SURROGATES else substitution
         _add_scaled(builder, columns_as.mapped(rows.widened(size)), lower, upper, group_names)
-    play = PLAY * width[columns] + 4 * np.spacing(reach[columns])
+    play = tolerances.CONDITIONING_SLACK * width[columns] + 4 * np.spacing(reach[columns])
     _add_scaled(builder, Linear.of(columns) - surrogates, -play, play, names.called("of_range"))
     # The inputs' own bounds are pinned where the encoding needs them, and only there.
     builder.lower[shares] = -np.inf
@@ -83,7 +72,9 @@ def _add_scaled(builder: Builder, rows: Linear, lower: Floats, upper: Floats, na
     reach = np.maximum(np.abs(builder.lower), np.abs(builder.upper))
     effects = row_maxima(matrix, np.where(np.isfinite(width), width, 0.0))
     # HiGHS's presolve loses solutions over entries that are mere rounding noise.
-    noise = CONDITIONING_NOISE_TOLERANCE * np.repeat(np.minimum(effects, WIDEST), np.diff(matrix.indptr))
+    noise = tolerances.CONDITIONING_NOISE_TOLERANCE * np.repeat(
+        np.minimum(effects, tuning.CONDITIONING_MOST_RANGE), np.diff(matrix.indptr)
+    )
     matrix.data[times(np.abs(matrix.data), reach[matrix.indices]) <= noise] = 0.0
     matrix.eliminate_zeros()
     factors = row_factors(matrix, effects)
@@ -95,8 +86,10 @@ def row_factors(matrix: csr_array, effects: Floats) -> Floats:
     """Powers of two that bring each row's largest effect to an ordinary size, and keep its coefficients in sight."""
     inverse = csr_array((1 / matrix.data, matrix.indices, matrix.indptr), matrix.shape)
     smallest = 1 / np.maximum(row_maxima(inverse, np.ones(matrix.shape[1])), 1e-300)
-    is_unusual = ((effects > NEGLIGIBLE) & (effects < NARROWEST)) | (effects > WIDEST)
+    is_unusual = ((effects > tolerances.SCALING_NEGLIGIBLE_TOLERANCE) & (effects < tuning.CONDITIONING_LEAST_RANGE)) | (
+        effects > tuning.CONDITIONING_MOST_RANGE
+    )
     # A row shrinks no further than to a coefficient of 1, so that its tolerance lets no column move more than before.
     factors = np.where(is_unusual, np.maximum(1 / units(effects), 1 / units(np.maximum(smallest, 1.0), 1.0)), 1.0)
-    least = np.exp2(np.ceil(np.log2(SMALLEST_COEFFICIENT / smallest)))
-    return np.asarray(np.maximum(factors, np.minimum(least, CONDITIONING_LARGEST_FACTOR)))
+    least = np.exp2(np.ceil(np.log2(tuning.CONDITIONING_LEAST_COEFFICIENT / smallest)))
+    return np.asarray(np.maximum(factors, np.minimum(least, tuning.CONDITIONING_LARGEST_FACTOR)))

@@ -9,16 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances
 from emlopt.solvers.arrays import Floats, Ints, run_starts
 from emlopt.solvers.program.builder import Builder, Names
 from emlopt.solvers.program.linear import Linear
 
 # The sorted values of columns that take only these. A margin stops at them.
 Levels = dict[int, list[float]]
-# Twice the solvers' feasibility tolerance.
-LEAST_MARGIN = 2e-6
-# No solver can place a column within a cell that is this thin, as a share of the column's size.
-SLIVER = 1e-12
 
 
 class Margins(NamedTuple):
@@ -60,14 +57,14 @@ def with_margins(
     first = run_starts(column)
     # The two sides of a split on an integer are a whole unit apart, and need no margin.
     is_real = above - below < 0.5
-    wanted = np.where(is_real, np.maximum(share * (high - low), LEAST_MARGIN), 0.0)
+    wanted = np.where(is_real, np.maximum(share * (high - low), tolerances.LEAST_SPLIT_MARGIN), 0.0)
     distinct = np.flatnonzero(first | (below != np.roll(below, 1)))
     distinct_split = np.searchsorted(distinct, np.arange(len(below)), side="right") - 1
     before = np.where(first[distinct], low[distinct], np.roll(above[distinct], 1))[distinct_split]
     after = np.where(np.roll(first[distinct], -1), high[distinct], np.roll(below[distinct], -1))[distinct_split]
     left = np.minimum(wanted, (below - before) / 2)
     right = np.minimum(wanted, (after - above) / 2)
-    sliver = SLIVER * np.maximum(np.abs(low), np.abs(high))
+    sliver = tolerances.THIN_CELL_TOLERANCE * np.maximum(np.abs(low), np.abs(high))
     for shared, thresholds in neighbours.items():
         at = column == shared
         padded = np.concatenate([[-np.inf], thresholds, [np.inf]])

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.bounds.crown import Interval, next_bounds, node_bounds
 from emlopt.bounds.obbt import lp_bounds
 from emlopt.bounds.pieces import is_piecewise_linear
@@ -25,13 +26,6 @@ from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.scaling import scale
 from emlopt.solvers.program.builder import Builder, box_program
-
-# For one evaluation, in LPs times their nonzeros: about ten seconds. Unlike a time limit, it is repeatable.
-OBBT_MOST_WORK = 3e6
-# A neuron's new bound gives way by this share of its range, which exceeds the LP's tolerances.
-OBBT_NEURON_MARGIN = 1e-6
-# A bound read off at the breakpoints gives way by this share of its radius, since the kinks are rounded.
-BREAKPOINT_BOUND_MARGIN = 1e-9
 
 
 def tight_bounds(
@@ -82,7 +76,7 @@ def _by_pieces(batch: Batch, box: Interval, bounds: list[Interval]) -> list[Inte
             np.maximum.at(high, evaluations[part], value)
     tightened = []
     for known, low, high in zip(bounds, least, most, strict=True):
-        margin = BREAKPOINT_BOUND_MARGIN * known.radius
+        margin = tolerances.BREAKPOINT_BOUND_MARGIN * known.radius
         lower = np.clip(low - margin, known.lower, known.upper)
         upper = np.clip(high + margin, known.lower, known.upper)
         tightened.append(Interval(lower, upper))
@@ -99,16 +93,18 @@ def _by_lp(evaluation: Batch, box: Interval, deep: set[int], seconds_left: Calla
         low = bounds[index].lower[0]
         high = bounds[index].upper[0]
         unstable = np.flatnonzero((low < 0) & (high > 0))
-        if index not in deep or not len(unstable) or seconds_left() <= 0 or work > OBBT_MOST_WORK:
+        if index not in deep or not len(unstable) or seconds_left() <= 0 or work > tuning.OBBT_MOST_WORK:
             continue
         arguments = writer.write_nodes(bounds, index + 1)[unstable]
         program = builder.build()
         work += 2 * len(unstable) * program.matrix.nnz
-        if work > OBBT_MOST_WORK:
+        if work > tuning.OBBT_MOST_WORK:
             continue
         scaled = scale(program, np.ones(program.size, dtype=bool))
         width = (high - low)[unstable]
-        found = lp_bounds(scaled, arguments, width, seconds_left(), lambda: seconds_left() <= 0, OBBT_NEURON_MARGIN)
+        found = lp_bounds(
+            scaled, arguments, width, seconds_left(), lambda: seconds_left() <= 0, tolerances.OBBT_NEURON_MARGIN
+        )
         # The relaxation of a box is never really infeasible, so such a verdict is numerical and proves nothing.
         if found is not None:
             low[unstable] = np.maximum(low[unstable], found.lower)

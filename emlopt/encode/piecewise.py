@@ -9,13 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.encode.cells import Cells
 from emlopt.graph.curves import Curve, bands, values_and_slopes
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.program.builder import Names
-
-# Each halving can double the binaries, so a piece stops at 4,096 parts and its remaining error is reported.
-CHORD_MOST_HALVINGS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +32,7 @@ class CurveColumns:
     def values(self, rows: Ints, points: Floats) -> Floats:
         return np.asarray(values_and_slopes(self.curve, points)[0])
 
-    def enclose(self, rows: Ints, lower: Floats, upper: Floats) -> Cells:
+    def relax_on(self, rows: Ints, lower: Floats, upper: Floats) -> Cells:
         slope, least, most, _, _ = bands(self.curve, lower, upper)
         middle = (lower + upper) / 2
         half = (upper - lower) / 2
@@ -52,12 +50,12 @@ class CurveColumns:
         lower = edges[line, side]
         upper = edges[line, side + 1]
         *_, lowest, highest = bands(self.curve, self.lower, self.upper)
-        for halving in range(CHORD_MOST_HALVINGS + 1):
+        for halving in range(tuning.CHORD_MOST_HALVINGS + 1):
             slope, least, most, _, _ = bands(self.curve, lower, upper)
             start = values_and_slopes(self.curve, lower)[0] - slope * lower
             error = np.maximum(most - start, start - least)
             coarse = error > tolerance * (highest - lowest)[line]
-            if not coarse.any() or halving == CHORD_MOST_HALVINGS:
+            if not coarse.any() or halving == tuning.CHORD_MOST_HALVINGS:
                 break
             middle = (lower + upper)[coarse] / 2
             later = np.flatnonzero(coarse) + 1

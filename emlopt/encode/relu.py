@@ -20,6 +20,7 @@ from typing import Literal, TypeAlias, assert_never
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.bounds.crown import Interval
 from emlopt.encode.expressions import affine_expressions, input_expressions
 from emlopt.encode.piecewise import CurveColumns
@@ -36,10 +37,6 @@ from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.links import tangents
 
 ReluEncoding: TypeAlias = Literal["bigm", "sos1"]
-# Each big M is at least this share of the neuron's range. HiGHS's presolve loses solutions to a tiny one.
-RELU_LEAST_BIG_M = 1e-4
-# A curve whose band is thinner than this share of its size is straight up to rounding, and needs no columns.
-STRAIGHT_CURVE_TOLERANCE = 1e-13
 
 
 class GraphWriter:
@@ -115,7 +112,7 @@ class GraphWriter:
         argument = argument[unstable]
         low = low[unstable]
         high = high[unstable]
-        least = RELU_LEAST_BIG_M * np.nan_to_num(high - low, posinf=0.0)
+        least = tuning.RELU_LEAST_BIG_M * np.nan_to_num(high - low, posinf=0.0)
         low = np.minimum(low, -least)
         high = np.maximum(high, least)
         known = argument.value(builder.start)
@@ -137,7 +134,7 @@ class GraphWriter:
         low = bounds.lower.ravel()
         high = bounds.upper.ravel()
         slope, least, most, lowest, highest = bands(node.curve, low, high)
-        straight = most - least <= STRAIGHT_CURVE_TOLERANCE * np.maximum(np.abs(lowest), np.abs(highest))
+        straight = most - least <= tolerances.STRAIGHT_CURVE_TOLERANCE * np.maximum(np.abs(lowest), np.abs(highest))
         value: Linear = (argument * slope + Linear.fixed((least + most) / 2)) * straight
         if straight.all():
             return value

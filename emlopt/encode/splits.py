@@ -15,9 +15,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from emlopt import tolerances
 from emlopt.encode.margins import Margins, Splits, hold_at, with_margins
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_starts
-from emlopt.solvers.numerics.threshold_bounds import RETREAT, ThresholdBounds
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import Builder, Names
 from emlopt.solvers.program.linear import Linear
 
@@ -116,7 +117,9 @@ class SplitBook:
         size = np.maximum(np.minimum(high - low, np.maximum(np.abs(below), 1.0)), np.abs(below))
         for retreated_column, threshold, is_right in self.retreated:
             at = (column == retreated_column) & (self._sorted.below == threshold)
-            (above if is_right else below)[at] += (RETREAT if is_right else -RETREAT) * size[at]
+            (above if is_right else below)[at] += (
+                tolerances.THRESHOLD_RETREAT_MARGIN if is_right else -tolerances.THRESHOLD_RETREAT_MARGIN
+            ) * size[at]
         return below, above
 
     def threshold_bounds(self, x: Floats, host_size: int) -> list[ThresholdBounds]:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tuning
 from emlopt.bounds.crown import Interval
 from emlopt.encode.splits import SplitBook
 from emlopt.encode.thresholds import column_thresholds
@@ -22,9 +23,6 @@ from emlopt.solvers.arrays import Bools, Floats, Ints, ranks
 from emlopt.solvers.jit.kernels import compiled
 from emlopt.solvers.program.builder import Builder, Names
 from emlopt.solvers.program.linear import Linear
-
-# The tight rows grow with the square of a tree's size, so a larger tree gets the plain ones.
-TREE_MOST_NODES_FOR_TIGHT_ROWS = 512
 
 
 def write_trees(
@@ -159,7 +157,7 @@ def _leaves_beside(end: Ints, split: Ints, column: Ints, flipped: Bools) -> tupl
     done_in = np.full(len(column), -1)
     root = 0
     while root < len(end):
-        tight = end[root] - root <= TREE_MOST_NODES_FOR_TIGHT_ROWS
+        tight = end[root] - root <= tuning.TREE_MOST_NODES_FOR_TIGHT_ROWS
         for node in range(root, end[root]):
             this_split = split[node]
             if this_split < 0 or (tight and done_in[this_split] == root):

@@ -12,10 +12,9 @@ import numpy as np
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from emlopt import tuning
 from emlopt.solvers.clock import Pace, WorkClock, paced, until
 
-# The searches gain little from more threads than this.
-DEFAULT_MOST_THREADS = 8
 # Counting them reads the container's limits from disk.
 _cores = cache(cpu_count)
 # Finding the libraries takes milliseconds.
@@ -50,7 +49,7 @@ class Budget:
 
     @classmethod
     def for_solve(cls, deadline: float, threads: int | None, seed: int) -> "Budget":
-        count = threads or min(_cores(), DEFAULT_MOST_THREADS)
+        count = threads or min(_cores(), tuning.DEFAULT_MOST_THREADS)
         return cls(deadline, count, seed, WorkClock(is_counted=count == 1))
 
     def part(self, seconds: float | None = None, threads: int | None = None) -> "Budget":

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.methods.jit_cache import compiler
 from emlopt.methods.method import Fit, Method, Role
@@ -19,10 +20,6 @@ from emlopt.solvers.options import require_choice
 from emlopt.solvers.program.links import output_columns
 
 AUTO = "auto"
-# A flat curve turns a small gap in its value into a large one in its argument, and a steep one does the reverse.
-INNER_GAP_SHARE = 0.05
-# How often a method that was asked for by name looks whether it is compiled.
-COMPILER_POLL_SECONDS = 0.25
 
 
 def method_named(name: str) -> Method | None:
@@ -59,7 +56,7 @@ def _run_as_asked(method: Method, state: SolveState) -> None:
     while not method.is_ready(state.problem, state):
         if not compiler.is_compiling() and not method.is_ready(state.problem, state):
             raise UnsupportedError(f'The method "{method.name}" is not compiled. Call emlopt.compile_now() first.')
-        time.sleep(COMPILER_POLL_SECONDS)
+        time.sleep(tuning.COMPILER_POLL_SECONDS)
         checkpoint()
     # The fallback alone is the plain formulation, for teaching and for cross-checks.
     starters = [] if method.role is Role.FALLBACK else [other for other in METHODS if other.role is Role.STARTER]
@@ -82,7 +79,7 @@ def _optimise_under_curve(state: SolveState) -> None:
     )
     options = replace(
         state.options,
-        gap=INNER_GAP_SHARE * state.options.gap,
+        gap=tuning.INNER_GAP_SHARE * state.options.gap,
         on_progress=lambda best, bound: state.report(inner.cost(best), inner.cost(bound)),
     )
     with state.child(Problem(inner.program, presolved, inner.batches), options=options) as part:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 
+from emlopt import tuning
 from emlopt.methods.budget import Budget
 from emlopt.methods.method import Fit, Method, Role, Step
 from emlopt.methods.state import SolveState
@@ -17,19 +18,6 @@ from emlopt.methods.turns import Contender, head_start, share_out
 from emlopt.solvers.backends.watch import reclaim_interrupts
 from emlopt.solvers.clock import OutOfTimeError, unless
 from emlopt.solvers.errors import EmloptError
-
-# A slice lasts this share of the solve's age, so that changes of turn cost little and come soon enough.
-SLICE_SHARE = 0.125
-# The searches look at the clock about this often.
-SHORTEST_SLICE_SECONDS = 0.02
-# Ctrl-C and a method that has just been compiled wait no longer than this.
-LONGEST_SLICE_SECONDS = 0.5
-# A further exact method joins after so many head starts at the earliest, and then once in each doubling of the time.
-FIRST_RESERVE_DELAY = 2.0
-# A run below this momentum has stalled.
-STALLED_MOMENTUM = 0.5
-# Asking whether a method is compiled reads the disk, so it is done this seldom.
-READINESS_SECONDS = 1.0
 
 
 def run_alone(
@@ -86,8 +74,8 @@ class Scheduler:
         self._not_ready: list[Method] = []
         self._leader: Contender | None = None
         self._head_start = head_start(state)
-        self._next_reserve = FIRST_RESERVE_DELAY * self._head_start
-        self._next_readiness = time.perf_counter() + READINESS_SECONDS
+        self._next_reserve = tuning.FIRST_RESERVE_DELAY * self._head_start
+        self._next_readiness = time.perf_counter() + tuning.READINESS_SECONDS
         self._exhausted_at: float | None = None
         self._error: EmloptError | None = None
 
@@ -115,7 +103,9 @@ class Scheduler:
 
     @property
     def _is_gaining(self) -> bool:
-        return any(contender.momentum >= STALLED_MOMENTUM for contender in self._exact if contender.run.weight >= 1)
+        return any(
+            contender.momentum >= tuning.STALLED_MOMENTUM for contender in self._exact if contender.run.weight >= 1
+        )
 
     def _is_worth_going_on(self) -> bool:
         if self._exhausted_at is not None:
@@ -142,7 +132,7 @@ class Scheduler:
             waiting, self._not_ready = self._not_ready, []
             for method in waiting:
                 self._admit(method)
-            self._next_readiness = time.perf_counter() + READINESS_SECONDS
+            self._next_readiness = time.perf_counter() + tuning.READINESS_SECONDS
 
     def _admit_successor(self) -> None:
         any(self._admit(method) for method in self._successors)
@@ -164,12 +154,12 @@ class Scheduler:
 
     def _eligible(self) -> list[Contender]:
         """An exact method stands back only for another one."""
-        age = self._age / max(self._head_start, SHORTEST_SLICE_SECONDS)
+        age = self._age / max(self._head_start, tuning.SHORTEST_SLICE_SECONDS)
         due = [contender for contender in self._contenders if contender.step or contender.run.delay <= age]
         return due if any(contender.method.is_exact for contender in due) else due + self._exact
 
     def _give_slice(self) -> None:
-        seconds = min(max(SLICE_SHARE * self._age, SHORTEST_SLICE_SECONDS), LONGEST_SLICE_SECONDS)
+        seconds = min(max(tuning.SLICE_SHARE * self._age, tuning.SHORTEST_SLICE_SECONDS), tuning.LONGEST_SLICE_SECONDS)
         chosen = share_out(self._eligible(), self._budget.threads)
         if self._leader in chosen and self._leader.run.wants_start:
             _run_starters(self._methods.pop(Role.STARTER, []), self._state)
@@ -201,12 +191,12 @@ class Scheduler:
 
     def _collect(self, chosen: list[Contender], seconds: float) -> None:
         """A step that is overdue keeps its threads, and the others go on without it."""
-        overdue = time.perf_counter() + seconds + SHORTEST_SLICE_SECONDS
+        overdue = time.perf_counter() + seconds + tuning.SHORTEST_SLICE_SECONDS
         steps = [contender.step for contender in chosen or self._contenders if contender.step]
         while not self._state.finished and time.perf_counter() < overdue:
             # Off the main thread, Gurobi takes Ctrl-C for itself.
             reclaim_interrupts()
-            if not wait(steps, SHORTEST_SLICE_SECONDS / 4).not_done:
+            if not wait(steps, tuning.SHORTEST_SLICE_SECONDS / 4).not_done:
                 break
         for contender in list(self._contenders):
             if contender.step is None or not contender.step.done():

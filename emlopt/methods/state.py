@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.encode.relaxation import Relaxation
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
@@ -22,15 +23,6 @@ from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.backends.backend import Backend, Status
 from emlopt.solvers.backends.registry import get_backend
 from emlopt.solvers.numerics.repair import Repairer
-
-# A search aims at this share of the gap. The rest is room for repairing its solution.
-GAP_SHARE = 0.9
-# A solution that a method returns at the deadline may take these seconds more to repair.
-REPAIR_GRACE_SECONDS = 0.2
-# Objective and bound count as equal within this, which is the solvers' own absolute gap.
-ABSOLUTE_GAP_TOLERANCE = 1e-6
-# Floating-point solvers cannot tell objectives apart that differ by this share of their terms.
-OBJECTIVE_RESOLUTION_TOLERANCE = 1e-9
 
 _RUNNING: ContextVar[str] = ContextVar("running", default="")
 
@@ -95,7 +87,7 @@ class SolveState:
     rounding: float = 0.0
 
     def __post_init__(self) -> None:
-        problem, deadline = self.problem, self.budget.deadline + REPAIR_GRACE_SECONDS
+        problem, deadline = self.problem, self.budget.deadline + tuning.REPAIR_GRACE_SECONDS
         self.repairer = Repairer(
             problem.original, problem.presolved, problem.original_batches or problem.batches, deadline
         )
@@ -163,14 +155,16 @@ class SolveState:
     @property
     def absolute_gap(self) -> float:
         """The distance that counts as none, which an optimum of zero needs."""
-        return ABSOLUTE_GAP_TOLERANCE * min(self.repairer.fine_range, 1.0)
+        return tolerances.ABSOLUTE_GAP_TOLERANCE * min(self.repairer.fine_range, 1.0)
 
     @property
     def resolution(self) -> float:
         """The distance below which floating-point solvers cannot tell objectives apart."""
         terms = 0.0 if self.best is None else float(np.abs(self.problem.original.cost) @ np.abs(self.best))
         size = abs(self.objective) if self.best is not None else 0.0
-        return self.absolute_gap + OBJECTIVE_RESOLUTION_TOLERANCE * max(self.repairer.output_range, terms, size)
+        return self.absolute_gap + tolerances.OBJECTIVE_RESOLUTION_TOLERANCE * max(
+            self.repairer.output_range, terms, size
+        )
 
     def allowance(self, objective: float) -> float:
         """How far below a solution of this value the bound may stay."""

@@ -8,35 +8,20 @@ from bisect import bisect_right
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from emlopt import tuning
 from emlopt.methods.method import Method, Role, Run, Step
 from emlopt.methods.state import SolveState
-
-# A run that is gaining has this many times its weight, which leaves the fallback a third of a core of two.
-GAINING_WEIGHT = 5.0
-# One that has stalled has this many times. The fallback keeps its weight, since it shows no gain until it ends.
-STALLED_WEIGHT = 0.4
-# A run is gaining in full if, in the second half of its time, it cut the logarithm of the gap by this much.
-FULL_GAIN = 0.2
-# A run counts as gaining for this long, since nothing is known of it yet. Most problems that suit it end by then.
-TRIAL_SECONDS = 0.1
-# The leader's trial is a second longer on a problem with so many neurons, and grows with their square, as a MILP's time
-# does at the least.
-HEAD_START_NEURONS = 400
-# So many nodes of trees are about as much work for a MILP as one neuron.
-TREE_NODES_A_NEURON = 4
-# By then any method that suits a problem has shown some gain.
-LONGEST_HEAD_START_SECONDS = 3.0
-# The other methods must have time left to make up for a poor choice of leader.
-HEAD_START_SHARE = 0.2
 
 
 def head_start(state: SolveState) -> float:
     """The seconds for which the leading method has no rival."""
     problem, budget = state.problem, state.budget
-    size = problem.neurons + sum(len(batch) * batch.tree_nodes for batch in problem.batches) / TREE_NODES_A_NEURON
-    seconds = min(TRIAL_SECONDS + (size / HEAD_START_NEURONS) ** 2, LONGEST_HEAD_START_SECONDS)
+    size = (
+        problem.neurons + sum(len(batch) * batch.tree_nodes for batch in problem.batches) / tuning.TREE_NODES_A_NEURON
+    )
+    seconds = min(tuning.TRIAL_SECONDS + (size / tuning.HEAD_START_NEURONS) ** 2, tuning.LONGEST_HEAD_START_SECONDS)
     # Counted work must not depend on the wall clock.
-    return seconds if budget.clock.is_counted else min(seconds, HEAD_START_SHARE * budget.seconds_left)
+    return seconds if budget.clock.is_counted else min(seconds, tuning.HEAD_START_SHARE * budget.seconds_left)
 
 
 @dataclass(eq=False)
@@ -52,7 +37,7 @@ class Contender:
 
     method: Method
     run: Run
-    trial: float = TRIAL_SECONDS
+    trial: float = tuning.TRIAL_SECONDS
     virtual_time: float | None = None
     step: Future[Step] | None = None
     threads: int = 0
@@ -65,12 +50,12 @@ class Contender:
         if self.seconds[-1] < self.trial:
             return 1.0
         halfway = bisect_right(self.seconds, self.seconds[-1] / 2) - 1
-        return min((self.gains[-1] - self.gains[halfway]) / FULL_GAIN, 1.0)
+        return min((self.gains[-1] - self.gains[halfway]) / tuning.FULL_GAIN, 1.0)
 
     def record(self, seconds: float, gain: float) -> None:
         """Of a step, where `gain` is the total so far."""
-        least = 1.0 if self.method.role is Role.FALLBACK else STALLED_WEIGHT
-        weight = self.run.weight * (least + (GAINING_WEIGHT - least) * self.momentum)
+        least = 1.0 if self.method.role is Role.FALLBACK else tuning.STALLED_WEIGHT
+        weight = self.run.weight * (least + (tuning.GAINING_WEIGHT - least) * self.momentum)
         self.virtual_time = (self.virtual_time or 0.0) + seconds * self.threads / weight
         self.seconds.append(self.seconds[-1] + seconds)
         self.gains.append(gain)

@@ -12,6 +12,7 @@ import numpy as np
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core import Objective
 
+from emlopt import tuning
 from emlopt.encode.bilinear import oriented
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
@@ -19,7 +20,7 @@ from emlopt.methods.budget import Budget, blas_threads
 from emlopt.methods.driver import method_named, optimise, solve_subproblem
 from emlopt.methods.jit_cache.loops import never_compiling
 from emlopt.methods.method import Method, Role
-from emlopt.methods.state import REPAIR_GRACE_SECONDS, Options, SolveState
+from emlopt.methods.state import Options, SolveState
 from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.loading import current_values, load_if_true
 from emlopt.modeling.precision.rounds import needs_referee, prove_despite_rounding
@@ -40,13 +41,6 @@ from emlopt.solvers.errors import InputError, SolverError
 from emlopt.solvers.options import require_count, require_seed, require_time_limit
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.progress import Progress
-
-# A small model is read and bounded whatever the limit, so that its errors are still found.
-READING_GRACE = 0.15
-# Collecting the garbage of a large model takes 0.3 s at a stretch, which a limit of so few seconds cannot spare.
-SHORT_LIMIT = 5.0
-# Loading and checking a solution takes about this share of the time that reading took. The searches leave that.
-CHECKING_SHARE = 0.6
 
 
 @never_compiling()
@@ -86,17 +80,17 @@ def solve(
     predictors = active_predictors(model)
     end = started + (math.inf if time_limit is None else float(time_limit))
     try:
-        with PauseGC() if end - started <= SHORT_LIMIT else nullcontext():
-            with clock.until(end + READING_GRACE):
+        with PauseGC() if end - started <= tuning.SHORT_LIMIT_SECONDS else nullcontext():
+            with clock.until(end + tuning.READING_GRACE_SECONDS):
                 problem = compile_model(model, predictors)
             require_capabilities(problem.program, backend, relu)
 
             sign = -1.0 if problem.host.maximise else 1.0
             progress, read = Progress(sign, started), time.perf_counter()
-            deadline = end - CHECKING_SHARE * (read - started)
+            deadline = end - tuning.CHECKING_SHARE * (read - started)
             options = Options(backend, relu, gap, log, progress.update, solve_subproblem)
             budget = Budget.for_solve(deadline, threads, seed)
-            with progress.shown(not log), clock.until(deadline + READING_GRACE), blas_threads(threads):
+            with progress.shown(not log), clock.until(deadline + tuning.READING_GRACE_SECONDS), blas_threads(threads):
                 state = _solve_compiled(problem, chosen, options, budget)
     except (clock.OutOfTimeError, KeyboardInterrupt) as cause:
         return _unread(model, backend.name, started, isinstance(cause, KeyboardInterrupt))
@@ -106,7 +100,9 @@ def solve(
     if solution is not None:
         checked = load_if_true(model, problem, solution, sign * state.objective)
         max_error, state.objective = checked.prediction_error, sign * checked.objective
-        outside = [name for predictor in predictors for name in predictor.rows_outside_data(end + REPAIR_GRACE_SECONDS)]
+        outside = [
+            name for predictor in predictors for name in predictor.rows_outside_data(end + tuning.REPAIR_GRACE_SECONDS)
+        ]
     bound = float(-math.inf if state.unbounded else min(state.bound, state.objective))
     checking = state.times.pop("checking", 0.0) + time.perf_counter() - proven
     return Result(

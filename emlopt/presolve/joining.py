@@ -11,15 +11,11 @@ import numpy as np
 from scipy.sparse import coo_array, eye_array
 from scipy.sparse.csgraph import connected_components
 
+from emlopt import tuning
 from emlopt.graph.batch import Batch
 from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.tensor import joined
 from emlopt.solvers.arrays import Ints
-
-# A merged block is searched as a whole, at a cost that grows exponentially with its decisions.
-JOINING_MOST_DECISIONS = 4
-# Every bound on a merged block evaluates the graphs of all its members.
-JOINING_MOST_EVALUATIONS = 16
 
 
 class _Member(NamedTuple):
@@ -78,7 +74,8 @@ def _small_blocks(batches: list[Batch], columns: Ints, size: int) -> list[list[_
     return [
         members
         for block, members in members_of.items()
-        if 1 < len(members) <= JOINING_MOST_EVALUATIONS and decision_count[block] <= JOINING_MOST_DECISIONS
+        if 1 < len(members) <= tuning.JOINING_MOST_EVALUATIONS
+        and decision_count[block] <= tuning.JOINING_MOST_DECISIONS
     ]
 
 

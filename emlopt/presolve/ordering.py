@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.solvers.arrays import Bools, Ints
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.program.links import Link
@@ -26,8 +27,6 @@ from emlopt.solvers.program.program import Program
 # The steps of a column that follows from nothing, and, in a completion order, of one that never changes.
 UNKNOWN = -1
 CONSTANT = 1
-# A column about zero in the row of a sum, with less than this share of the sum's range, is only its rounding error.
-COMPLETION_RESIDUAL_SHARE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +167,6 @@ def _constant_columns(program: Program) -> Bools:
     which_sum, column = program.matrix[sum_rows].nonzero()
     width = program.upper - program.lower
     is_centred = (program.lower == -program.upper)[column]
-    is_small = width[column] < COMPLETION_RESIDUAL_SHARE * width[sum_columns[which_sum]]
+    is_small = width[column] < tuning.COMPLETION_RESIDUAL_SHARE * width[sum_columns[which_sum]]
     constant[column[is_centred & is_small & ~program.integer[column]]] = True
     return constant

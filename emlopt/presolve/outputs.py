@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tolerances
 from emlopt.graph.batch import Batch
 from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.curves import INCREASING, Curve, inverse, values_and_slopes
@@ -21,9 +22,6 @@ from emlopt.graph.nodes import Affine, Graph, Smooth
 from emlopt.graph.tensor import Symbolic, joined
 from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.program.program import Program
-
-# A limit on a curve's argument moves in by this much, so that the comparison with the curve holds after rounding.
-OUTPUT_PRESOLVE_MARGIN = 1e-9
 
 
 class OuterCurve(NamedTuple):
@@ -180,7 +178,7 @@ def _inset(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     empty = (lower == np.inf) | (upper == -np.inf) | (lower > upper)
     lower = np.where(empty, 1.0, lower)
     upper = np.where(empty, 0.0, upper)
-    margin = np.clip((upper - lower) / 2, 0.0, OUTPUT_PRESOLVE_MARGIN)
+    margin = np.clip((upper - lower) / 2, 0.0, tolerances.OUTPUT_PRESOLVE_MARGIN)
     return lower + margin, upper - margin
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlopt import tolerances
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Outcome, Settings, Status
 from emlopt.solvers.backends.lp import WarmLp
@@ -14,7 +15,7 @@ from emlopt.solvers.backends.rays import directions, has_ray, is_ray, point_and_
 from emlopt.solvers.backends.starts import tidy_start
 from emlopt.solvers.backends.watch import Watch, watching, with_true_infinity
 from emlopt.solvers.errors import UnsupportedError
-from emlopt.solvers.program.magnitudes import FAR_BOUND, check_program
+from emlopt.solvers.program.magnitudes import check_program
 from emlopt.solvers.program.program import Program
 
 INFEASIBLE = Outcome(Status.infeasible, None, math.inf)
@@ -171,8 +172,16 @@ def _without_far_bounds(program: Program) -> Program:
     loose = np.full(program.size, program.integer.any())
     for columns in (program.products, *(ordered.columns for ordered in program.ordered_sets)):
         loose[columns] = False
-    lower = np.where(loose & (program.lower <= -FAR_BOUND) & (program.upper > -FAR_BOUND), -math.inf, program.lower)
-    upper = np.where(loose & (program.upper >= FAR_BOUND) & (program.lower < FAR_BOUND), math.inf, program.upper)
+    lower = np.where(
+        loose & (program.lower <= -tolerances.FAR_BOUND) & (program.upper > -tolerances.FAR_BOUND),
+        -math.inf,
+        program.lower,
+    )
+    upper = np.where(
+        loose & (program.upper >= tolerances.FAR_BOUND) & (program.lower < tolerances.FAR_BOUND),
+        math.inf,
+        program.upper,
+    )
     unchanged = np.array_equal(lower, program.lower) and np.array_equal(upper, program.upper)
     return program if unchanged else replace(program, lower=lower, upper=upper)
 

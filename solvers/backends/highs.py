@@ -3,16 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 
+from emlopt import tuning
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Outcome, Settings
 from emlopt.solvers.backends.base import BaseBackend, search_outcome
 from emlopt.solvers.backends.highs_run import run_highs
-from emlopt.solvers.backends.process import FEWEST_ENTRIES_FOR_PROCESS, run_in_process
+from emlopt.solvers.backends.process import run_in_process
 from emlopt.solvers.backends.watch import Watch
 from emlopt.solvers.program.program import Program
-
-# From this size on, presolve and the root can go for tenths of a second without a look at the clock.
-FEWEST_ENTRIES_FOR_THREAD = 10_000
 
 
 class HighsBackend(BaseBackend):
@@ -22,9 +20,9 @@ class HighsBackend(BaseBackend):
     takes_ordered_sets = False
 
     def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
-        if program.matrix.nnz >= FEWEST_ENTRIES_FOR_PROCESS:
+        if program.matrix.nnz >= tuning.FEWEST_ENTRIES_FOR_PROCESS:
             return run_in_process(run_highs, program, settings, watch)
-        if program.matrix.nnz >= FEWEST_ENTRIES_FOR_THREAD:
+        if program.matrix.nnz >= tuning.FEWEST_ENTRIES_FOR_THREAD:
             return _run_on_thread(program, settings, watch)
         return run_highs(program, settings, watch, lambda _: None)
 

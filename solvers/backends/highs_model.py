@@ -8,8 +8,8 @@ from highspy import HighsStatus, MatrixFormat, ObjSense
 # The bare class: `highspy.Highs` adds a modelling layer whose set-up would dominate a tiny solve.
 from highspy._core import _Highs as Highs
 
+from emlopt import tolerances
 from emlopt.solvers.errors import SolverError
-from emlopt.solvers.program.magnitudes import TINY_COEFFICIENT
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.sparse import canonical
 
@@ -33,7 +33,7 @@ def set_options(highs: Highs, **options: float | str) -> None:
 
 def new_highs() -> Highs:
     highs = Highs()
-    set_options(highs, output_flag=False, small_matrix_value=TINY_COEFFICIENT)
+    set_options(highs, output_flag=False, small_matrix_value=tolerances.TINY_COEFFICIENT)
     return highs
 
 

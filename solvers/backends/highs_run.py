@@ -10,14 +10,15 @@ import numpy as np
 from highspy import HighsModelStatus, SolutionStatus
 from highspy._core.cb import HighsCallbackInput, HighsCallbackOutput, HighsCallbackType
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Outcome, Settings
 from emlopt.solvers.backends.base import INFEASIBLE, UNBOUNDED, search_outcome, solver_seed, tolerance
 from emlopt.solvers.backends.highs_model import Highs, new_highs, pass_program, require, set_options
-from emlopt.solvers.backends.starts import NODES_TO_COMPLETE_START, start_attempts, tidy_start
+from emlopt.solvers.backends.starts import start_attempts, tidy_start
 from emlopt.solvers.backends.watch import Watch
 from emlopt.solvers.errors import SolverError
-from emlopt.solvers.program.magnitudes import DEFAULT_SMALL_COEFFICIENT, has_faint_entries
+from emlopt.solvers.program.magnitudes import has_faint_entries
 from emlopt.solvers.program.program import Program
 
 _BOUND_ONLY_OPTIONS = {
@@ -30,8 +31,6 @@ _BOUND_ONLY_OPTIONS = {
     "mip_pscost_minreliable": 1,
     "mip_allow_cut_separation_at_nodes": False,
 }
-# Feasibility jump spends milliseconds whatever the size, which is more than a small program needs in all.
-_FEWEST_INTEGERS_TO_JUMP = 50
 _STOPPED = (HighsModelStatus.kTimeLimit, HighsModelStatus.kInterrupt, HighsModelStatus.kSolutionLimit)
 _LOGGING, _MIP_INTERRUPT = HighsCallbackType.kCallbackLogging, HighsCallbackType.kCallbackMipInterrupt
 _SOLUTION = HighsCallbackType.kCallbackMipImprovingSolution
@@ -71,11 +70,11 @@ def _load(program: Program, settings: Settings, watch: Watch, on_solution: Calla
         presolve="choose" if settings.presolve else "off",
         threads=int(settings.threads or 0),
         random_seed=solver_seed(settings),
-        mip_heuristic_run_feasibility_jump=bool(program.integer.sum() >= _FEWEST_INTEGERS_TO_JUMP),
+        mip_heuristic_run_feasibility_jump=bool(program.integer.sum() >= tuning.HIGHS_FEWEST_INTEGERS_TO_JUMP),
     )
     # Told to keep smaller numbers, presolve also keeps its own rounding errors, and cuts off solutions by them.
     if not has_faint_entries(program.matrix.data):
-        set_options(highs, small_matrix_value=DEFAULT_SMALL_COEFFICIENT)
+        set_options(highs, small_matrix_value=tolerances.DEFAULT_SMALL_COEFFICIENT)
     if settings.trust_start:
         set_options(highs, **_BOUND_ONLY_OPTIONS)
     _attach(highs, watch, on_solution, log=settings.log)
@@ -116,7 +115,7 @@ def _start(program: Program, settings: Settings, watch: Watch) -> Floats | None:
         lower, upper = np.where(unknown, [program.lower, program.upper], start)
         fixed = replace(program, lower=lower, upper=upper)
         highs = _load(fixed, replace(settings, trust_start=False), watch, lambda _: None)
-        set_options(highs, mip_max_nodes=NODES_TO_COMPLETE_START)
+        set_options(highs, mip_max_nodes=tuning.NODES_TO_COMPLETE_START)
         with watch.without_reports():
             if (x := _optimise(highs, fixed, watch).x) is not None:
                 return tidy_start(program, x)

@@ -10,6 +10,7 @@ from highspy import HighsModelStatus, HighsStatus
 from highspy._core.cb import HighsCallbackInput, HighsCallbackType
 from scipy.sparse import csc_array, csr_array
 
+from emlopt import tolerances, tuning
 from emlopt.solvers import clock
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.backends.backend import Settings, Status
@@ -26,8 +27,6 @@ _CONCLUSIVE = {
     HighsModelStatus.kUnbounded: Status.unbounded,
 }
 _OBJECTIVE_WITHOUT_OPTIMUM = {Status.infeasible: math.inf, Status.unbounded: -math.inf}
-_FEASIBILITY_TOLERANCE = 1e-7
-_FEWEST_ENTRIES_TO_WATCH = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +50,9 @@ class WarmLp:
         self._offset = float(program.offset)
         self._row_count = len(program.row_lower)
         self._zero_is_feasible = bool(
-            (np.maximum(program.row_lower, -program.row_upper) <= _FEASIBILITY_TOLERANCE).all()
+            (np.maximum(program.row_lower, -program.row_upper) <= tolerances.LP_FEASIBILITY_TOLERANCE).all()
         )
-        self._highs, self._is_large = new_highs(), program.matrix.nnz >= _FEWEST_ENTRIES_TO_WATCH
+        self._highs, self._is_large = new_highs(), program.matrix.nnz >= tuning.LP_FEWEST_ENTRIES_TO_WATCH
         if strict:
             set_options(self._highs, primal_feasibility_tolerance=1e-10)
         # The offset stays here, so that `minima` does not lose digits to it.

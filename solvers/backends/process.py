@@ -28,8 +28,6 @@ from emlopt.solvers.program.program import Program
 # Solves a program, and tells its last argument of each better solution.
 Run: TypeAlias = Callable[[Program, Settings, Watch, Callable[[Floats], None]], Outcome]
 
-# From this size on, a solver can be overdue by more than it takes to start a process.
-FEWEST_ENTRIES_FOR_PROCESS = 40_000
 _POLL_SECONDS = 0.02
 
 

@@ -8,13 +8,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import block_array, csr_array, eye_array
 
+from emlopt import tolerances
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Status
 from emlopt.solvers.backends.lp import WarmLp
 from emlopt.solvers.program.program import OrderedSet, Program
-
-_RELATIVE_SLACK = 1e-9
-_LEAST_STEP = 1e-9
 
 
 def directions(program: Program) -> Program:
@@ -42,10 +40,10 @@ def has_ray(steps: Program) -> bool:
 
 def is_ray(steps: Program, step: Floats) -> bool:
     """The test is relative: within a solver's absolute tolerance, a small coefficient looks like none."""
-    step = np.where(np.abs(step) < _LEAST_STEP, 0.0, np.clip(step, steps.lower, steps.upper))
-    change, slack = steps.matrix @ step, _RELATIVE_SLACK * (abs(steps.matrix) @ np.abs(step))
+    step = np.where(np.abs(step) < tolerances.RAY_STEP_TOLERANCE, 0.0, np.clip(step, steps.lower, steps.upper))
+    change, slack = steps.matrix @ step, tolerances.RAY_SLACK * (abs(steps.matrix) @ np.abs(step))
     holds = (change >= steps.row_lower - slack) & (change <= steps.row_upper + slack)
-    return bool(holds.all() and steps.cost @ step < -_RELATIVE_SLACK * (np.abs(steps.cost) @ np.abs(step)))
+    return bool(holds.all() and steps.cost @ step < -tolerances.RAY_SLACK * (np.abs(steps.cost) @ np.abs(step)))
 
 
 def point_and_step(program: Program, steps: Program) -> Program:

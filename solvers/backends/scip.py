@@ -9,6 +9,7 @@ import numpy as np
 from pyscipopt import Expr, ExprCons, Model, Variable
 from pyscipopt.scip import PY_SCIP_EVENTTYPE, PY_SCIP_PARAMSETTING, Term
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Outcome, Settings
 from emlopt.solvers.backends.base import (
@@ -20,15 +21,15 @@ from emlopt.solvers.backends.base import (
     solver_seed,
     tolerance,
 )
-from emlopt.solvers.backends.process import FEWEST_ENTRIES_FOR_PROCESS, run_in_process
-from emlopt.solvers.backends.starts import NODES_TO_COMPLETE_START, start_attempts
+from emlopt.solvers.backends.process import run_in_process
+from emlopt.solvers.backends.starts import start_attempts
 from emlopt.solvers.backends.watch import Watch
 from emlopt.solvers.errors import EmloptError, SolverError
-from emlopt.solvers.program.magnitudes import INFINITE, TINY_COEFFICIENT, has_faint_entries
+from emlopt.solvers.program.magnitudes import has_faint_entries
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.sparse import canonical
 
-_NEARLY_INFINITE = INFINITE / 100
+_NEARLY_INFINITE = tolerances.INFINITE / 100
 _PROVEN = ("optimal", "gaplimit")
 _STOPPED = ("timelimit", "userinterrupt")
 _POLLED_EVENTS = [
@@ -49,7 +50,7 @@ class ScipBackend(BaseBackend):
         return bool(program.ordered_sets or program.integer.any())
 
     def _run(self, program: Program, settings: Settings, watch: Watch) -> Outcome:
-        if program.matrix.nnz >= FEWEST_ENTRIES_FOR_PROCESS:
+        if program.matrix.nnz >= tuning.FEWEST_ENTRIES_FOR_PROCESS:
             return run_in_process(run_scip, program, settings, watch)
         return run_scip(program, settings, watch, None)
 
@@ -110,11 +111,11 @@ def _configure(model: Model, program: Program, settings: Settings) -> None:
     model.setParam("misc/catchctrlc", False)
     # SCIP drops every coefficient up to its epsilon.
     if has_faint_entries(np.concatenate([program.matrix.data, program.cost])):
-        model.setParam("numerics/epsilon", TINY_COEFFICIENT)
+        model.setParam("numerics/epsilon", tolerances.TINY_COEFFICIENT)
 
 
 def _add_linear_part(model: Model, program: Program) -> list[Variable]:
-    lowers, uppers = np.clip([program.lower, program.upper], -INFINITE, INFINITE).tolist()
+    lowers, uppers = np.clip([program.lower, program.upper], -tolerances.INFINITE, tolerances.INFINITE).tolist()
     kinds = np.where(program.integer, "I", "C").tolist()
     columns = [
         model.addVar(vtype=kind, lb=lower, ub=upper, obj=cost)
@@ -127,7 +128,7 @@ def _add_linear_part(model: Model, program: Program) -> list[Variable]:
     entries = [
         (terms[column], value) for column, value in zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True)
     ]
-    sides = np.clip([program.row_lower, program.row_upper], -INFINITE, INFINITE).T.tolist()
+    sides = np.clip([program.row_lower, program.row_upper], -tolerances.INFINITE, tolerances.INFINITE).T.tolist()
     for (begin, end), (lower, upper) in zip(pairwise(matrix.indptr.tolist()), sides, strict=True):
         model.addCons(ExprCons(Expr(dict(entries[begin:end])), lower, upper))
     return columns
@@ -164,7 +165,7 @@ def _complete_start(model: Model, columns: list[Variable], start: Floats, watch:
     for column, value in known:
         model.chgVarLb(column, value)
         model.chgVarUb(column, value)
-    model.setParam("limits/nodes", NODES_TO_COMPLETE_START)
+    model.setParam("limits/nodes", tuning.NODES_TO_COMPLETE_START)
     with watch.without_reports():
         _optimise(model, watch)
     found = model.getNSols() > 0
@@ -177,7 +178,7 @@ def _complete_start(model: Model, columns: list[Variable], start: Floats, watch:
 
 
 def _optimise(model: Model, watch: Watch) -> None:
-    model.setParam("limits/time", min(watch.seconds_left, INFINITE))
+    model.setParam("limits/time", min(watch.seconds_left, tolerances.INFINITE))
     model.optimize()
     watch.nodes += model.getNTotalNodes()
 

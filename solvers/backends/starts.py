@@ -5,9 +5,6 @@ import numpy as np
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.program.program import Program
 
-# Completing a start is a search of its own, which must stay small beside the real one.
-NODES_TO_COMPLETE_START = 500
-
 
 def tidy_start(program: Program, start: Floats | None) -> Floats | None:
     """The start rounded and moved into the bounds, or None if it holds no value."""

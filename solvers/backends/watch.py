@@ -9,13 +9,11 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import TypeAlias
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.backends.backend import Settings
 from emlopt.solvers.clock import current_pace
-from emlopt.solvers.program.magnitudes import INFINITE
 
 _SECONDS_BETWEEN_REPORTS = 0.02
-# The nominal seconds of work between two of a solver's callbacks.
-CALLBACK_WORK = 1e-3
 _Handler: TypeAlias = Callable[[int, FrameType | None], object] | int | None
 
 
@@ -34,7 +32,7 @@ class Watch:
         self._pace = current_pace()
         self.is_paused = False
 
-    def pace(self, work: float = CALLBACK_WORK) -> None:
+    def pace(self, work: float = tuning.CALLBACK_WORK) -> None:
         """Count the work since the last callback, and wait if it is another method's turn."""
         self.is_paused = True
         self._pace(work)
@@ -73,7 +71,7 @@ class Watch:
 
 def with_true_infinity(value: float) -> float:
     """Gurobi and SCIP write infinity as a large number."""
-    return value if abs(value) < INFINITE else math.copysign(math.inf, value)
+    return value if abs(value) < tolerances.INFINITE else math.copysign(math.inf, value)
 
 
 def reclaim_interrupts() -> None:

@@ -10,18 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.errors import InputError, SolverError
 from emlopt.solvers.jit.kernels import compiled, inner
-
-# As a share of a constraint's largest weight, this is above the rounding of a sum over many items.
-KNAPSACK_FEASIBILITY_TOLERANCE = 1e-9
-# A smaller pivot, as a share of a constraint's largest weight, is rounding noise.
-KNAPSACK_PIVOT_TOLERANCE = 1e-11
-# A few pivots for each row are usual, so this many means cycling.
-KNAPSACK_PIVOTS_PER_ROW = 100
-# The share of a violation that rounding in the sum of the flips may leave uncovered.
-KNAPSACK_RELIEF_TOLERANCE = 1e-11
 
 SOLVED, INFEASIBLE, UNSETTLED = range(3)
 
@@ -86,7 +78,7 @@ def _relax(
             for other in range(rows):
                 tableau[row, items + other] = other == row
             point[items + row] = (capacities[knapsack, row] - used) * unit[row]
-        for step in range(KNAPSACK_PIVOTS_PER_ROW * rows + 1):
+        for step in range(tuning.KNAPSACK_PIVOTS_PER_ROW * rows + 1):
             row = 0
             miss = 0.0
             for other in range(rows):
@@ -95,9 +87,9 @@ def _relax(
                 if abs(excess) > abs(miss):
                     row = other
                     miss = excess
-            if abs(miss) <= KNAPSACK_FEASIBILITY_TOLERANCE:
+            if abs(miss) <= tolerances.KNAPSACK_FEASIBILITY_TOLERANCE:
                 break
-            if step == KNAPSACK_PIVOTS_PER_ROW * rows:
+            if step == tuning.KNAPSACK_PIVOTS_PER_ROW * rows:
                 return UNSETTLED
             # The columns that can bring the worst basic one to its bound, and what each loses for it.
             useful = 0
@@ -107,13 +99,13 @@ def _relax(
                 order[useful] = j
                 relief[j] = gain if j < items else 1e100
                 ratio[j] = abs(reduced[j] / gain)
-                useful += gain > KNAPSACK_PIVOT_TOLERANCE
+                useful += gain > tolerances.KNAPSACK_PIVOT_TOLERANCE
             last = _cheapest(
                 order,
                 useful,
                 ratio,
                 relief,
-                abs(miss) * (1 - KNAPSACK_RELIEF_TOLERANCE) - KNAPSACK_FEASIBILITY_TOLERANCE / 2,
+                abs(miss) * (1 - tolerances.KNAPSACK_RELIEF_TOLERANCE) - tolerances.KNAPSACK_FEASIBILITY_TOLERANCE / 2,
             )
             if last == useful:
                 return INFEASIBLE

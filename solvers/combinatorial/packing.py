@@ -10,14 +10,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, eye_array, kron, vstack
 
+from emlopt import tuning
 from emlopt.solvers.arrays import Ints
 from emlopt.solvers.backends.backend import Settings
 from emlopt.solvers.backends.registry import get_backend
 from emlopt.solvers.jit.kernels import compiled
 from emlopt.solvers.program.builder import box_program
-
-# The search settles most cases at once or not for very long, so past this the MILP takes over.
-PACKING_MOST_NODES = 100_000
 
 FITS = 1
 CANNOT_FIT = 0
@@ -35,7 +33,7 @@ def _fit(sizes: Ints, capacity: int, bins: int, place: Ints) -> int:
     place[:] = -1
     smallest = sizes[max(large - 1, 0)]
     large_spare = spare + count - large
-    for _ in range(PACKING_MOST_NODES + count if spare >= 0 else 0):
+    for _ in range(tuning.PACKING_MOST_NODES + count if spare >= 0 else 0):
         if item == count or item < 0:
             return FITS if item > 0 else CANNOT_FIT
         # Equal sizes go into bins in order, and of equally full bins only the first is tried.

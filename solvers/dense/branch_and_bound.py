@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.simplex import (
     COST,
@@ -29,17 +30,6 @@ from emlopt.solvers.dense.simplex import (
     solve,
 )
 from emlopt.solvers.jit.kernels import compiled, inner
-
-# A choice this near to one of its sides is made. It is above the simplex method's feasibility tolerance.
-DENSE_INTEGRALITY_TOLERANCE = 1e-7
-# Holds the tableaus of one search to 128 MB.
-DENSE_MOST_STACK_ENTRIES = 2**24
-# Strong branching is dear, so a pseudocost is trusted once it has been measured this often.
-RELIABLE_PSEUDOCOST_COUNT = 2
-# Keeps a side that gains nothing from hiding what the other side gains, in their product.
-PSEUDOCOST_LEAST_GAIN = 1e-6
-# Strong branching stops once the work limit has fallen by this factor, so that the rest goes to nodes.
-STRONG_BRANCHING_WORK_DIVISOR = 2
 
 # The last axis of the pseudocosts.
 GAIN_SUM, GAIN_COUNT = range(2)
@@ -81,7 +71,7 @@ def branch_and_bound(
     `pseudocosts` (keys, 2 sides, 2) sum what branches gained, in multiples of `1 / unit`, and count them.
     Returns the nodes left open, their bounds, the least bound of the closed ones, and the number of nodes solved.
     """
-    deepest = max(min(DENSE_MOST_STACK_ENTRIES // root.body.size, 4 * len(choices.first) + 64), 4)
+    deepest = max(min(tuning.DENSE_MOST_STACK_ENTRIES // root.body.size, 4 * len(choices.first) + 64), 4)
     stack = [root]
     scratch = duplicate(root)
     bounds = np.empty(deepest)
@@ -94,7 +84,7 @@ def branch_and_bound(
     level = 0
     nodes = 0
     closed = math.inf
-    reserve = root.work_limit[WORK_LEFT] / STRONG_BRANCHING_WORK_DIVISOR
+    reserve = root.work_limit[WORK_LEFT] / tuning.STRONG_BRANCHING_WORK_DIVISOR
     while 0 <= level < deepest - 1 and nodes < most_nodes:
         tableau = stack[level]
         cutoff = cutoff_for(goal, best[COST])
@@ -192,12 +182,12 @@ def _choose(
         distances = _distances(tableau.value, choices, k)
         key = choices.key[k]
         score = 1.0
-        if min(distances) <= DENSE_INTEGRALITY_TOLERANCE:
+        if min(distances) <= tolerances.DENSE_INTEGRALITY_TOLERANCE:
             continue
         for side in range(2):
             gain = _pseudocost(pseudocosts, key, side) * distances[side]
             if (
-                pseudocosts[key, side, GAIN_COUNT] < RELIABLE_PSEUDOCOST_COUNT
+                pseudocosts[key, side, GAIN_COUNT] < tuning.RELIABLE_PSEUDOCOST_COUNT
                 and tableau.work_limit[WORK_LEFT] > reserve
                 and not tableau.work_limit[IS_STOPPED]
             ):
@@ -206,7 +196,7 @@ def _choose(
                 reached = cutoff if solve(scratch, cutoff) == INFEASIBLE else min(scratch.value[COST], cutoff)
                 gain = min(max(reached - tableau.value[COST], 0.0), 1.0) * unit
                 _record(pseudocosts, key, side, gain / distances[side])
-            score *= gain + PSEUDOCOST_LEAST_GAIN * unit * distances[side]
+            score *= gain + tuning.PSEUDOCOST_LEAST_GAIN * unit * distances[side]
         if score > best_score:
             best = k
             best_score = score

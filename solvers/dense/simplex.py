@@ -12,23 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.jit.kernels import inner, vectorised
 
-# In a range of 1, this is well above rounding and below what a solution may miss a constraint by.
-SIMPLEX_FEASIBILITY_TOLERANCE = 1e-8
-# A smaller reduced cost counts as zero. Adding it to each ratio breaks ties towards large pivots.
-SIMPLEX_OPTIMALITY_TOLERANCE = 1e-10
-# Dividing by a smaller pivot would cost half of the digits.
-SIMPLEX_PIVOT_TOLERANCE = 1e-8
-# The tableau is never refactorised, so a solve whose checksum is off by more is not trusted.
-SIMPLEX_DRIFT_TOLERANCE = 1e-7
-# A solve that takes more pivots than this for each variable is cycling.
-SIMPLEX_PIVOTS_PER_VARIABLE = 10
-# What a pivot costs apart from its multiplications, which is most of it in a tiny LP.
-SIMPLEX_PIVOT_OVERHEAD_WORK = 500
-# A smaller entry of the tableau is rounding noise, and cannot relieve a violation.
-SIMPLEX_ZERO_TOLERANCE = 1e-14
 OPTIMAL, CUT_OFF, INFEASIBLE, FAILED = range(4)
 # A bound of this size or more is none.
 ENDLESS = 1e30
@@ -150,7 +137,7 @@ def set_cost(tableau: Tableau, first: int, first_weight: float, second: int, sec
             for column in range(columns):
                 body[COST_LINE, column] += weight * body[line, column]
     for column in range(columns):
-        if abs(body[COST_LINE, column]) > SIMPLEX_OPTIMALITY_TOLERANCE:
+        if abs(body[COST_LINE, column]) > tolerances.SIMPLEX_OPTIMALITY_TOLERANCE:
             variable = tableau.nonbasic[column]
             end = tableau.lower[variable] if body[COST_LINE, column] > 0 else tableau.upper[variable]
             if abs(end) >= ENDLESS:
@@ -232,19 +219,19 @@ def solve(tableau: Tableau, cutoff: float) -> int:
     candidates = np.empty(columns, np.int64)
     ratios = np.empty(columns)
     status = FAILED
-    for _ in range(SIMPLEX_PIVOTS_PER_VARIABLE * (lines + columns)):
+    for _ in range(tuning.SIMPLEX_PIVOTS_PER_VARIABLE * (lines + columns)):
         if value[COST] >= cutoff and least_cost(tableau) >= cutoff:
             status = CUT_OFF
             break
         if work_limit[WORK_LEFT] <= 0 or work_limit[IS_STOPPED]:
             break
-        work_limit[WORK_LEFT] -= lines * columns + SIMPLEX_PIVOT_OVERHEAD_WORK
+        work_limit[WORK_LEFT] -= lines * columns + tuning.SIMPLEX_PIVOT_OVERHEAD_WORK
         # The steepest edge: the largest violation for the length of its line.
         line = 0
         steepest = 0.0
         for r in range(1, lines):
             violation = max(lower[basic[r]] - value[basic[r]], value[basic[r]] - upper[basic[r]])
-            if violation > SIMPLEX_FEASIBILITY_TOLERANCE:
+            if violation > tolerances.SIMPLEX_FEASIBILITY_TOLERANCE:
                 length = 1e-12
                 for c in range(columns):
                     length += body[r, c] * body[r, c]
@@ -263,11 +250,11 @@ def solve(tableau: Tableau, cutoff: float) -> int:
             variable = nonbasic[c]
             side = 1.0 if value[variable] == lower[variable] else -1.0
             gain = side * direction * body[line, c]
-            if gain > SIMPLEX_PIVOT_TOLERANCE and upper[variable] > lower[variable]:
+            if gain > tolerances.SIMPLEX_PIVOT_TOLERANCE and upper[variable] > lower[variable]:
                 candidates[count] = c
-                ratios[count] = (max(side * body[COST_LINE, c], 0.0) + SIMPLEX_OPTIMALITY_TOLERANCE) / gain
+                ratios[count] = (max(side * body[COST_LINE, c], 0.0) + tolerances.SIMPLEX_OPTIMALITY_TOLERANCE) / gain
                 count += 1
-            elif gain > SIMPLEX_ZERO_TOLERANCE:
+            elif gain > tolerances.SIMPLEX_ZERO_TOLERANCE:
                 ignored += gain * (upper[variable] - lower[variable])
         # A column that cannot make up the violation on its own goes to its other bound, and the next is tried.
         column = -1
@@ -283,14 +270,16 @@ def solve(tableau: Tableau, cutoff: float) -> int:
             ratios[best] = ratios[count]
             if (
                 abs(body[line, c]) * (upper[variable] - lower[variable])
-                >= abs(end - value[leaving]) - SIMPLEX_FEASIBILITY_TOLERANCE
+                >= abs(end - value[leaving]) - tolerances.SIMPLEX_FEASIBILITY_TOLERANCE
             ):
                 column = c
             else:
                 other = upper[variable] if value[variable] == lower[variable] else lower[variable]
                 _move(body, basic, lines, value, c, variable, other)
         if column < 0:
-            status = INFEASIBLE if abs(end - value[leaving]) > ignored + SIMPLEX_FEASIBILITY_TOLERANCE else FAILED
+            status = (
+                INFEASIBLE if abs(end - value[leaving]) > ignored + tolerances.SIMPLEX_FEASIBILITY_TOLERANCE else FAILED
+            )
             break
         entering = nonbasic[column]
         inverse = 1 / body[line, column]
@@ -313,4 +302,4 @@ def solve(tableau: Tableau, cutoff: float) -> int:
     drift = -checksum[-1]
     for variable in range(len(value)):
         drift += checksum[variable] * value[variable]
-    return status if abs(drift) <= SIMPLEX_DRIFT_TOLERANCE else FAILED
+    return status if abs(drift) <= tolerances.SIMPLEX_DRIFT_TOLERANCE else FAILED

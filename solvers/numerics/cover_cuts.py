@@ -8,13 +8,11 @@ are 1 and -1, so no tolerance hides it. The cover is neither made minimal nor li
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tuning
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.numerics.repair import Repairer
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
-
-# Each round costs a MILP solve and may cut off only one point, so the rounds must end somewhere.
-COVER_CUTS_MOST_ROUNDS = 200
 
 
 class CoverCuts:
@@ -33,7 +31,7 @@ class CoverCuts:
         binary = program.integer & (program.lower >= 0) & (program.upper <= 1)
         is_pure = abs(program.matrix) @ ~binary == 0
         rows = np.flatnonzero(is_pure & (self._repairer.row_violations(x) > 1))
-        if not len(rows) or len(self._cuts) >= COVER_CUTS_MOST_ROUNDS:
+        if not len(rows) or len(self._cuts) >= tuning.COVER_CUTS_MOST_ROUNDS:
             return False
         excess = np.sign(program.matrix[rows] @ x - program.row_upper[rows])
         entries = program.matrix[rows].tocoo()

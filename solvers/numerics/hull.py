@@ -13,16 +13,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import ConvexHull, QhullError
 
+from emlopt import tuning
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.lp import WarmLp
 from emlopt.solvers.program.builder import box_program
-
-# Past this many dimensions, a hull has too many facets to list.
-HULL_MOST_FACET_DIMENSIONS = 6
-# Qhull splits a flat face into simplices. Their equations agree to this many decimals, and are kept once.
-HULL_FACET_DECIMALS = 12
-# The cost of the coordinate whose extent is sought: so far below that of distance, 1, that nearness comes first.
-HULL_EXTENT_COST = 1e-4
 
 
 class Hull:
@@ -34,11 +28,11 @@ class Hull:
         self.facets: Floats | None = None
         if points.shape[1] == 1:
             self.points = self.points[[0, -1]]
-        elif points.shape[1] <= HULL_MOST_FACET_DIMENSIONS:
+        elif points.shape[1] <= tuning.HULL_MOST_FACET_DIMENSIONS:
             with suppress(QhullError):
                 hull = ConvexHull(self.points)
                 self.points = self.points[hull.vertices]
-                self.facets = np.unique(hull.equations.round(HULL_FACET_DECIMALS), axis=0)
+                self.facets = np.unique(hull.equations.round(tuning.HULL_FACET_DECIMALS), axis=0)
 
     @cached_property
     def _lp(self) -> WarmLp:
@@ -78,7 +72,7 @@ class Hull:
         self.nearest(query)
         ends = []
         column = np.array([coordinate])
-        for cost in (HULL_EXTENT_COST, -HULL_EXTENT_COST):
+        for cost in (tuning.HULL_EXTENT_COST, -tuning.HULL_EXTENT_COST):
             self._lp.set_costs(column, np.array([cost]))
             ends.append(float(self._lp.solve().x[3 * len(query) :] @ self.points[:, coordinate]))
         self._lp.set_costs(column, np.zeros(1))

@@ -10,15 +10,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.backends.backend import Backend, Outcome, Settings, Status
 from emlopt.solvers.numerics.scaling import row_maxima, scale, solve_scaled
 from emlopt.solvers.program.program import Program
-
-# A scaled entry is a penalty if it is this many times those of the tight, or else the other, columns in its line.
-PENALTY_RATIO = 1e5
-# A column this near to a bound is at it, and pays no penalty. The rest is the solver's rounding.
-PENALTY_AT_BOUND_TOLERANCE = 1e-9
 
 
 def solve_despite_penalties(backend: Backend, program: Program, tight: Bools, settings: Settings) -> Outcome:
@@ -27,7 +23,7 @@ def solve_despite_penalties(backend: Backend, program: Program, tight: Bools, se
     if first.x is None or first.status is not Status.optimal:
         return first
     values = first.x.clip(program.lower, program.upper)
-    unpaid = np.minimum(values - program.lower, program.upper - values) <= PENALTY_AT_BOUND_TOLERANCE
+    unpaid = np.minimum(values - program.lower, program.upper - values) <= tolerances.PENALTY_AT_BOUND_TOLERANCE
     if not (held := _penalised(program, tight, unpaid)).any():
         return first
     values = np.where(held, values, 0.0)
@@ -50,7 +46,7 @@ def _penalised(program: Program, tight: Bools, unpaid: Bools) -> Bools:
     line = np.repeat(np.arange(lines.shape[0]), np.diff(lines.indptr))
     largest_tight = row_maxima(lines, unit * tight)
     usual = np.where(largest_tight > 0, largest_tight, row_maxima(lines, unit * ~candidates))[line]
-    huge = (np.abs(lines.data) * unit[lines.indices] > PENALTY_RATIO * usual) & (usual > 0)
+    huge = (np.abs(lines.data) * unit[lines.indices] > tuning.PENALTY_RATIO * usual) & (usual > 0)
     # In a constraint, a huge entry of an integer is a big M.
     huge &= (line == 0) | ~program.integer[lines.indices]
     return candidates & np.isin(np.arange(program.size), lines.indices[huge])

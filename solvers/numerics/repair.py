@@ -13,11 +13,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.backends.backend import Status
 from emlopt.solvers.backends.lp import WarmLp
 from emlopt.solvers.numerics.scaling import (
-    ROW_ROUNDING_TOLERANCE,
     column_widths,
     ranges,
     row_maxima,
@@ -28,31 +28,6 @@ from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.links import Link, ProductLink, linked_columns, output_columns, tangents
 from emlopt.solvers.program.program import Program
-
-# The solvers' own feasibility tolerance. It shrinks with the range of a column or row that is smaller than 1.
-FEASIBILITY_TOLERANCE = 1e-6
-# What rounding may add, as a share of the terms' size.
-REPAIR_ROUNDING_TOLERANCE = 5e-13
-# Where the terms of a model cancel, its output moves in steps, and no input may bring it closer than this share.
-REPAIR_OUTPUT_TOLERANCE = 1e-10
-# The rounding of an output, as a share of its terms' size: some last bits, since it passes through several layers.
-REPAIR_CANCELLATION_TOLERANCE = 16 * 2.0**-52
-# A repair stops at this share of the tolerances, which leaves room for the user's own arithmetic.
-REPAIR_TARGET_VIOLATION = 0.01
-# Newton's method converges in a few steps or not at all. A piecewise linear model may need one for each kink.
-REPAIR_MOST_STEPS = 12
-# Moving a nonlinear input over its whole range costs this many times the range of the objective.
-REPAIR_MOVE_COST = 1e3
-# Solutions are taken to differ by at most this many times the outputs' part of the objective.
-FINE_RANGE_OUTPUT_FACTOR = 100
-# The fine range is at least this share of the objective's, since a solver resolves little less.
-FINE_RANGE_LEAST_SHARE = 1e-4
-# Iterative refinement magnifies an LP until its worst violation has this size, far above a solver's tolerance.
-REPAIR_VISIBLE_VIOLATION = 1e-3
-# Magnified more than this, the rounding in an LP's sides would look like violations.
-REPAIR_MOST_MAGNIFICATION = 1e6
-# No side is magnified beyond this, which is well short of what solvers read as infinite.
-REPAIR_LARGEST_SIDE = 1e15
 
 
 class Repairer:
@@ -77,11 +52,13 @@ class Repairer:
         self._is_output = np.isin(np.arange(original.size), outputs)
         self.output_range = float(np.abs(original.cost * self._width)[outputs].max(initial=0.0))
         # The range on which solutions differ, which a penalty that dwarfs the outputs' part would overstate.
-        fine = FINE_RANGE_OUTPUT_FACTOR * self.output_range or self.objective_range
-        self.fine_range = float(np.clip(fine, FINE_RANGE_LEAST_SHARE * self.objective_range, self.objective_range))
-        self._column_slack = FEASIBILITY_TOLERANCE * np.minimum(self._width, 1.0)
-        self._row_slack = np.minimum(row_maxima(original.matrix, self._column_slack), FEASIBILITY_TOLERANCE)
-        self._row_slack[self._row_slack == 0] = FEASIBILITY_TOLERANCE
+        fine = tuning.FINE_RANGE_OUTPUT_FACTOR * self.output_range or self.objective_range
+        self.fine_range = float(
+            np.clip(fine, tuning.FINE_RANGE_LEAST_SHARE * self.objective_range, self.objective_range)
+        )
+        self._column_slack = tolerances.FEASIBILITY_TOLERANCE * np.minimum(self._width, 1.0)
+        self._row_slack = np.minimum(row_maxima(original.matrix, self._column_slack), tolerances.FEASIBILITY_TOLERANCE)
+        self._row_slack[self._row_slack == 0] = tolerances.FEASIBILITY_TOLERANCE
         rows = original.sums[:, 0]
         self._sums = Linear(original.matrix[rows], -original.row_lower[rows]) if len(rows) else None
 
@@ -90,10 +67,10 @@ class Repairer:
         x = x[: self.original.size]
         nearest = None
         least_violation = math.inf
-        for _ in range(REPAIR_MOST_STEPS):
+        for _ in range(tuning.REPAIR_MOST_STEPS):
             x = self.snapped(x)
             violation = self.violation(x)
-            if violation <= REPAIR_TARGET_VIOLATION:
+            if violation <= tuning.REPAIR_TARGET_VIOLATION:
                 return x
             if violation < least_violation:
                 nearest = x
@@ -118,7 +95,7 @@ class Repairer:
 
     def violation(self, x: Floats, output_rounding: Floats | float = 0.0) -> float:
         """The worst violation, in multiples of what is tolerated."""
-        column_slack = self._column_slack + REPAIR_ROUNDING_TOLERANCE * np.abs(x)
+        column_slack = self._column_slack + tolerances.REPAIR_ROUNDING_TOLERANCE * np.abs(x)
         errors = (
             np.abs(link.values(x[link.inputs]) - x[link.outputs]) / column_slack[link.outputs] for link in self.links
         )
@@ -148,15 +125,15 @@ class Repairer:
 
     def output_steps(self, x: Floats) -> Floats:
         """How coarsely each output moves near `x`. An input far from zero makes terms that cancel, and they round."""
-        steps: Floats = REPAIR_OUTPUT_TOLERANCE * self._is_output * np.abs(x)
+        steps: Floats = tolerances.REPAIR_OUTPUT_TOLERANCE * self._is_output * np.abs(x)
         for link in self.links:
             terms = abs(tangents(link, x[link.inputs]).widened(len(x))) @ np.abs(x)
-            steps[link.outputs.ravel()] += REPAIR_CANCELLATION_TOLERANCE * terms
+            steps[link.outputs.ravel()] += tolerances.REPAIR_CANCELLATION_TOLERANCE * terms
         return steps
 
     @staticmethod
     def _rounding(x: Floats, of_outputs: Floats | float) -> Floats:
-        rounding: Floats = REPAIR_ROUNDING_TOLERANCE * np.abs(x) + of_outputs
+        rounding: Floats = tolerances.REPAIR_ROUNDING_TOLERANCE * np.abs(x) + of_outputs
         return rounding
 
     @staticmethod
@@ -175,12 +152,12 @@ class Repairer:
         added = np.zeros(len(step.row_lower) - len(self.presolved.row_lower))
         activity = self.presolved.matrix @ x
         # What is only rounding cannot be mended, and must not make the LP infeasible.
-        noise = ROW_ROUNDING_TOLERANCE * (abs(self.presolved.matrix) @ np.abs(x))
+        noise = tolerances.ROW_ROUNDING_TOLERANCE * (abs(self.presolved.matrix) @ np.abs(x))
         below = self.presolved.row_lower - activity
         above = self.presolved.row_upper - activity
         increments = replace(
             step,
-            cost=step.cost + REPAIR_MOVE_COST * self.objective_range * move_costs,
+            cost=step.cost + tuning.REPAIR_MOVE_COST * self.objective_range * move_costs,
             lower=step.lower - origin,
             upper=step.upper - origin,
             row_lower=np.append(np.where(below <= noise, np.minimum(below, 0.0), below), added),
@@ -202,8 +179,8 @@ class Repairer:
         sides = np.concatenate([lp.lower, -lp.upper, lp.row_lower, -lp.row_upper])
         largest = np.abs(sides[np.isfinite(sides)]).max(initial=1.0)
         worst_violation = max(sides.max(initial=0.0), np.finfo(float).tiny)
-        most = max(min(REPAIR_MOST_MAGNIFICATION, REPAIR_LARGEST_SIDE / largest), 1.0)
-        magnification = float(np.clip(REPAIR_VISIBLE_VIOLATION / worst_violation, 1.0, most))
+        most = max(min(tuning.REPAIR_MOST_MAGNIFICATION, tuning.REPAIR_LARGEST_SIDE / largest), 1.0)
+        magnification = float(np.clip(tuning.REPAIR_VISIBLE_VIOLATION / worst_violation, 1.0, most))
         for factor in dict.fromkeys([magnification, 1.0] if magnified else [1.0]):
             grown = {name: getattr(lp, name) * factor for name in ("lower", "upper", "row_lower", "row_upper")}
             solution = WarmLp(replace(lp, **grown), strict).solve(self.deadline - time.perf_counter())

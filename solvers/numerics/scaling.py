@@ -10,39 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Bools, Floats, times
 from emlopt.solvers.backends.backend import Backend, Outcome, Settings
-from emlopt.solvers.program.magnitudes import TINY_COEFFICIENT
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.propagate import propagated
 
-# Ranges and coefficients between 1 and this are left alone.
-COMFORTABLE = 1024.0
-# An entry that can move its scaled row by less than this is dropped.
-NEGLIGIBLE = 1e-9
-# Solvers take a reduced cost of up to 1e-6 for zero, however far its column can move. Costs are kept well above that.
-SCALING_LEAST_COST = 1e-4
-# A solver overlooks a scaled cost below this, so what its column could still gain is taken off the bound.
-REDUCED_COST_TOLERANCE = 1e-6
-# Costs up to this are left alone, since scaling them down would hide the small ones.
-SCALING_COMFORTABLE_COST = 1e6
-# Small costs are lifted only until the largest reaches this, where its rounding nears the solvers' tolerances.
-SCALING_LARGEST_COST = 1e9
-# The same limit for a big-M, which stays large so that the continuous columns in its row keep their tolerance.
-SCALING_LARGEST_BIG_M = 1e9
-# A column that moves the objective by less than this, the absolute gap of a solve, needs no visible cost.
-SCALING_EFFECT_TOLERANCE = 1e-6
-# A range counts as at least this share of its ends, so that scaling does not blow up their rounding.
-SCALING_LEAST_RANGE_SHARE = 1e-6
-# A number below this share of the largest beside it is rounding noise.
-SCALING_NOISE_TOLERANCE = 1e-15
-# The rounding in a row's activity, as a share of its terms' size: the last two bits of a float.
-ROW_ROUNDING_TOLERANCE = 4 * 2.0**-52
-# A column's size is passed on through at most this many rows. Each costs a pass over the matrix.
-SCALING_MOST_HOPS = 4
 
-
-def units(sizes: Floats, largest: Floats | float = COMFORTABLE) -> Floats:
+def units(sizes: Floats, largest: Floats | float = tuning.SCALING_COMFORTABLE_RANGE) -> Floats:
     """Powers of two, which cost no precision, that bring each size to between 1 and `largest`."""
     sizes = np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)
     scale: Floats = np.exp2(np.floor(np.log2(sizes / np.clip(sizes, 1.0, largest))))
@@ -62,7 +37,7 @@ def ranges(program: Program) -> Floats:
     """How far each column can move. A range lost in the rounding of its own ends counts as a larger one."""
     ends = np.maximum(np.abs(program.lower), np.abs(program.upper))
     with np.errstate(invalid="ignore"):
-        return np.fmax(program.upper - program.lower, SCALING_LEAST_RANGE_SHARE * ends)
+        return np.fmax(program.upper - program.lower, tuning.SCALING_LEAST_RANGE_SHARE * ends)
 
 
 def column_widths(program: Program) -> Floats:
@@ -85,12 +60,12 @@ def _offsetting(program: Program, steps: Floats, known: Bools, most_if_whole: fl
     columns = matrix.indices
     entries = np.abs(matrix.data)
     live = program.lower < program.upper
-    for _ in range(0 if known.all() else SCALING_MOST_HOPS):
+    for _ in range(0 if known.all() else tuning.SCALING_MOST_HOPS):
         moves = entries * (steps * (known & live))[columns]
         moves = np.where(program.integer[columns], np.minimum(moves, most_if_whole), moves)
         largest = row_maxima(csr_array((moves, columns, matrix.indptr), matrix.shape), np.ones(program.size))
         sizes = np.repeat(largest, np.diff(matrix.indptr))
-        telling = (sizes > 0) & (live & ~known)[columns] & (entries > SCALING_NOISE_TOLERANCE * sizes)
+        telling = (sizes > 0) & (live & ~known)[columns] & (entries > tolerances.SCALING_NOISE_TOLERANCE * sizes)
         if not telling.any():
             break
         reached = columns[telling]
@@ -133,22 +108,28 @@ def scale(program: Program, tight: Bools, for_bound: bool = False, anchors: Bool
     live = np.where((program.lower == program.upper) & shifted, 0.0, unit)
     row_unit = _row_units(program, live)
     data = matrix.data * live[matrix.indices] / np.repeat(row_unit, np.diff(matrix.indptr))
-    cost_unit = float(units(np.abs(program.cost * live).max(initial=0.0, keepdims=True), SCALING_COMFORTABLE_COST)[0])
+    cost_unit = float(
+        units(np.abs(program.cost * live).max(initial=0.0, keepdims=True), tuning.SCALING_COMFORTABLE_COST)[0]
+    )
     if for_bound:
         sizes = np.abs(program.cost * live) / cost_unit
         # A wide column also gets a small cost by way of a small entry in a row that the objective depends on.
-        passed_on = np.abs(data[(width > COMFORTABLE**2 * unit)[matrix.indices]]) * sizes.max(initial=0.0)
+        passed_on = np.abs(data[(width > tuning.SCALING_COMFORTABLE_RANGE**2 * unit)[matrix.indices]]) * sizes.max(
+            initial=0.0
+        )
         cost_unit /= _cost_lift(sizes, times(np.abs(program.cost), width), passed_on)
     moved = matrix @ shift
     # The shift takes the large part out of a row, but not the rounding that it left in the row's sides.
-    rounding = ROW_ROUNDING_TOLERANCE * (abs(matrix) @ np.abs(shift))
-    rounding[rounding < NEGLIGIBLE * row_unit] = 0.0
+    rounding = tolerances.ROW_ROUNDING_TOLERANCE * (abs(matrix) @ np.abs(shift))
+    rounding[rounding < tolerances.SCALING_NEGLIGIBLE_TOLERANCE * row_unit] = 0.0
     lower = (program.lower - shift) / unit
     upper = (program.upper - shift) / unit
     # HiGHS's presolve loses solutions over entries that are mere rounding noise.
-    data[times(np.abs(data), np.maximum(-lower, upper)[matrix.indices]) < NEGLIGIBLE] = 0.0
+    data[times(np.abs(data), np.maximum(-lower, upper)[matrix.indices]) < tolerances.SCALING_NEGLIGIBLE_TOLERANCE] = 0.0
     # A wide column that is left in its own unit may have entries that a solver would drop.
-    lost = np.isin(np.arange(program.size), matrix.indices[(data != 0) & (np.abs(data) < NEGLIGIBLE)])
+    lost = np.isin(
+        np.arange(program.size), matrix.indices[(data != 0) & (np.abs(data) < tolerances.SCALING_NEGLIGIBLE_TOLERANCE)]
+    )
     lost &= ~tight & ~program.integer & np.isfinite(width)
     if lost.any():
         return scale(program, tight | lost, for_bound, anchors)
@@ -166,9 +147,11 @@ def scale(program: Program, tight: Bools, for_bound: bool = False, anchors: Bool
 
 
 def _column_units(program: Program, width: Floats, tight: Bools, anchors: Bools) -> Floats:
-    unit = np.where(program.integer, 1.0, units(width, np.where(tight, COMFORTABLE, np.inf)))
-    known = anchors | program.integer | (width <= COMFORTABLE)
-    unit = np.where(known, unit, np.maximum(unit, units(_offsetting(program, unit, known, COMFORTABLE))))
+    unit = np.where(program.integer, 1.0, units(width, np.where(tight, tuning.SCALING_COMFORTABLE_RANGE, np.inf)))
+    known = anchors | program.integer | (width <= tuning.SCALING_COMFORTABLE_RANGE)
+    unit = np.where(
+        known, unit, np.maximum(unit, units(_offsetting(program, unit, known, tuning.SCALING_COMFORTABLE_RANGE)))
+    )
     product, left, right = program.products.T
     unit[product] = unit[left] * unit[right]
     return unit
@@ -187,7 +170,7 @@ def _row_units(program: Program, column_units: Floats) -> Floats:
     # A big-M on an integer column must not loosen the tolerance on the continuous columns beside it.
     continuous = row_maxima(program.matrix, np.where(program.integer, 0.0, column_units))
     largest = row_maxima(program.matrix, column_units)
-    return np.minimum(units(largest), np.maximum(units(continuous), units(largest, SCALING_LARGEST_BIG_M)))
+    return np.minimum(units(largest), np.maximum(units(continuous), units(largest, tuning.SCALING_LARGEST_BIG_M)))
 
 
 def _cost_lift(sizes: Floats, effects: Floats, passed_on: Floats) -> float:
@@ -196,12 +179,12 @@ def _cost_lift(sizes: Floats, effects: Floats, passed_on: Floats) -> float:
     `effects` is how far each column can move the objective. It matters from the absolute gap of a solve upwards.
     """
     largest = sizes.max(initial=0.0)
-    matters = effects > SCALING_EFFECT_TOLERANCE * min(effects.max(initial=0.0), 1.0)
-    matters &= sizes > SCALING_NOISE_TOLERANCE * largest
-    least = np.r_[sizes[matters], passed_on[passed_on > TINY_COEFFICIENT * largest]]
+    matters = effects > tolerances.SCALING_EFFECT_TOLERANCE * min(effects.max(initial=0.0), 1.0)
+    matters &= sizes > tolerances.SCALING_NOISE_TOLERANCE * largest
+    least = np.r_[sizes[matters], passed_on[passed_on > tolerances.TINY_COEFFICIENT * largest]]
     if not len(least):
         return 1.0
-    lift = np.clip(SCALING_LEAST_COST / least.min(), 1.0, SCALING_LARGEST_COST / largest)
+    lift = np.clip(tuning.SCALING_LEAST_COST / least.min(), 1.0, tuning.SCALING_LARGEST_COST / largest)
     return float(np.exp2(np.ceil(np.log2(lift))))
 
 
@@ -228,7 +211,7 @@ def solve_scaled(backend: Backend, program: Program, tight: Bools, settings: Set
 
 def _overlooked(program: Program, x: Floats) -> float:
     """What the columns could still gain whose costs are too small for a solver to see, beside the largest."""
-    faint = (program.cost != 0) & (np.abs(program.cost) < REDUCED_COST_TOLERANCE)
+    faint = (program.cost != 0) & (np.abs(program.cost) < tolerances.REDUCED_COST_TOLERANCE)
     if not faint.any():
         return 0.0
     implied = propagated(program)

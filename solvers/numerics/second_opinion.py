@@ -7,13 +7,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from emlopt import tuning
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.backends.backend import Outcome, Settings, Status
 from emlopt.solvers.clock import current_pace
-
-# The second run may take as long as the first and these seconds more.
-EXTRA_SECONDS_IF_INFEASIBLE, EXTRA_SECONDS_IF_OPTIMAL = 0.2, 0.1
-MOST_SECONDS_IF_OPTIMAL = 0.5
 
 
 def with_second_opinion(
@@ -24,9 +21,9 @@ def with_second_opinion(
     first = solve(settings)
     spent = clock.now() - started
     if settings.presolve and first.status is Status.infeasible:
-        seconds, start = spent + EXTRA_SECONDS_IF_INFEASIBLE, settings.start
+        seconds, start = spent + tuning.EXTRA_SECONDS_IF_INFEASIBLE, settings.start
     elif settings.presolve and first.status is Status.optimal and doubts_optimum:
-        seconds, start = min(spent + EXTRA_SECONDS_IF_OPTIMAL, MOST_SECONDS_IF_OPTIMAL), first.x
+        seconds, start = min(spent + tuning.EXTRA_SECONDS_IF_OPTIMAL, tuning.MOST_SECONDS_IF_OPTIMAL), first.x
     else:
         return first
     end, left = clock.now() + seconds, deadline - time.perf_counter()

@@ -11,34 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.numerics.repair import Repairer
 from emlopt.solvers.numerics.scaling import column_widths, ranges
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.program import Program
-
-# How far inside its threshold bounds a column is put, as a share of its size, unless clipping will do.
-THRESHOLD_COLUMN_MARGIN = 1e-8
-# The same for an expression, which is placed by an LP and so needs the LP's tolerance.
-THRESHOLD_ROW_MARGIN = 1e-6
-# A sum rounds as its terms do, so it counts as this share of their size even where they cancel.
-THRESHOLD_TERMS_SHARE = 1e-5
-# Within this share of its size from a wall, a value is on it but for an LP's rounding.
-THRESHOLD_WALL_TOLERANCE = 1e-12
-# A wall may be meant as a round number of this many digits, which the user's constraints then name.
-THRESHOLD_ROUND_DIGITS = 10
-# It is, if that number is within this share of the column's size.
-THRESHOLD_ROUND_TOLERANCE = 1e-14
-# A row that a move violates by less than this share of its terms does not block the move. That is only rounding.
-THRESHOLD_BLOCKING_TOLERANCE = 1e-13
-# The cost of missing a margin, far above that of moving an input over its whole range, which is 1.
-THRESHOLD_SHORTFALL_COST = 1e3
-# Crossing a wall changes the function's value, so it costs far more than missing a margin.
-THRESHOLD_CROSSING_COST = 1e5
-# The objective only breaks ties between moves: it must not pull a column back to its wall.
-THRESHOLD_OBJECTIVE_WEIGHT = 0.01
-# The share of a column's size by which a wall retreats from a point that cannot pass it.
-RETREAT = 2e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +54,8 @@ def enter(repairer: Repairer, x: Floats, all_threshold_bounds: Sequence[Threshol
     x = np.clip(x, program.lower, program.upper)
     size = np.maximum(np.minimum(ranges(program), 1.0), np.abs(x))
     rows, sums = program.sums.T
-    size[sums] = np.maximum(size[sums], THRESHOLD_TERMS_SHARE * (abs(program.matrix[rows]) @ np.abs(x)))
-    margin_share = np.where(plain, THRESHOLD_COLUMN_MARGIN, THRESHOLD_ROW_MARGIN)
+    size[sums] = np.maximum(size[sums], tuning.THRESHOLD_TERMS_SHARE * (abs(program.matrix[rows]) @ np.abs(x)))
+    margin_share = np.where(plain, tolerances.THRESHOLD_COLUMN_MARGIN, tolerances.THRESHOLD_ROW_MARGIN)
     margin = margin_share * (abs(matrix) @ (size * ~program.integer))
     value = expressions.value(x)
     pushes = np.where(value < lower + margin, margin, 0.0), np.where(value > upper - margin, -margin, 0.0)
@@ -99,10 +77,12 @@ def enter(repairer: Repairer, x: Floats, all_threshold_bounds: Sequence[Threshol
 
 def _snap_to_walls(x: Floats, columns: Ints, walls: Floats, size: Floats, integer: Bools) -> None:
     """Constraints that hold a column at a wall mean a round number or the threshold, and not the LP's rounding."""
-    held = (np.abs(x[columns] - walls) <= THRESHOLD_WALL_TOLERANCE * size[columns]) & ~integer[columns]
+    held = (np.abs(x[columns] - walls) <= tolerances.THRESHOLD_WALL_TOLERANCE * size[columns]) & ~integer[columns]
     for column, threshold in zip(columns[held].tolist(), walls[held].tolist(), strict=True):
-        rounded = round(threshold, THRESHOLD_ROUND_DIGITS - math.ceil(math.log10(size[column] or 1.0)))
-        x[column] = rounded if abs(rounded - threshold) <= THRESHOLD_ROUND_TOLERANCE * size[column] else threshold
+        rounded = round(threshold, tuning.THRESHOLD_ROUND_DIGITS - math.ceil(math.log10(size[column] or 1.0)))
+        x[column] = (
+            rounded if abs(rounded - threshold) <= tolerances.THRESHOLD_ROUND_TOLERANCE * size[column] else threshold
+        )
 
 
 def _clear_of_walls(
@@ -127,7 +107,7 @@ def _blocked(program: Program, x: Floats, columns: Ints, push: Floats) -> bool:
     activity = program.matrix @ (x + step)
     terms = abs(program.matrix)
     excess = np.maximum(program.row_lower - activity, activity - program.row_upper)
-    violated = excess > THRESHOLD_BLOCKING_TOLERANCE * (terms @ np.abs(x))
+    violated = excess > tolerances.THRESHOLD_BLOCKING_TOLERANCE * (terms @ np.abs(x))
     return bool((terms @ np.abs(step))[violated].any())
 
 
@@ -136,20 +116,20 @@ def _furthest_inside(
 ) -> Floats | None:
     """Each bound whose margin is missed costs far more than moving does, and one that is crossed more still."""
     builder, costs = repairer.linearised(x)
-    reach = np.maximum(margin, THRESHOLD_WALL_TOLERANCE * np.abs(expressions.value(x)))
+    reach = np.maximum(margin, tolerances.THRESHOLD_WALL_TOLERANCE * np.abs(expressions.value(x)))
     for sign, wall in ((1.0, lower), (-1.0, upper)):
         real = np.isfinite(wall) & (reach > 0)
         count = int(real.sum())
-        unit = reach[real] / THRESHOLD_ROW_MARGIN
+        unit = reach[real] / tolerances.THRESHOLD_ROW_MARGIN
         short = builder.add_columns(np.zeros(count), margin[real] / unit)
         crossed = builder.add_columns(np.zeros(count), np.ones(count))
         gaps = (expressions[real] * sign + Linear.fixed(-sign * wall[real] - margin[real])) * (1 / unit)
         builder.add_rows(gaps + Linear.of(short) + Linear.of(crossed), 0.0, np.inf)
         costs = np.concatenate(
-            [costs, np.full(count, THRESHOLD_SHORTFALL_COST), np.full(count, THRESHOLD_CROSSING_COST)]
+            [costs, np.full(count, tuning.THRESHOLD_SHORTFALL_COST), np.full(count, tuning.THRESHOLD_CROSSING_COST)]
         )
     program = builder.build()
     effects = np.abs(repairer.presolved.cost * column_widths(repairer.presolved))
     pull = effects[expressions.matrix.indices].max(initial=0)
-    weight = THRESHOLD_OBJECTIVE_WEIGHT / max(repairer.fine_range, pull)
+    weight = tuning.THRESHOLD_OBJECTIVE_WEIGHT / max(repairer.fine_range, pull)
     return repairer.solve_step(replace(program, cost=costs + weight * program.cost), strict=True)

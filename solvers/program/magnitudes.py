@@ -2,22 +2,11 @@
 
 import numpy as np
 
+from emlopt import tolerances
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.errors import InputError, UnsupportedError
 from emlopt.solvers.program.program import Program
 
-# Every solver reads a cost or a bound of this size as infinite.
-INFINITE = 1e20
-# HiGHS rejects the matrix from here on, and SCIP stops propagating such values.
-SOLVER_LARGEST_COEFFICIENT = 1e15
-# The least value of HiGHS's `small_matrix_value`: coefficients up to it are dropped.
-TINY_COEFFICIENT = 1e-12
-# Up to this, HiGHS and SCIP drop a coefficient by default.
-DEFAULT_SMALL_COEFFICIENT = 1e-9
-# In a program with integers, bounds not far above this make every solver miss solutions.
-FAR_BOUND = 1e9
-# A dropped coefficient is harmless if it moves its row by no more than the solvers' feasibility tolerance.
-DROPPED_COEFFICIENT_TOLERANCE = 1e-6
 _RESCALE = "Rescale the model, for example by a change of units."
 
 
@@ -32,31 +21,31 @@ def check_program(program: Program) -> None:
 def has_faint_entries(values: Floats) -> bool:
     """Whether a solver must be told to keep smaller numbers than it does by default."""
     sizes = np.abs(values)
-    return bool(((sizes > TINY_COEFFICIENT) & (sizes <= DEFAULT_SMALL_COEFFICIENT)).any())
+    return bool(((sizes > tolerances.TINY_COEFFICIENT) & (sizes <= tolerances.DEFAULT_SMALL_COEFFICIENT)).any())
 
 
 def check_costs(cost: Floats) -> None:
-    _check_size(cost, "objective coefficient", INFINITE)
+    _check_size(cost, "objective coefficient", tolerances.INFINITE)
 
 
 def check_bounds(*bounds: Floats) -> None:
     values = np.concatenate(bounds)
-    _check_size(values[~np.isinf(values)], "finite bound or right-hand side", INFINITE)
+    _check_size(values[~np.isinf(values)], "finite bound or right-hand side", tolerances.INFINITE)
 
 
 def check_coefficients(values: Floats, lower: Floats, upper: Floats) -> None:
     """`lower` and `upper` hold the bounds of each coefficient's column."""
-    _check_size(values, "constraint coefficient", SOLVER_LARGEST_COEFFICIENT)
-    tiny = np.abs(values) <= TINY_COEFFICIENT
+    _check_size(values, "constraint coefficient", tolerances.SOLVER_LARGEST_COEFFICIENT)
+    tiny = np.abs(values) <= tolerances.TINY_COEFFICIENT
     if not tiny.any():
         return
     # On a column with no bound, a tiny coefficient is taken for rounding noise.
     reach = np.nan_to_num(np.abs([lower[tiny], upper[tiny]]), posinf=0.0).max(axis=0)
     error = np.abs(values[tiny]) * reach
-    if error[worst := error.argmax()] > DROPPED_COEFFICIENT_TOLERANCE:
+    if error[worst := error.argmax()] > tolerances.DROPPED_COEFFICIENT_TOLERANCE:
         raise UnsupportedError(
             f"The model has a constraint coefficient of {values[tiny][worst]:g} on a variable that reaches "
-            f"{reach[worst]:g}, and solvers drop coefficients up to {TINY_COEFFICIENT:g}. {_RESCALE}"
+            f"{reach[worst]:g}, and solvers drop coefficients up to {tolerances.TINY_COEFFICIENT:g}. {_RESCALE}"
         )
 
 

@@ -13,30 +13,22 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tolerances, tuning
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_argmin, times
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.program.program import Program
 
-# FBBT may converge only in the limit, so it stops after this many sweeps unless open bounds are still closing.
-FBBT_MOST_SWEEPS = 12
-# Bounds that are lines are tightened very often, so they get only the first sweeps, which gain most.
-FBBT_LINE_SWEEPS = 3
-# A range that keeps this share of its width has not shrunk enough to be worth another sweep.
-FBBT_STALLED_SHARE = 0.99
-# Past this, a bound is of no use to a solver, and feedback between rows could grow it without end.
-FBBT_LARGEST_BOUND = 1e18
-# A product is measured in the units of both its factors, so its bound can be of use far beyond theirs.
-FBBT_LARGEST_PRODUCT_BOUND = 1e25
-# A bound on an integer this near to a whole number is that number, as it is for the solvers.
-FBBT_INTEGRALITY_TOLERANCE = 1e-6
-# An implied bound is loosened by this share of its row's terms, so that rounding cuts off no feasible point.
-FBBT_ROUNDING_SLACK = 1e-15
 # Endless, but it does not make NaN of a row's open side.
 _VAST = 1e100
 
 
 def intersect(
-    lower: Floats, upper: Floats, at: tuple[Any, ...], low: Floats, high: Floats, huge: float = FBBT_LARGEST_BOUND
+    lower: Floats,
+    upper: Floats,
+    at: tuple[Any, ...],
+    low: Floats,
+    high: Floats,
+    huge: float = tuning.FBBT_LARGEST_BOUND,
 ) -> None:
     """Tighten `lower[at]` and `upper[at]` in place. A position may be named several times."""
     ceiling = upper[at]
@@ -47,7 +39,7 @@ def intersect(
 def has_shrunk(lower: Floats, upper: Floats, old_lower: Floats, old_upper: Floats) -> Bools:
     """Where a bound became finite, or the range shrank by enough to matter."""
     with np.errstate(invalid="ignore"):
-        narrower = upper - lower < FBBT_STALLED_SHARE * (old_upper - old_lower)
+        narrower = upper - lower < tuning.FBBT_STALLED_SHARE * (old_upper - old_lower)
     closed = (np.isfinite(lower) > np.isfinite(old_lower)) | (np.isfinite(upper) > np.isfinite(old_upper))
     shrunk: Bools = narrower | closed
     return shrunk
@@ -63,19 +55,21 @@ def propagate(program: Program, lower: Floats, upper: Floats) -> tuple[Floats, F
     lower = lower.copy()
     upper = upper.copy()
     whole = np.flatnonzero(program.integer)
-    for sweep in range(program.size + FBBT_MOST_SWEEPS):
+    for sweep in range(program.size + tuning.FBBT_MOST_SWEEPS):
         checkpoint()
         old_lower = lower.copy()
         old_upper = upper.copy()
         intersect(lower, upper, (slice(None), program.matrix.indices), *implied_by_rows(program, lower, upper))
         _sweep_products(program.products, lower, upper)
-        low = np.ceil(lower[:, whole] - FBBT_INTEGRALITY_TOLERANCE)
-        high = np.floor(upper[:, whole] + FBBT_INTEGRALITY_TOLERANCE)
+        low = np.ceil(lower[:, whole] - tolerances.FBBT_INTEGRALITY_TOLERANCE)
+        high = np.floor(upper[:, whole] + tolerances.FBBT_INTEGRALITY_TOLERANCE)
         lower[:, whole] = np.minimum(low, high)
         upper[:, whole] = high
         # A finite bound travels one row a sweep, however long the chain of rows is.
         spreading = np.isinf(lower).sum() + np.isinf(upper).sum() < np.isinf([old_lower, old_upper]).sum()
-        if not spreading and (sweep >= FBBT_MOST_SWEEPS or not has_shrunk(lower, upper, old_lower, old_upper).any()):
+        if not spreading and (
+            sweep >= tuning.FBBT_MOST_SWEEPS or not has_shrunk(lower, upper, old_lower, old_upper).any()
+        ):
             break
     return lower, upper
 
@@ -118,7 +112,7 @@ def propagate_lines(program: Program, lower: Floats, upper: Floats) -> None:
     order = np.argsort(column, kind="stable")
     boxes, size = lower.shape[1:]
     keys = (np.arange(boxes)[:, None] * size + column[order]).ravel()
-    for _ in range(FBBT_LINE_SWEEPS if len(keys) else 0):
+    for _ in range(tuning.FBBT_LINE_SWEEPS if len(keys) else 0):
         low, high = implied_by_rows(program, lower.reshape(-1, size), upper.reshape(-1, size))
         for known, implied, sign in ((lower.reshape(2, -1), low, -1), (upper.reshape(2, -1), high, 1)):
             candidates = implied[:, order].reshape(2, -1)
@@ -146,7 +140,7 @@ def implied_by_rows(program: Program, lower: Floats, upper: Floats, worst: bool 
         infinite = np.isinf(terms)
         finite = np.where(infinite, 0.0, terms)
         total, size, unbounded = ((row_sums @ part.T).T[:, row] for part in (finite, abs(finite), infinite * 1.0))
-        rounding = FBBT_ROUNDING_SLACK * (size + sides * (size > 0)) * (np.diff(matrix.indptr) > 1)[row]
+        rounding = tolerances.FBBT_ROUNDING_SLACK * (size + sides * (size > 0)) * (np.diff(matrix.indptr) > 1)[row]
         return np.where(
             unbounded > infinite, _VAST if worst else -np.inf, total - finite - (-rounding if worst else rounding)
         )
@@ -161,7 +155,7 @@ def _sweep_products(products: Ints, lower: Floats, upper: Floats) -> None:
     square = left == right
     low, high = product_range(lower[:, left], upper[:, left], lower[:, right], upper[:, right])
     low = np.where(square, np.maximum(low, 0.0), low)
-    intersect(lower, upper, (slice(None), product), low, high, FBBT_LARGEST_PRODUCT_BOUND)
+    intersect(lower, upper, (slice(None), product), low, high, tuning.FBBT_LARGEST_PRODUCT_BOUND)
     root = np.sqrt(np.maximum(upper[:, product[square]], 0.0))
     intersect(lower, upper, (slice(None), left[square]), -root, root)
     for factor, other in ((left, right), (right, left)):

@@ -13,6 +13,7 @@ import networkx as nx
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tolerances
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.program import Program
@@ -20,8 +21,6 @@ from emlopt.solvers.program.program import Program
 # The coefficient of each product of two columns, the smaller column first.
 Form: TypeAlias = dict[tuple[int, int], float]
 OBJECTIVE = -1
-# With a unit diagonal, an eigenvalue within this of zero for each column of the form is only rounding.
-EIGENVALUE_TOLERANCE = 1e-14
 
 
 def with_forms(program: Program, forms: dict[int, Form]) -> Program:
@@ -77,7 +76,7 @@ def _along_axes(builder: Builder, part: Form, sign: int) -> Form:
     # A unit diagonal keeps the small eigenvalues of badly scaled columns apart from rounding.
     scales = np.sqrt(np.abs(2 * half.diagonal()))
     curvatures, axes = np.linalg.eigh((half + half.T) / np.outer(scales, scales))
-    noise = EIGENVALUE_TOLERANCE * len(columns)
+    noise = tolerances.EIGENVALUE_TOLERANCE * len(columns)
     if curvatures[0] < -noise:
         return part
     curved = curvatures > noise

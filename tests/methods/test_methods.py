@@ -9,6 +9,7 @@ from hosts import assert_feasible, random_mlp, values
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 
 import emlopt
+from emlopt import tuning
 from emlopt.methods.decomposition import method as decomposition
 from emlopt.methods.heuristics.neighbourhoods import Neighbourhoods
 from emlopt.methods.jit_cache import compiler
@@ -173,8 +174,8 @@ def test_neighbourhoods_improve_a_solution_that_cannot_be_proven(monkeypatch):
 def test_a_milp_over_the_best_cells_leaves_the_optimum_as_it_is(case, monkeypatch):
     cores, refine = [], decomposition.refine_until_proven
     monkeypatch.setattr(decomposition, "refine_until_proven", lambda *a, **k: (cores.append(1), refine(*a, **k))[1])
-    monkeypatch.setattr(decomposition, "CORE_FEWEST_PIECES", 0)
-    monkeypatch.setattr(decomposition, "PRICE_FIRST_NODES", 1)
-    monkeypatch.setattr(decomposition, "PRICE_NODES_IF_EXACT", 1)
+    monkeypatch.setattr(tuning, "CORE_FEWEST_PIECES", 0)
+    monkeypatch.setattr(tuning, "PRICE_FIRST_NODES", 1)
+    monkeypatch.setattr(tuning, "PRICE_NODES_IF_EXACT", 1)
     assert_methods_agree(*case)
     assert cores

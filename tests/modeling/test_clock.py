@@ -13,10 +13,11 @@ import xgboost
 from hosts import box_model, random_mlp
 
 import emlopt
+from emlopt import tuning
 from emlopt.methods import budget
 from emlopt.modeling import solving
 from emlopt.solvers import clock
-from emlopt.solvers.backends import highs, process, scip
+from emlopt.solvers.backends import highs, process
 from emlopt.solvers.backends.backend import Settings
 from emlopt.solvers.program.builder import box_program
 
@@ -60,10 +61,10 @@ def test_ctrl_c_while_reading_gives_a_result(monkeypatch):
     assert (result.status, result.interrupted, result.bound) == ("no_solution", True, np.inf)
 
 
-@pytest.mark.parametrize(("solver", "module"), [("highs", highs), ("scip", scip)])
-def test_a_process_gives_the_same_optimum_and_the_log(solver, module, monkeypatch, capsys):
+@pytest.mark.parametrize("solver", ["highs", "scip"])
+def test_a_process_gives_the_same_optimum_and_the_log(solver, monkeypatch, capsys):
     expected = emlopt.solve(knapsack(), solver, gap=0).objective
-    monkeypatch.setattr(module, "FEWEST_ENTRIES_FOR_PROCESS", 0)
+    monkeypatch.setattr(tuning, "FEWEST_ENTRIES_FOR_PROCESS", 0)
     result = emlopt.solve(knapsack(), solver, gap=0, log=True)
     assert (result.status, result.objective) == ("optimal", expected)
     assert "resolving" in capsys.readouterr().err
@@ -83,7 +84,7 @@ def test_a_solver_that_ignores_the_clock_is_ended_and_its_solution_kept(monkeypa
         return started[-1]
 
     monkeypatch.setattr(process.subprocess, "Popen", noted)
-    monkeypatch.setattr(highs, "FEWEST_ENTRIES_FOR_PROCESS", 0)
+    monkeypatch.setattr(tuning, "FEWEST_ENTRIES_FOR_PROCESS", 0)
     monkeypatch.setattr(highs, "run_highs", report_and_hang)
     reports = []
     settings = Settings(should_stop=lambda: bool(reports), on_progress=lambda *figures: reports.append(figures))

@@ -16,8 +16,8 @@ from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegr
 from sklearn.linear_model import LinearRegression
 
 import emlopt
+from emlopt import tuning
 from emlopt.modeling.expressions import evaluate
-from emlopt.modeling.precision import tables
 
 METHODS = ["auto", "milp"]
 SUMS = {
@@ -55,7 +55,7 @@ def lattice_model(kind, seed):
 @pytest.mark.parametrize("listed", [True, False])
 def test_a_sum_of_integers_on_a_threshold_goes_where_pyomo_puts_it(listed, kind, method, monkeypatch):
     if not listed:
-        monkeypatch.setattr(tables, "SUM_TABLE_MOST_POINTS", 0)
+        monkeypatch.setattr(tuning, "SUM_TABLE_MOST_POINTS", 0)
     for seed in range(3):
         m, best, predicted = lattice_model(kind, seed)
         result = emlopt.solve(m, gap=1e-9, method=method)

@@ -11,25 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.bounds.crown import Interval
 from emlopt.bounds.pieces import has_exact_jumps, is_piecewise_linear
-from emlopt.encode.breakpoints import RowFunction, collapse
+from emlopt.encode.breakpoints import EvaluationFunction, collapse
 from emlopt.encode.cells import Cells
 from emlopt.graph.batch import Batch
 from emlopt.methods.decomposition.combinations import combinations_of
 from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation, with_products
-from emlopt.methods.spatial.workers import MOST_BOX_SIDES
 from emlopt.presolve.problem import Problem
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.scaling import column_widths
 from emlopt.solvers.program.links import output_columns
 from emlopt.solvers.program.program import Program
-
-# Each round of pricing searches every block's box, which is fast only in so few dimensions.
-BLOCK_MOST_DECISIONS = 4
-# With fewer blocks, one search of them all together costs less than many rounds of pricing.
-DECOMPOSITION_FEWEST_BLOCKS = 3
 
 
 def collapsible_batches(problem: Problem) -> list[Batch]:
@@ -57,12 +52,20 @@ def is_decomposable(problem: Problem) -> bool:
     inputs = np.concatenate([np.empty(0, dtype=np.int64), *(batch.inputs.ravel() for batch in batches)])
     blocks = sum(map(len, batches))
     free = (program.upper > program.lower)[inputs].sum()
-    if free <= MOST_BOX_SIDES - 2 or blocks < DECOMPOSITION_FEWEST_BLOCKS or len(np.unique(inputs)) < len(inputs):
+    if (
+        free <= tuning.MOST_BOX_SIDES - 2
+        or blocks < tuning.DECOMPOSITION_FEWEST_BLOCKS
+        or len(np.unique(inputs)) < len(inputs)
+    ):
         return False
     for batch in batches:
         # The binaries of a category are no sides of a box.
         sides = (~program.integer | (program.upper - program.lower > 1))[batch.inputs].sum(axis=1).max()
-        if sides > BLOCK_MOST_DECISIONS or not _is_bounded(batch, program) or np.isin(batch.outputs, inputs).any():
+        if (
+            sides > tuning.BLOCK_MOST_DECISIONS
+            or not _is_bounded(batch, program)
+            or np.isin(batch.outputs, inputs).any()
+        ):
             return False
     # Equations that link outputs to inputs make a chain.
     equations = abs(program.matrix[program.row_lower == program.row_upper])
@@ -73,7 +76,7 @@ def is_decomposable(problem: Problem) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Alike:
+class BlockGroup:
     """Blocks of one batch with the same products of their own columns, and the same integer decisions."""
 
     batch: Batch
@@ -85,7 +88,7 @@ class Alike:
     factors: Ints
 
 
-def alike_rows(program: Program, batches: list[Batch], taken: Bools) -> Iterator[Alike]:
+def block_groups(program: Program, batches: list[Batch], taken: Bools) -> Iterator[BlockGroup]:
     """Group the blocks, and mark in `taken` which of the program's products lie within one."""
     product_of = {(min(a, b), max(a, b)): number for number, (_, a, b) in enumerate(program.products.tolist())}
     for batch in batches:
@@ -103,13 +106,13 @@ def alike_rows(program: Program, batches: list[Batch], taken: Bools) -> Iterator
             members = np.flatnonzero(pattern_of == index)
             factors = np.array(pairs, dtype=np.int64).reshape(-1, 2)[has_product]
             products = program.products[numbers[members][:, has_product], 0]
-            yield Alike(batch.take(members), batch, np.hstack([columns[members], products]), factors)
+            yield BlockGroup(batch.take(members), batch, np.hstack([columns[members], products]), factors)
 
 
 class _Shape(NamedTuple):
     """Blocks that agree in this can share a relaxation. Exact cells need no function, so their models may differ."""
 
-    function: RowFunction | None
+    function: EvaluationFunction | None
     jumps: bool
     dimension: int
     columns: int
@@ -117,14 +120,14 @@ class _Shape(NamedTuple):
 
 
 class _Part(NamedTuple):
-    blocks: Alike
+    blocks: BlockGroup
     cells: Cells
 
 
 def piecewise_relaxations(program: Program, batches: list[Batch], taken: Bools) -> list[PiecewiseRelaxation]:
-    """One for each shape of block. `taken` is marked as in `alike_rows`."""
+    """One for each shape of block. `taken` is marked as in `block_groups`."""
     parts_by_shape: dict[_Shape, list[_Part]] = defaultdict(list)
-    for blocks in alike_rows(program, batches, taken):
+    for blocks in block_groups(program, batches, taken):
         batch = blocks.batch
         box = Interval(program.lower[batch.inputs], program.upper[batch.inputs])
         if batch.dimension > 1 and (combinations := combinations_of(blocks.source, program)):
@@ -133,7 +136,7 @@ def piecewise_relaxations(program: Program, batches: list[Batch], taken: Bools) 
         else:
             univariate = batch
             cells = collapse(batch, box, program.integer[batch.inputs])
-        function = None if is_piecewise_linear(univariate) else RowFunction(batch)
+        function = None if is_piecewise_linear(univariate) else EvaluationFunction(batch)
         jumps = batch.graph.has_jumps
         shape = _Shape(function, jumps, batch.dimension, blocks.columns.shape[1], blocks.factors.tobytes())
         parts_by_shape[shape].append(_Part(blocks, cells))

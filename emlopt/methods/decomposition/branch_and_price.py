@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.methods.decomposition.column_generation import ColumnGeneration
 from emlopt.methods.decomposition.coupling import Coupling
 from emlopt.methods.decomposition.master import Master, MasterSolution, VariableBounds
@@ -27,21 +28,6 @@ from emlopt.methods.decomposition.pricing import PiecewisePricer, Pricer, Restri
 from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
-
-# A dive ends once its bound has crossed this share of the gap, since the best-bound node is then more promising.
-PRICE_DIVE_GAP_SHARE = 0.3
-# A linking constraint without a price must still hold, so it counts with this share of the objective's range.
-PRICE_LEAST_CONSTRAINT_WEIGHT = 1e-2
-# A violation that is worth less than this share of the allowed gap is not worth branching on.
-PRICE_NEGLIGIBLE_VIOLATION_SHARE = 0.1
-# Where pricing is a search, a repair costs less than a node, so it is tried within this many allowed gaps.
-PRICE_REPAIRABLE_VIOLATION_GAPS = 10
-# Exact pricing is dear and one branching seldom prunes, so only one level of the tree in this many insists on it.
-PRICE_EXACT_LEVEL_PERIOD = 4
-# A master variable this near to an integer is integral, as in the MILP solvers.
-PRICE_INTEGRALITY_TOLERANCE = 1e-6
-# Reduced-cost fixing spares this share of the allowed gap, because the incumbent is feasible only to a tolerance.
-REDUCED_COST_FIXING_MARGIN = 0.01
 
 
 class Split(NamedTuple):
@@ -83,7 +69,9 @@ class BranchAndPrice:
             if not children:
                 self._least_leaf_bound = min(self._least_leaf_bound, bound)
             least = min((node.bound for node in nodes), default=math.inf)
-            has_strayed = state.best is not None and bound > least + PRICE_DIVE_GAP_SHARE * (state.objective - least)
+            has_strayed = state.best is not None and bound > least + tuning.PRICE_DIVE_GAP_SHARE * (
+                state.objective - least
+            )
             if not children or has_strayed:
                 nodes.sort(key=lambda node: -node.bound)
             state.update_dual_bound(min(self._least_leaf_bound, state.objective, least))
@@ -108,26 +96,28 @@ class BranchAndPrice:
         fractional = self._fractional_variables(x)
         # The user's integers must be integral in a solution, and a count need not be.
         is_integral = not (fractional < state.problem.original.size).any()
-        repairable = PRICE_REPAIRABLE_VIOLATION_GAPS if has_heuristic_pricing else PRICE_NEGLIGIBLE_VIOLATION_SHARE
+        repairable = (
+            tuning.PRICE_REPAIRABLE_VIOLATION_GAPS if has_heuristic_pricing else tuning.PRICE_NEGLIGIBLE_VIOLATION_SHARE
+        )
         if node.is_root or (is_integral and violation <= repairable * allowance):
             self._submit(x, threshold_bounds)
         if is_pruned(node.bound, state):
             return []
         if len(fractional):
             return _branch_on_variable(node, int(fractional[0]), x)
-        if violation <= PRICE_NEGLIGIBLE_VIOLATION_SHARE * allowance:
+        if violation <= tuning.PRICE_NEGLIGIBLE_VIOLATION_SHARE * allowance:
             return [replace(node, lazy=False)] if node.lazy and has_heuristic_pricing else []
         return self._branch_on_block(node, violations, solution, x)
 
     def _violations(self, x: Floats, prices: Floats) -> tuple[list[Floats], list[ThresholdBounds]]:
         """For each group, how far each block is from its model's values, in units of the objective."""
         program = self.coupling.program
-        constraint_weights = np.abs(prices) + PRICE_LEAST_CONSTRAINT_WEIGHT * self.master.cost_unit
+        constraint_weights = np.abs(prices) + tuning.PRICE_LEAST_CONSTRAINT_WEIGHT * self.master.cost_unit
         importance = np.abs(program.cost) + constraint_weights @ abs(program.matrix)
         violations = []
         threshold_bounds = []
         for group, columns in zip(self.groups, self.coupling.columns, strict=True):
-            true_values, cell_bounds = group.truth(x[columns], importance[columns])
+            true_values, cell_bounds = group.true_values(x[columns], importance[columns])
             violations.append((np.abs(true_values - x[columns]) * importance[columns]).sum(axis=1))
             threshold_bounds += cell_bounds
         return violations, threshold_bounds
@@ -135,19 +125,21 @@ class BranchAndPrice:
     def _fractional_variables(self, x: Floats) -> Ints:
         variables = self.master.master_variables
         integers = variables[self.coupling.program.integer[variables]]
-        return np.extract(np.abs(x[integers] - np.round(x[integers])) > PRICE_INTEGRALITY_TOLERANCE, integers)
+        return np.extract(
+            np.abs(x[integers] - np.round(x[integers])) > tolerances.PRICE_INTEGRALITY_TOLERANCE, integers
+        )
 
     def _submit(self, x: Floats, threshold_bounds: list[ThresholdBounds]) -> None:
         state = self.state
         before = state.objective
         state.submit(enter(state.repairer, self.coupling.original.value(x), threshold_bounds))
         if state.objective < before and not state.closed:
-            self.drop_beaten_cells()
+            self.fix_by_reduced_cost()
 
     def _branch_on_block(self, node: Node, violations: list[Floats], solution: MasterSolution, x: Floats) -> list[Node]:
         group_index = int(np.argmax([of_group.max() for of_group in violations]))
         block = int(violations[group_index].argmax())
-        lazy = (len(node.restrictions) + 1) % PRICE_EXACT_LEVEL_PERIOD != 0
+        lazy = (len(node.restrictions) + 1) % tuning.PRICE_EXACT_LEVEL_PERIOD != 0
         halves = self._halves(group_index, block, solution, x)
         return [replace(node, restrictions=(*node.restrictions, half), lazy=lazy) for half in halves]
 
@@ -163,26 +155,26 @@ class BranchAndPrice:
         if low == high:
             return []
         self.first_split = self.first_split or Split(group_index, high - low)
-        down_end, up_start = group.part(block, side, low, high, mean)
+        down_end, up_start = group.branching_point(block, side, low, high, mean)
         down = Restriction(group_index, block, side, -math.inf, down_end)
         up = Restriction(group_index, block, side, up_start, math.inf)
         return [down, up] if mean - low > high - mean else [up, down]
 
-    def near_best(self, relaxations: list[PiecewiseRelaxation], room: float) -> list[PiecewiseRelaxation]:
+    def core(self, relaxations: list[PiecewiseRelaxation], room: float) -> list[PiecewiseRelaxation]:
         """Copies of the relaxations, with only the cells whose reduced cost at the root is at most `room`."""
         copies = [replace(relaxation) for relaxation in relaxations]
         self._drop_beyond([*map(PiecewisePricer, copies)], room)
         return copies
 
-    def drop_beaten_cells(self) -> None:
+    def fix_by_reduced_cost(self) -> None:
         """Reduced-cost fixing: a cell whose reduced cost exceeds the root's gap is in no better solution."""
         state = self.state
         root_gap = max(state.objective - self.root_bound, 0.0)
-        room = root_gap + REDUCED_COST_FIXING_MARGIN * state.allowance(state.objective) + state.resolution
+        room = root_gap + tolerances.REDUCED_COST_FIXING_MARGIN * state.allowance(state.objective) + state.resolution
         self._drop_beyond(self.groups, room)
 
     def _drop_beyond(self, groups: list[Pricer], room: float) -> None:
-        costs = self.master.priced(self.root_prices).costs
+        costs = self.master.lagrangian(self.root_prices).costs
         for group, columns in zip(groups, self.coupling.columns, strict=True):
             if isinstance(group, PiecewisePricer) and room < math.inf:
                 group.drop_beyond(costs[columns], room)

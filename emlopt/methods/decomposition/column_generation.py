@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.methods.decomposition.coupling import Coupling
 from emlopt.methods.decomposition.master import Master, MasterSolution
 from emlopt.methods.decomposition.node import Node, is_pruned
@@ -22,21 +23,6 @@ from emlopt.methods.decomposition.pricing import Pricer
 from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.clock import checkpoint
-
-# Column generation tails off, and the bound is valid whenever it stops.
-PRICE_MOST_ROUNDS = 150
-# Pricing by search is dear, so it leaves this share of the allowed gap between the bound and the master's value.
-PRICE_TARGET_SHARE_IF_SEARCHED = 0.3
-# Pricing on cells is cheap, so it leaves at most this share.
-PRICE_TARGET_SHARE_IF_PIECEWISE = 0.05
-# The cells of few blocks are cheaper still to make precise, so the share is at most the blocks' number over this.
-PRICE_TARGET_BLOCKS = 10_000
-# Columns that together gain less than this share of the target are not worth another master LP.
-PRICE_LEAST_GAIN_SHARE = 0.1
-# While the prices still move, pricing need only be this many times finer than the distance that is left.
-PRICE_PRECISION_RATIO = 20
-# A reduced cost within this share of the objective's range is the LP solver's rounding.
-PRICE_REDUCED_COST_TOLERANCE = 1e-9
 
 
 class _Effort(NamedTuple):
@@ -76,7 +62,7 @@ class ColumnGeneration:
         self.master = master
         self.state = state
         self.blocks = sum(len(group.columns) for group in groups)
-        self.has_heuristic_pricing = any(group.guesses for group in groups)
+        self.has_heuristic_pricing = any(group.has_heuristic for group in groups)
         self.root_prices = np.zeros(len(coupling.program.row_lower))
         self.root_bound = -math.inf
 
@@ -90,7 +76,7 @@ class ColumnGeneration:
         effort = _Effort(precision=math.inf, is_heuristic=self.has_heuristic_pricing)
         if not node.is_root:
             self._restrict_master(node)
-        for _ in range(PRICE_MOST_ROUNDS):
+        for _ in range(tuning.PRICE_MOST_ROUNDS):
             checkpoint()
             priced = self._price_blocks(node, prices, effort)
             if priced.lagrangian_bound > bound:
@@ -114,7 +100,7 @@ class ColumnGeneration:
         return bound, solution
 
     def _restrict_master(self, node: Node) -> None:
-        columns = np.array([self.coupling.columns[r.group][r.row, r.side] for r in node.restrictions], dtype=int)
+        columns = np.array([self.coupling.columns[r.group][r.block, r.decision] for r in node.restrictions], dtype=int)
         lower = np.array([restriction.lower for restriction in node.restrictions])
         upper = np.array([restriction.upper for restriction in node.restrictions])
         self.master.restrict_points(columns, lower, upper)
@@ -127,13 +113,13 @@ class ColumnGeneration:
             self.state.update_dual_bound(bound)
 
     def _price_blocks(self, node: Node, prices: Floats, effort: _Effort) -> _PricingRound:
-        costs, lagrangian_bound = self.master.priced(prices)
+        costs, lagrangian_bound = self.master.lagrangian(prices)
         x = np.zeros(len(costs))
         unsettled = False
         has_all_points = True
         for index, (group, columns) in enumerate(zip(self.groups, self.coupling.columns, strict=True)):
             restrictions = [restriction for restriction in node.restrictions if restriction.group == index]
-            result = group.pick(costs[columns], restrictions, effort.precision, effort.is_heuristic)
+            result = group.price(costs[columns], restrictions, effort.precision, effort.is_heuristic)
             lagrangian_bound += result.bound
             unsettled = unsettled or result.unsettled
             if result.values is None:
@@ -145,14 +131,14 @@ class ColumnGeneration:
     def _measure(self, solution: MasterSolution, priced: _PricingRound, bound: float) -> _Progress:
         master = self.master
         if self.has_heuristic_pricing:
-            share = PRICE_TARGET_SHARE_IF_SEARCHED
+            share = tuning.PRICE_TARGET_SHARE_IF_SEARCHED
         else:
-            share = min(PRICE_TARGET_SHARE_IF_PIECEWISE, self.blocks / PRICE_TARGET_BLOCKS)
+            share = min(tuning.PRICE_TARGET_SHARE_IF_PIECEWISE, self.blocks / tuning.PRICE_TARGET_BLOCKS)
         target = self.state.allowance(solution.objective) * share
         bundle_costs = np.bincount(master.bundle, (priced.costs * priced.x)[master.block_variables], master.bundles)
         gains = solution.convexity_duals - bundle_costs
-        noise = PRICE_REDUCED_COST_TOLERANCE * master.cost_unit
-        least_gain = max(PRICE_LEAST_GAIN_SHARE * target / master.bundles, noise)
+        noise = tolerances.PRICE_REDUCED_COST_TOLERANCE * master.cost_unit
+        least_gain = max(tuning.PRICE_LEAST_GAIN_SHARE * target / master.bundles, noise)
         distance = solution.objective - bound if bound > -math.inf else math.inf
         return _Progress(distance, target, gains, improving=gains > least_gain)
 
@@ -175,7 +161,7 @@ class ColumnGeneration:
     def _next_effort(self, effort: _Effort, progress: _Progress) -> _Effort:
         precision = effort.precision
         if not effort.is_heuristic or precision == math.inf:
-            total_precision = min(precision * self.blocks / 2, progress.distance / PRICE_PRECISION_RATIO)
+            total_precision = min(precision * self.blocks / 2, progress.distance / tuning.PRICE_PRECISION_RATIO)
             precision = max(progress.target / 2, total_precision) / self.blocks
-        is_gaining = progress.gains[progress.improving].sum() > PRICE_LEAST_GAIN_SHARE * progress.target
+        is_gaining = progress.gains[progress.improving].sum() > tuning.PRICE_LEAST_GAIN_SHARE * progress.target
         return _Effort(precision, self.has_heuristic_pricing and (not effort.is_heuristic or is_gaining))

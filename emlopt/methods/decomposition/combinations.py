@@ -10,17 +10,13 @@ from math import prod
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.bounds.crown import Interval
 from emlopt.encode.breakpoints import collapse
 from emlopt.encode.cells import Cells
 from emlopt.graph.batch import Batch
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.program.program import Program
-
-# Each combination is a curve to list and to price, so a block with more than this is left to other methods.
-BLOCK_MOST_COMBINATIONS = 64
-# Each piece of each combination holds a square of slopes, so this limit on a batch's slopes bounds the memory.
-COMBINATIONS_MOST_SLOPES = 600_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +70,7 @@ class Combinations:
 def combinations_of(batch: Batch, program: Program) -> Combinations | None:
     """None if several decisions are continuous, or if there are too many combinations. The bounds must be finite."""
     is_integer = program.integer[batch.inputs].all(axis=0)
-    if (~is_integer).sum() > 1 or batch.dimension > BLOCK_MOST_COMBINATIONS:
+    if (~is_integer).sum() > 1 or batch.dimension > tuning.BLOCK_MOST_COMBINATIONS:
         return None
     lower = np.ceil(program.lower[batch.inputs].min(axis=0))
     upper = np.floor(program.upper[batch.inputs].max(axis=0))
@@ -83,7 +79,11 @@ def combinations_of(batch: Batch, program: Program) -> Combinations | None:
     categories = _categories(batch, program, listed & (lower >= 0) & (upper <= 1))
     alone = np.setdiff1d(np.flatnonzero(listed), np.concatenate([np.empty(0), *categories]))
     count = prod(map(len, categories)) * prod((upper - lower + 1)[alone].tolist())
-    if not 1 <= count <= min(BLOCK_MOST_COMBINATIONS, COMBINATIONS_MOST_SLOPES / len(batch) / batch.dimension**2):
+    if (
+        not 1
+        <= count
+        <= min(tuning.BLOCK_MOST_COMBINATIONS, tuning.COMBINATIONS_MOST_SLOPES / len(batch) / batch.dimension**2)
+    ):
         return None
     unit = np.eye(batch.dimension)
     options = [unit[category] for category in categories]

@@ -12,20 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
 from emlopt.solvers.arrays import Floats, Ints, run_starts
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.program import Program
-
-# Blocks can stand in for each other only if their optima are about as far apart, so each such class has a count.
-COUNT_CLASSES = 3
-# The classes are set by this many blocks that are nearest to changing sides, since the branching is about those.
-COUNT_MARGINAL_BLOCKS = 20
-# So many samples of a block's range locate its two optima well enough, as any threshold between them is valid.
-COUNT_GRID_POINTS = 25
-# A point within the typical jump over this of a block's best one belongs to the same optimum.
-COUNT_JUMP_DIVISOR = 5
 
 
 class _Sides(NamedTuple):
@@ -47,11 +39,13 @@ def with_count(
     blocks = len(weights)
     builder = Builder(program)
     high = builder.add_columns(np.zeros(blocks), np.ones(blocks))
-    counts = builder.add_columns(np.zeros(COUNT_CLASSES + 1), np.full(COUNT_CLASSES + 1, float(blocks)), integer=True)
+    counts = builder.add_columns(
+        np.zeros(tuning.COUNT_CLASSES + 1), np.full(tuning.COUNT_CLASSES + 1, float(blocks)), integer=True
+    )
     total = Linear.of(counts[:1])
     by_class = Linear.of(counts[1:])
-    builder.equate(Linear.of(high).summed(sides.distance_class, COUNT_CLASSES), by_class)
-    builder.equate(by_class.summed(np.zeros(COUNT_CLASSES, dtype=np.int64), 1), total)
+    builder.equate(Linear.of(high).summed(sides.distance_class, tuning.COUNT_CLASSES), by_class)
+    builder.equate(by_class.summed(np.zeros(tuning.COUNT_CLASSES, dtype=np.int64), 1), total)
     return builder.build(), _with_indicator(relaxation, high, sides.threshold)
 
 
@@ -60,8 +54,8 @@ def _sample(relaxation: PiecewiseRelaxation, weights: Floats) -> tuple[Floats, F
     cells = relaxation.cells
     firsts = np.flatnonzero(run_starts(cells.row))
     lasts = np.roll(firsts, -1) - 1
-    places, costs = np.empty((2, len(weights), COUNT_GRID_POINTS))
-    for index, points in enumerate(np.linspace(cells.lower[firsts], cells.upper[lasts], COUNT_GRID_POINTS)):
+    places, costs = np.empty((2, len(weights), tuning.COUNT_GRID_POINTS))
+    for index, points in enumerate(np.linspace(cells.lower[firsts], cells.upper[lasts], tuning.COUNT_GRID_POINTS)):
         chosen = relaxation.locate(points)
         values = relaxation.values(chosen, np.clip(points, cells.lower[chosen], cells.upper[chosen]))
         places[:, index] = values[:, 0]
@@ -75,21 +69,21 @@ def _sides(relaxation: PiecewiseRelaxation, weights: Floats, jump: float) -> _Si
     best = costs.argmin(axis=1)
     distance = np.abs(places - places[block, best, None])
     reduced_cost = costs - costs[block, best, None]
-    far = distance >= jump / COUNT_JUMP_DIVISOR
+    far = distance >= jump / tuning.COUNT_JUMP_DIVISOR
     # The second optimum is the far point that costs least for its squared distance.
     second = np.where(far, reduced_cost / (distance + ~far) ** 2, np.inf).argmin(axis=1)
     has_second = far[block, second]
 
     # With the threshold on the ridge between the two, a block cannot change sides by halves at little cost.
-    grid = np.arange(COUNT_GRID_POINTS)
+    grid = np.arange(tuning.COUNT_GRID_POINTS)
     between = (grid - best[:, None]) * (grid - second[:, None]) <= 0
     ridge = np.where(between, costs, -np.inf).argmax(axis=1)
     midpoint = (places[block, best] + places[block, second]) / 2
     threshold = np.where(ridge == second, midpoint, places[block, ridge])
 
     apart = distance[block, second]
-    marginal = np.argsort(np.where(has_second, reduced_cost[block, second], np.inf))[:COUNT_MARGINAL_BLOCKS]
-    class_borders = np.linspace(apart[marginal].min(), apart[marginal].max(), COUNT_CLASSES + 1)[1:-1]
+    marginal = np.argsort(np.where(has_second, reduced_cost[block, second], np.inf))[: tuning.COUNT_MARGINAL_BLOCKS]
+    class_borders = np.linspace(apart[marginal].min(), apart[marginal].max(), tuning.COUNT_CLASSES + 1)[1:-1]
     return _Sides(np.where(has_second, threshold, np.inf), np.searchsorted(class_borders, apart))
 
 

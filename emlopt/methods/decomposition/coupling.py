@@ -48,7 +48,9 @@ def couple(relaxation: Program, groups: list[Pricer]) -> Coupling | None:
     local = (lowest == highest) & (lowest >= 0)
     for group, group_columns, first in zip(groups, columns, firsts, strict=False):
         constraints = np.flatnonzero(local & (first <= lowest) & (lowest < first + len(group_columns)))
-        if not group.clip(*_local_limits(program, group_columns, constraints, lowest[constraints] - first, position)):
+        if not group.add_block_constraints(
+            *_local_limits(program, group_columns, constraints, lowest[constraints] - first, position)
+        ):
             return None
     linking = np.flatnonzero(~local & (np.diff(program.matrix.indptr) > 0))
     width = working_widths(program, block >= 0)

@@ -16,28 +16,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array, csr_array, diags_array, eye_array, hstack, vstack
 
+from emlopt import tolerances, tuning
 from emlopt.methods.decomposition.coupling import Coupling
 from emlopt.solvers.arrays import Bools, Floats, Ints, times
 from emlopt.solvers.backends.backend import Status
 from emlopt.solvers.backends.lp import WarmLp
 from emlopt.solvers.numerics.scaling import units
-from emlopt.solvers.program.magnitudes import FAR_BOUND, TINY_COEFFICIENT
 from emlopt.solvers.program.program import Program
-
-# With few linking constraints, the blocks form this many bundles, so that the LP stays small however many they are.
-MASTER_BUNDLES = 32
-# Bundles need many rounds to meet more linking constraints than this, so each block is then a bundle of its own.
-MASTER_MOST_BUNDLED_CONSTRAINTS = 8
-# The first cost of a unit of slack, in ranges of the objective. An LP bears its square, to which it may be raised.
-MASTER_PENALTY = 1e3
-# A slack within the LP solver's own feasibility tolerance violates nothing.
-MASTER_FEASIBILITY_TOLERANCE = 1e-7
-# A reduced cost within this share of the sum of its terms is their rounding.
-MASTER_CANCELLATION_TOLERANCE = 1e-9
-# A reduced cost within this share of the objective's range is rounding, even if it has no large terms.
-MASTER_ZERO_COST_TOLERANCE = 1e-14
-# A point with no more weight than this is in the convex combination only by rounding.
-MASTER_WEIGHT_TOLERANCE = 1e-12
 
 
 class VariableBounds(NamedTuple):
@@ -78,10 +63,12 @@ class Master:
         program = coupling.program
         self.program = program
         self.cost_unit = cost_unit
-        self.penalty = MASTER_PENALTY
+        self.penalty = tuning.MASTER_PENALTY
         constraints = len(program.row_lower)
         blocks = int(coupling.block.max()) + 1
-        self.bundles = blocks if constraints > MASTER_MOST_BUNDLED_CONSTRAINTS else min(blocks, MASTER_BUNDLES)
+        self.bundles = (
+            blocks if constraints > tuning.MASTER_MOST_BUNDLED_CONSTRAINTS else min(blocks, tuning.MASTER_BUNDLES)
+        )
         self.block_variables = np.flatnonzero(coupling.block >= 0)
         self.bundle = coupling.block[self.block_variables] % self.bundles
         used = (program.cost != 0) | np.isin(np.arange(program.size), program.matrix.indices)
@@ -107,14 +94,14 @@ class Master:
         constraints = len(program.row_lower)
         scaled = csr_array(program.matrix[:, self.master_variables] @ diags_array(self._unit))
         # The LP only suggests prices, and any prices give a valid bound. So it can do without what HiGHS would refuse.
-        scaled.data[np.abs(scaled.data) <= TINY_COEFFICIENT] = 0.0
+        scaled.data[np.abs(scaled.data) <= tolerances.TINY_COEFFICIENT] = 0.0
         linking = hstack([scaled, eye_array(constraints), -eye_array(constraints)])
         lower, upper = self._scaled_bounds()
         costs = program.cost[self.master_variables] * self._unit / self.cost_unit
         slacks = len(self.slacks)
         ones = np.ones(self.bundles)
         return Program(
-            cost=np.append(costs, np.full(slacks, MASTER_PENALTY)),
+            cost=np.append(costs, np.full(slacks, tuning.MASTER_PENALTY)),
             offset=0.0,
             lower=np.append(lower, np.zeros(slacks)),
             upper=np.append(upper, np.full(slacks, np.inf)),
@@ -127,7 +114,9 @@ class Master:
     def _scaled_bounds(self) -> tuple[Floats, Floats]:
         lower = self._lower / self._unit
         upper = self._upper / self._unit
-        return np.where(lower > -FAR_BOUND, lower, -np.inf), np.where(upper < FAR_BOUND, upper, np.inf)
+        return np.where(lower > -tolerances.FAR_BOUND, lower, -np.inf), np.where(
+            upper < tolerances.FAR_BOUND, upper, np.inf
+        )
 
     def add_columns(self, x: Floats, bundles: Bools) -> None:
         """Add a column for each of these bundles, from its blocks' values in `x`."""
@@ -172,9 +161,9 @@ class Master:
 
     def raise_penalty(self) -> bool:
         """Make violating a linking constraint dearer, unless it is as dear as an LP can bear."""
-        if self.penalty >= MASTER_PENALTY**2:
+        if self.penalty >= tuning.MASTER_PENALTY**2:
             return False
-        self.penalty *= MASTER_PENALTY
+        self.penalty *= tuning.MASTER_PENALTY
         self.lp.set_costs(self.slacks, np.full(len(self.slacks), self.penalty))
         return True
 
@@ -190,7 +179,7 @@ class Master:
         shares = np.zeros((len(self.points), self.bundles))
         shares[self._column_point, self._column_bundle] = np.maximum(solution.x[self._first_generated :], 0.0)
         objective = solution.objective * self.cost_unit + program.offset
-        violates_linking = bool((solution.x[self.slacks] > MASTER_FEASIBILITY_TOLERANCE).any())
+        violates_linking = bool((solution.x[self.slacks] > tolerances.MASTER_FEASIBILITY_TOLERANCE).any())
         return MasterSolution(
             objective,
             prices,
@@ -200,7 +189,7 @@ class Master:
             violates_linking,
         )
 
-    def priced(self, prices: Floats) -> Lagrangian:
+    def lagrangian(self, prices: Floats) -> Lagrangian:
         """The Lagrangian relaxation of the linking constraints, minimised over the master variables."""
         program = self.program
         variables = self.master_variables
@@ -208,8 +197,11 @@ class Master:
         ends = np.where(costs[variables] > 0, self._lower, self._upper)
         # Towards an open or far side, a cost that is the rounding of its own terms is zero.
         terms = (np.abs(program.cost) + self._magnitudes @ np.abs(prices))[variables]
-        noise = MASTER_CANCELLATION_TOLERANCE * terms + MASTER_ZERO_COST_TOLERANCE * self.cost_unit / self._unit
-        negligible = (np.abs(ends) >= FAR_BOUND * self._unit) & (np.abs(costs[variables]) <= noise)
+        noise = (
+            tolerances.MASTER_CANCELLATION_TOLERANCE * terms
+            + tolerances.MASTER_ZERO_COST_TOLERANCE * self.cost_unit / self._unit
+        )
+        negligible = (np.abs(ends) >= tolerances.FAR_BOUND * self._unit) & (np.abs(costs[variables]) <= noise)
         sides = np.where(prices > 0, program.row_lower, program.row_upper)
         constant = program.offset + times(prices, sides).sum() + times(costs[variables], ends)[~negligible].sum()
         return Lagrangian(costs, float(constant))
@@ -228,6 +220,6 @@ class Master:
     def span(self, solution: MasterSolution, columns: Ints) -> tuple[Floats, Floats]:
         """The least and the most that the solution's points give to these columns of one block."""
         at = np.searchsorted(self.block_variables, columns)
-        used = np.flatnonzero(solution.shares[:, self.bundle[at[0]]] > MASTER_WEIGHT_TOLERANCE)
+        used = np.flatnonzero(solution.shares[:, self.bundle[at[0]]] > tolerances.MASTER_WEIGHT_TOLERANCE)
         values = np.array([self.points[point][at] for point in used])
         return values.min(axis=0), values.max(axis=0)

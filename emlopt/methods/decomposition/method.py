@@ -11,8 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.encode.relaxation import relax
-from emlopt.methods.decomposition.blocks import alike_rows, collapsible_batches, is_decomposable, piecewise_relaxations
+from emlopt.methods.decomposition.blocks import (
+    block_groups,
+    collapsible_batches,
+    is_decomposable,
+    piecewise_relaxations,
+)
 from emlopt.methods.decomposition.branch_and_price import BranchAndPrice
 from emlopt.methods.decomposition.count_branching import with_count
 from emlopt.methods.decomposition.coupling import couple
@@ -31,21 +37,6 @@ from emlopt.solvers.errors import EmloptError
 from emlopt.solvers.numerics.scaling import column_widths
 from emlopt.solvers.program.program import Program
 
-# So many nodes show whether branching on single blocks gets anywhere.
-PRICE_FIRST_NODES = 4
-# Exact pieces make one small MILP, so branch and price hands over early.
-PRICE_NODES_IF_EXACT = 40
-# Other pieces need many MILPs in turn, so it stays longer with those.
-PRICE_NODES_IF_INEXACT = 600
-# Once the MILP has the pieces, branch and price goes on with this weight.
-PRICE_WEIGHT_AFTER_HANDOVER = 0.1
-# A MILP over so many pieces is slow to find good solutions.
-CORE_FEWEST_PIECES = 2000
-# A core holds the pieces whose reduced cost is within these shares of the allowed gap, in turn.
-CORE_GAP_SHARES = (0.1, 0.5, 2.5)
-# A core that takes longer than this is no shortcut.
-CORE_SECONDS = 2.0
-
 
 class DecompositionRun(PausableRun):
     holds_interpreter = True
@@ -62,7 +53,7 @@ class DecompositionRun(PausableRun):
         in_a_block = np.zeros(len(program.products), dtype=bool)
         pieces = piecewise_relaxations(program, self._collapsed, in_a_block)
         pricers: list[Pricer] = [*map(PiecewisePricer, pieces)]
-        for blocks in alike_rows(program, self._searched, in_a_block):
+        for blocks in block_groups(program, self._searched, in_a_block):
             pricers.append(SpatialPricer(blocks, column_widths(program), state, lambda: self.slice.threads))
         if self._searched and not in_a_block.all():
             # No prices can close the gap of a product of two blocks' columns.
@@ -78,7 +69,7 @@ class DecompositionRun(PausableRun):
             if self._beats_the_encoding(pieces):
                 # The copies keep their pieces while this search goes on splitting its own.
                 state.reformulation = Reformulation(self._collapsed, in_a_block, [*map(replace, pieces)])
-                self.weight = PRICE_WEIGHT_AFTER_HANDOVER
+                self.weight = tuning.PRICE_WEIGHT_AFTER_HANDOVER
         if search:
             search.run(math.inf)
         return Step.GAVE_UP
@@ -90,19 +81,19 @@ class DecompositionRun(PausableRun):
 
     def _search_briefly(self, search: BranchAndPrice, program: Program, pieces: list[PiecewiseRelaxation]) -> None:
         """Where many blocks each have a low and a high optimum, a second search branches on how many are high."""
-        search.run(PRICE_FIRST_NODES)
-        nodes = PRICE_NODES_IF_EXACT if all(group.exact for group in pieces) else PRICE_NODES_IF_INEXACT
+        search.run(tuning.PRICE_FIRST_NODES)
+        nodes = tuning.PRICE_NODES_IF_EXACT if all(group.exact for group in pieces) else tuning.PRICE_NODES_IF_INEXACT
         split = search.first_split
         if split is None or search.blocks <= 2 or self.state.finished or pieces[split.group].dimension > 1:
             search.run(nodes)
             return
-        costs = search.master.priced(search.root_prices).costs[search.coupling.columns[split.group]]
+        costs = search.master.lagrangian(search.root_prices).costs[search.coupling.columns[split.group]]
         copies = [*map(replace, pieces)]
         counted, copies[split.group] = with_count(program, pieces[split.group], costs, split.distance)
         pricers: list[Pricer] = [*map(PiecewisePricer, copies)]
         if coupling := couple(counted, pricers):
             BranchAndPrice(coupling, pricers, self.state).run(nodes)
-        search.drop_beaten_cells()
+        search.fix_by_reduced_cost()
 
     def _solve_cores(self, search: BranchAndPrice, model: RelaxedModel, pieces: list[PiecewiseRelaxation]) -> None:
         """The core heuristic (Balas and Zemel 1980): good solutions take a piece of low reduced cost in each block."""
@@ -110,17 +101,20 @@ class DecompositionRun(PausableRun):
         is_plain = len(model.relaxations) == 1 and not (
             self._in_master or len(program.products) or program.ordered_sets
         )
-        if not is_plain or sum(len(group.cells) for group in pieces) < CORE_FEWEST_PIECES:
+        if not is_plain or sum(len(group.cells) for group in pieces) < tuning.CORE_FEWEST_PIECES:
             return
-        for share in CORE_GAP_SHARES:
+        for share in tuning.CORE_GAP_SHARES:
             if state.finished or not math.isfinite(search.root_bound):
                 return
-            core = search.near_best(pieces, share * state.allowance(search.root_bound))
+            core = search.core(pieces, share * state.allowance(search.root_bound))
             options = state.options.quiet(gap=state.options.gap / 4)
             # Trouble with these pieces says nothing of the whole problem. Only HiGHS can run beside another MILP.
-            with state.child(budget=state.budget.part(CORE_SECONDS), options=options) as part, suppress(EmloptError):
+            with (
+                state.child(budget=state.budget.part(tuning.CORE_SECONDS), options=options) as part,
+                suppress(EmloptError),
+            ):
                 refine_until_proven(program, [*model.relaxations, *core], get_backend("highs"), part, threads=1)
-        search.drop_beaten_cells()
+        search.fix_by_reduced_cost()
 
 
 def _prices_by_search(problem: Problem, state: SolveState) -> bool:

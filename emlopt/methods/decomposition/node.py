@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from emlopt import tuning
 from emlopt.methods.decomposition.master import VariableBounds
 from emlopt.methods.decomposition.pricing import Restriction
-from emlopt.methods.state import GAP_SHARE, SolveState
+from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats
 
 
@@ -33,4 +34,6 @@ class Node:
 def is_pruned(bound: float, state: SolveState) -> bool:
     """Whether a node with this bound is infeasible, or cannot beat the incumbent by more than the gap."""
     objective = state.objective
-    return bound == math.inf or (objective < math.inf and bound >= objective - GAP_SHARE * state.allowance(objective))
+    return bound == math.inf or (
+        objective < math.inf and bound >= objective - tuning.GAP_SHARE * state.allowance(objective)
+    )

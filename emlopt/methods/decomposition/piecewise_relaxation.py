@@ -12,27 +12,13 @@ from typing import Protocol
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.encode.cells import Cells, write_cells
 from emlopt.solvers.arrays import Bools, Floats, Ints, run_argmin
 from emlopt.solvers.clock import checkpoint
-from emlopt.solvers.numerics.threshold_bounds import RETREAT, ThresholdBounds
+from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
-
-# A split makes this many parts, which divides a quadratic error by 16.
-CELL_SPLIT_PARTS = 4
-# A cell this narrow, or a violation this small, as a share of the column's range, is past what a solver resolves.
-CELL_PRECISION_TOLERANCE = 1e-10
-# As a share of a value, what rounding can do to it where the terms of a model cancel.
-CELL_CANCELLATION_MARGIN = 1e-8
-# As a share of a value, what rounding can do to a plain sum, by which a clipped cell is left wider.
-CELL_ROUNDING_MARGIN = 1e-12
-# A cell's border this near to an integer keeps that integer, which it may have missed only by rounding.
-CELL_INTEGRALITY_TOLERANCE = 1e-9
-# A solver's point may lie outside its cell by the feasibility tolerance, here as a share of the decision's range.
-CELL_CONTAINMENT_TOLERANCE = 1e-7
-# The error in the outputs counts this little beside the distance, so that it only decides between cells that touch.
-CELL_TIE_BREAK_WEIGHT = 1e-9
 
 
 class Function(Protocol):
@@ -40,7 +26,7 @@ class Function(Protocol):
 
     def values(self, blocks: Ints, points: Floats) -> Floats: ...
 
-    def enclose(self, blocks: Ints, lower: Floats, upper: Floats) -> Cells: ...
+    def relax_on(self, blocks: Ints, lower: Floats, upper: Floats) -> Cells: ...
 
 
 @dataclass(eq=False)
@@ -78,7 +64,9 @@ class PiecewiseRelaxation:
         distance = cells.distance(values[:, : self.dimension]) / self.width[cells.row, : self.dimension].max(axis=1)
         beyond = np.abs(cells.centre - values[cells.row]) - np.abs(cells.slope).sum(axis=2) - cells.radius
         error = (np.maximum(beyond, 0.0) * importance[cells.row]).sum(axis=1)
-        return run_argmin(np.maximum(distance, 0.0) + CELL_TIE_BREAK_WEIGHT * error / (error.max() or 1.0), cells.row)
+        return run_argmin(
+            np.maximum(distance, 0.0) + tuning.CELL_TIE_BREAK_WEIGHT * error / (error.max() or 1.0), cells.row
+        )
 
     def values(self, chosen: Ints, points: Floats) -> Floats:
         """The true columns at one point in each chosen cell."""
@@ -93,15 +81,17 @@ class PiecewiseRelaxation:
     def splittable(self, chosen: Ints) -> Ints:
         """Those of the chosen cells that splitting would make more exact."""
         cells = self.cells[chosen]
-        is_inexact = (cells.radius > CELL_PRECISION_TOLERANCE**1.5 * self.width[cells.row]).any(axis=1)
-        return np.extract(is_inexact & (self._relative_sides(cells) > CELL_PRECISION_TOLERANCE).any(axis=1), chosen)
+        is_inexact = (cells.radius > tolerances.CELL_PRECISION_TOLERANCE**1.5 * self.width[cells.row]).any(axis=1)
+        return np.extract(
+            is_inexact & (self._relative_sides(cells) > tolerances.CELL_PRECISION_TOLERANCE).any(axis=1), chosen
+        )
 
     def split(self, chosen: Ints) -> None:
         """Cut each chosen cell into equal parts along its longest side."""
         cells = self.cells[chosen]
         side = self._relative_sides(cells).argmax(axis=1)
         each = np.arange(len(cells))
-        borders = np.linspace(cells.lower[each, side], cells.upper[each, side], CELL_SPLIT_PARTS + 1, axis=1)
+        borders = np.linspace(cells.lower[each, side], cells.upper[each, side], tuning.CELL_SPLIT_PARTS + 1, axis=1)
         self.cut(chosen, side, borders[:, 1:-1])
 
     def cut(self, chosen: Ints, side: Ints, cuts: Floats) -> None:
@@ -122,13 +112,13 @@ class PiecewiseRelaxation:
     def replace(self, chosen: Ints, parent: Ints, lower: Floats, upper: Floats) -> None:
         """Drop the chosen cells, and put in the place of each `parent` its part between `lower` and `upper`."""
         is_integer = self.integer[self.cells.row[parent]]
-        lower = np.where(is_integer, np.ceil(lower - CELL_INTEGRALITY_TOLERANCE), lower)
-        upper = np.where(is_integer, np.floor(upper + CELL_INTEGRALITY_TOLERANCE), upper)
+        lower = np.where(is_integer, np.ceil(lower - tolerances.CELL_INTEGRALITY_TOLERANCE), lower)
+        upper = np.where(is_integer, np.floor(upper + tolerances.CELL_INTEGRALITY_TOLERANCE), upper)
         filled = (lower <= upper).all(axis=1)
         parent = parent[filled]
         parts = _restricted(self.cells[parent], lower[filled], upper[filled])
         if self.function and len(parent):
-            fresh = self.function.enclose(parts.row, parts.lower, parts.upper)
+            fresh = self.function.relax_on(parts.row, parts.lower, parts.upper)
             before_products = slice(None), slice(fresh.centre.shape[1])
             parts.centre[before_products] = fresh.centre
             parts.slope[before_products] = fresh.slope
@@ -138,7 +128,7 @@ class PiecewiseRelaxation:
         source = np.append(kept, len(self.cells) + np.arange(len(parts)))
         self.cells = Cells.joined([self.cells, parts])[source[np.argsort(np.append(kept, parent), kind="stable")]]
 
-    def clip(self, weights: Floats, limits: Floats) -> bool:
+    def add_block_constraints(self, weights: Floats, limits: Floats) -> bool:
         """Bound tightening: shrink the cells to where their block's constraints `weights @ columns <= limits` can hold.
 
         If a block would lose all of its cells, change nothing and return False.
@@ -154,13 +144,13 @@ class PiecewiseRelaxation:
             weight = weights[cells.row, constraint]
             slope = np.einsum("ck,ckd->cd", weight, cells.slope)
             swing = np.abs(slope).sum(axis=1)
-            radius = cells.radius + CELL_ROUNDING_MARGIN * np.abs(cells.centre)
-            error = np.einsum("ck,ck->c", np.abs(weight), radius) + CELL_ROUNDING_MARGIN * swing
+            radius = cells.radius + tolerances.CELL_ROUNDING_MARGIN * np.abs(cells.centre)
+            error = np.einsum("ck,ck->c", np.abs(weight), radius) + tolerances.CELL_ROUNDING_MARGIN * swing
             # The constraint's slack at the cell's best corner.
             slack = limits[cells.row, constraint] - np.einsum("ck,ck->c", weight, cells.centre) + swing + error
             # Rounding must not cost a whole cell or a whole number, which no repair could bring back.
-            column_margin = CELL_CANCELLATION_MARGIN * (np.abs(cells.centre) + 1)
-            margin = np.einsum("ck,ck->c", np.abs(weight), column_margin) + CELL_CANCELLATION_MARGIN * swing
+            column_margin = tolerances.CELL_CANCELLATION_MARGIN * (np.abs(cells.centre) + 1)
+            margin = np.einsum("ck,ck->c", np.abs(weight), column_margin) + tolerances.CELL_CANCELLATION_MARGIN * swing
             side_slack = np.maximum(slack, 0.0)[:, None] + margin[:, None] * is_integer
             with np.errstate(divide="ignore", invalid="ignore"):
                 reach = half * (side_slack / np.abs(slope) - 1)
@@ -185,7 +175,9 @@ class PiecewiseRelaxation:
     def threshold_bounds_of(self, chosen: Ints) -> list[ThresholdBounds]:
         """The strict threshold bounds of one chosen cell for each block."""
         cells = self.cells[chosen]
-        step = RETREAT * np.maximum(np.minimum(self.width[:, : self.dimension], 1.0), np.abs(cells.lower))
+        step = tolerances.THRESHOLD_RETREAT_MARGIN * np.maximum(
+            np.minimum(self.width[:, : self.dimension], 1.0), np.abs(cells.lower)
+        )
 
         def retreat(under: Bools, over: Bools) -> bool:
             lower = cells.lower + step * under.reshape(step.shape)
@@ -210,9 +202,9 @@ class PiecewiseRelaxation:
         relaxed = x[self.columns]
         points = relaxed[:, : self.dimension]
         violation = np.abs(self.values(self.locate(points), points) - relaxed) / self.width
-        violated = violation.max(axis=1) > CELL_PRECISION_TOLERANCE
+        violated = violation.max(axis=1) > tolerances.CELL_PRECISION_TOLERANCE
         widest = self.width[self.cells.row, : self.dimension].max(axis=1)
-        touching = self.cells.distance(points) <= CELL_CONTAINMENT_TOLERANCE * widest
+        touching = self.cells.distance(points) <= tolerances.CELL_CONTAINMENT_TOLERANCE * widest
         chosen = self.splittable(np.flatnonzero(violated[self.cells.row] & touching))
         self.split(chosen)
         return len(chosen) > 0

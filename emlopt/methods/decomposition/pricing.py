@@ -22,8 +22,8 @@ class Restriction:
     """Bounds on one decision of one block: `row` is the block's index in its `group`, and `side` the decision's."""
 
     group: int
-    row: int
-    side: int
+    block: int
+    decision: int
     lower: float
     upper: float
 
@@ -45,25 +45,25 @@ class Pricer(Protocol):
     width: Floats
     dimension: int
     # Whether it has heuristic pricing, which gives no bound and costs less than exact pricing.
-    guesses: bool
+    has_heuristic: bool
 
-    def clip(self, weights: Floats, limits: Floats) -> bool:
+    def add_block_constraints(self, weights: Floats, limits: Floats) -> bool:
         """Hold each block to its constraints `weights @ columns <= limits`. False if one is found infeasible."""
 
-    def pick(
-        self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool
+    def price(
+        self, weights: Floats, restrictions: Sequence[Restriction], precision: float, is_heuristic: bool
     ) -> PricingResult:
-        """Minimise each block's `weights @ columns` to within `precision`. With `guess`, a heuristic will do."""
+        """Minimise each block's `weights @ columns` to within `precision`. With `is_heuristic`, a heuristic will do."""
 
-    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
-        """The true columns at the decisions of the master solution `mixed`, and the cells in which they are true."""
+    def true_values(self, master_values: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
+        """The true columns at the decisions of the master solution `master_values`, and the cells in which they are true."""
 
-    def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
+    def branching_point(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
         """Where to end one half of a decision's range and start the other, between `low` and `high`."""
 
 
 class PiecewisePricer:
-    guesses = False
+    has_heuristic = False
 
     def __init__(self, relaxation: PiecewiseRelaxation) -> None:
         self.relaxation = relaxation
@@ -71,19 +71,19 @@ class PiecewisePricer:
         self.width = relaxation.width
         self.dimension = relaxation.dimension
 
-    def clip(self, weights: Floats, limits: Floats) -> bool:
-        return self.relaxation.clip(weights, limits)
+    def add_block_constraints(self, weights: Floats, limits: Floats) -> bool:
+        return self.relaxation.add_block_constraints(weights, limits)
 
-    def pick(
-        self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool
+    def price(
+        self, weights: Floats, restrictions: Sequence[Restriction], precision: float, is_heuristic: bool
     ) -> PricingResult:
         relaxation = self.relaxation
         cells = self.relaxation.cells
         least, slopes = self._least_costs(weights)
         for restriction in restrictions:
-            of_block = self._cells_of(restriction.row)
-            below = cells.lower[of_block, restriction.side] < restriction.lower
-            above = cells.upper[of_block, restriction.side] > restriction.upper
+            of_block = self._cells_of(restriction.block)
+            below = cells.lower[of_block, restriction.decision] < restriction.lower
+            above = cells.upper[of_block, restriction.decision] > restriction.upper
             least[of_block][below | above] = np.inf
         best = run_argmin(least, cells.row)
         values = relaxation.values(best, np.where(slopes[best] > 0, cells.lower[best], cells.upper[best]))
@@ -93,16 +93,18 @@ class PiecewisePricer:
             relaxation.split(promising)
         return PricingResult(float(least[best].sum()), values, len(promising) > 0)
 
-    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
+    def true_values(self, master_values: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
         relaxation = self.relaxation
-        points = np.where(relaxation.integer, np.round(mixed[:, : self.dimension]), mixed[:, : self.dimension])
-        chosen = relaxation.likeliest(mixed, importance) if relaxation.jumps else relaxation.locate(points)
+        points = np.where(
+            relaxation.integer, np.round(master_values[:, : self.dimension]), master_values[:, : self.dimension]
+        )
+        chosen = relaxation.likeliest(master_values, importance) if relaxation.jumps else relaxation.locate(points)
         values = relaxation.values(
             chosen, np.clip(points, relaxation.cells.lower[chosen], relaxation.cells.upper[chosen])
         )
         return values, relaxation.threshold_bounds_of(chosen) if relaxation.jumps else []
 
-    def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
+    def branching_point(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
         relaxation = self.relaxation
         of_block = self._cells_of(row)
         starts = relaxation.cells.lower[of_block, side]

@@ -13,8 +13,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.stats import qmc
 
+from emlopt import tolerances, tuning
 from emlopt.graph.batch import Batch
-from emlopt.methods.decomposition.blocks import Alike
+from emlopt.methods.decomposition.blocks import BlockGroup
 from emlopt.methods.decomposition.pricing import PricingResult, Restriction
 from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
@@ -28,27 +29,6 @@ from emlopt.solvers.dense.simplex import COST
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import box_program
 
-# The points that each block's store starts with. A Sobol sequence is balanced at a power of two.
-SPATIAL_PRICING_SAMPLES = 128
-# The store keeps the points of this many searches, since older ones suit prices that are long past.
-SPATIAL_PRICING_MOST_FOUND = 128
-# Sampling this many blocks at a time bounds the memory, and the time between two checkpoints.
-SPATIAL_PRICING_BLOCKS_AT_ONCE = 200
-# A pricing that takes more rounds is too slow to repeat at each set of prices, and is given up.
-SPATIAL_PRICING_MOST_ROUNDS = 200
-# The blocks share one pool, so each adds this many rounds to that limit.
-SPATIAL_PRICING_ROUNDS_PER_BLOCK = 2
-# The corners double with each side, so further decisions repeat the pattern of this many.
-SPATIAL_PRICING_CORNER_SIDES = 6
-# A block may miss a constraint by this much, or by this share of a smaller range, since LP solutions lie on it.
-SPATIAL_PRICING_ROW_SLACK = 1e-7
-# The most that a pricing may be off, as a share of a block's range of cost, so that its bound is of use.
-SPATIAL_PRICING_GAP_SHARE = 1e-3
-# The boxes of a block are cheap, so a worker gets as many as it has room to split.
-SPATIAL_PRICING_BATCH_SIZE = 256
-# Each part of a split range has at least this share of it, so that branching always makes progress.
-SPATIAL_PRICING_LEAST_PART_SHARE = 0.1
-
 _ALL = slice(None)
 
 
@@ -59,9 +39,9 @@ class SpatialPricer:
     search run, for a bound and for better points.
     """
 
-    guesses = True
+    has_heuristic = True
 
-    def __init__(self, blocks: Alike, width: Floats, state: SolveState, threads: Callable[[], int]) -> None:
+    def __init__(self, blocks: BlockGroup, width: Floats, state: SolveState, threads: Callable[[], int]) -> None:
         batch = blocks.batch
         columns = blocks.columns
         program = state.problem.presolved
@@ -76,22 +56,22 @@ class SpatialPricer:
             array[batch.inputs] for array in (program.lower, program.upper, program.integer)
         )
 
-    def clip(self, weights: Floats, limits: Floats) -> bool:
+    def add_block_constraints(self, weights: Floats, limits: Floats) -> bool:
         """Hold each block to `weights @ columns <= limits`, and wire its circuit."""
         self._weights = weights
         self._limits = limits
         self._wire()
         corners = (
-            np.arange(2 ** min(self.dimension, SPATIAL_PRICING_CORNER_SIDES))[:, None]
-            >> np.arange(self.dimension) % SPATIAL_PRICING_CORNER_SIDES
+            np.arange(2 ** min(self.dimension, tuning.SPATIAL_PRICING_CORNER_SIDES))[:, None]
+            >> np.arange(self.dimension) % tuning.SPATIAL_PRICING_CORNER_SIDES
             & 1
         )
         shares = np.vstack(
-            [corners, qmc.Sobol(self.dimension, rng=self.state.budget.seed).random(SPATIAL_PRICING_SAMPLES)]
+            [corners, qmc.Sobol(self.dimension, rng=self.state.budget.seed).random(tuning.SPATIAL_PRICING_SAMPLES)]
         )
-        self._store = np.empty((len(weights), len(shares) + SPATIAL_PRICING_MOST_FOUND, self.columns.shape[1]))
+        self._store = np.empty((len(weights), len(shares) + tuning.SPATIAL_PRICING_MOST_FOUND, self.columns.shape[1]))
         self._searches = 0
-        for rows in chunks(len(weights), SPATIAL_PRICING_BLOCKS_AT_ONCE):
+        for rows in chunks(len(weights), tuning.SPATIAL_PRICING_BLOCKS_AT_ONCE):
             checkpoint()
             points = self.lower[rows, None] + shares * (self.upper - self.lower)[rows, None]
             values = self._true_columns(points, rows)
@@ -156,27 +136,27 @@ class SpatialPricer:
         variants.weight[:, last[:-1]] = self._weights
         self._cost_entries = last[-1]
         variants.most[:, count - 1 - lines : count - 1] = self._limits
-        circuit.slack[count - 1 - lines : count - 1] = SPATIAL_PRICING_ROW_SLACK * min(self.width.min(), 1.0)
+        circuit.slack[count - 1 - lines : count - 1] = tolerances.SPATIAL_PRICING_ROW_SLACK * min(self.width.min(), 1.0)
         circuit.width[:dimension] = self.width[:, :dimension].max(axis=0)
         self._plan = plan_for(circuit, branches_on_inputs=True)
         self._worker_pool = WorkerPool(circuit, self.state)
 
-    def pick(
-        self, weights: Floats, restrictions: Sequence[Restriction], precision: float, guess: bool
+    def price(
+        self, weights: Floats, restrictions: Sequence[Restriction], precision: float, is_heuristic: bool
     ) -> PricingResult:
         lower = self.lower.copy()
         upper = self.upper.copy()
         line = np.arange(len(weights))
         costs = np.nan_to_num(np.einsum("rpk,rk->rp", self._store, weights), nan=np.inf)
         for limit in restrictions:
-            at = (limit.row, limit.side)
-            stored = self._store[limit.row, :, limit.side]
+            at = (limit.block, limit.decision)
+            stored = self._store[limit.block, :, limit.decision]
             lower[at] = max(lower[at], limit.lower)
             upper[at] = min(upper[at], limit.upper)
-            costs[limit.row, (stored < limit.lower) | (stored > limit.upper)] = np.inf
+            costs[limit.block, (stored < limit.lower) | (stored > limit.upper)] = np.inf
         best = costs.argmin(axis=1)
         solutions = np.column_stack([self._store[line, best, : self.dimension], costs[line, best]])
-        if guess and np.isfinite(solutions[:, COST]).all():
+        if is_heuristic and np.isfinite(solutions[:, COST]).all():
             return PricingResult(-math.inf, self._store[line, best], unsettled=False)
 
         variants = self._variants
@@ -185,17 +165,21 @@ class SpatialPricer:
         variants.least[:, : self.dimension] = lower
         variants.most[:, : self.dimension] = upper
         pool.add(roots(variants), slice(None))
-        precision = min(precision, SPATIAL_PRICING_GAP_SHARE * float((np.abs(weights) * self.width).sum(axis=1).mean()))
+        precision = min(
+            precision, tuning.SPATIAL_PRICING_GAP_SHARE * float((np.abs(weights) * self.width).sum(axis=1).mean())
+        )
         task = Task(
             pool,
             variants,
             self._plan,
             Goal(math.inf, 0.0, 0.0, precision),
             solutions,
-            batch_size=SPATIAL_PRICING_BATCH_SIZE,
+            batch_size=tuning.SPATIAL_PRICING_BATCH_SIZE,
         )
         for _ in self._worker_pool.rounds(
-            task, self._threads, SPATIAL_PRICING_MOST_ROUNDS + SPATIAL_PRICING_ROUNDS_PER_BLOCK * len(weights) - 1
+            task,
+            self._threads,
+            tuning.SPATIAL_PRICING_MOST_ROUNDS + tuning.SPATIAL_PRICING_ROUNDS_PER_BLOCK * len(weights) - 1,
         ):
             checkpoint()
         if len(pool):
@@ -204,19 +188,19 @@ class SpatialPricer:
         if not np.isfinite(solutions[:, COST]).all():
             return PricingResult(bound, None, unsettled=False)
         values = self._true_columns(solutions[:, None, :COST])[:, 0]
-        self._store[:, -1 - self._searches % SPATIAL_PRICING_MOST_FOUND] = values
+        self._store[:, -1 - self._searches % tuning.SPATIAL_PRICING_MOST_FOUND] = values
         self._searches = self._searches + 1
         return PricingResult(bound, values, unsettled=False)
 
-    def truth(self, mixed: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
-        return self._true_columns(mixed[:, None, : self.dimension])[:, 0], []
+    def true_values(self, master_values: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
+        return self._true_columns(master_values[:, None, : self.dimension])[:, 0], []
 
-    def part(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
+    def branching_point(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
         cut = float(
             np.clip(
                 mean,
-                low + SPATIAL_PRICING_LEAST_PART_SHARE * (high - low),
-                high - SPATIAL_PRICING_LEAST_PART_SHARE * (high - low),
+                low + tuning.SPATIAL_PRICING_LEAST_PART_SHARE * (high - low),
+                high - tuning.SPATIAL_PRICING_LEAST_PART_SHARE * (high - low),
             )
         )
         return (math.floor(cut), math.floor(cut) + 1) if self.integer[row, side] else (cut, cut)

@@ -16,11 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tolerances, tuning
 from emlopt.methods.budget import Budget
 from emlopt.methods.decomposition.blocks import collapsible_batches, is_decomposable
 from emlopt.methods.heuristics.annealing_kernel import (
     ALLOWED,
-    ANNEALING_FEASIBILITY_TOLERANCE,
     CHANGE_SUM,
     SINGLE_MOVE,
     SOFT_FLOOR,
@@ -30,7 +30,7 @@ from emlopt.methods.heuristics.annealing_kernel import (
     Moves,
     anneal,
 )
-from emlopt.methods.heuristics.assignment import FEWEST_GROUPS, find_assignment
+from emlopt.methods.heuristics.assignment import find_assignment
 from emlopt.methods.heuristics.completion import derive
 from emlopt.methods.jit_cache.compiler import runs_compiled
 from emlopt.methods.method import Fit, Method, Role, Run, Step
@@ -40,54 +40,6 @@ from emlopt.methods.state import SolveState
 from emlopt.presolve.problem import Problem
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.program.propagate import propagated
-
-# The walk has this share of the time limit. The rest is for checking its solution.
-ANNEALING_TIME_SHARE = 0.9
-# The moves grow with the pairs of groups, and each is tried about this often.
-ANNEALING_STEPS_PER_PAIR = 200
-# Holds a walk without a time limit to about a minute.
-ANNEALING_MOST_STEPS = 20_000_000
-# The temperature falls in at least this many stages, so that each fall is small.
-ANNEALING_STAGES = 100
-# The kernel cannot be stopped, so a stage is held to about 20 ms.
-ANNEALING_MOST_STAGE_STEPS = 10_000
-# Random assignments that give each unit's spread, of which only the scale matters.
-ANNEALING_SAMPLES = 12
-# If this many short walks do not meet the constraints, the problem is left to other methods.
-ANNEALING_MOST_SAMPLE_WALKS = 2000
-# This many are made even past the deadline, since they are quick and may give the only solution.
-ANNEALING_LEAST_SAMPLE_WALKS = 50
-# As a share of a random move's change. A warmer walk is nearly random.
-ANNEALING_FIRST_TEMPERATURE = 0.2
-# As a share of a random move's change, before the quench. A colder walk hardly moves.
-ANNEALING_LAST_TEMPERATURE = 0.007
-# At the start and at the end, as shares of a unit's spread. It lets terms that are nearly the least count.
-ANNEALING_MINIMUM_BLUR = (0.1, 0.003)
-# The same for a floor, which is flat between its steps and so needs a wider blur.
-ANNEALING_FLOOR_BLUR = (1.5, 0.2)
-# Most is decided while it is warm, so only this last share of the walk is quenched.
-ANNEALING_QUENCH_SHARE = 0.15
-# The quench cools by this further factor, so that the walk ends in a local minimum.
-ANNEALING_QUENCH_FACTOR = 0.05
-# Swaps cannot change how many groups a place has, so reaching the constraints takes many single moves.
-ANNEALING_SINGLE_SHARE_IF_INFEASIBLE = 0.4
-# Some single moves are always tried, to see whether they fit again, and they never crowd out the swaps.
-ANNEALING_SINGLE_SHARE_RANGE = (0.005, 0.45)
-# A kind of move that was never tried is taken to keep the constraints this often.
-ANNEALING_PRIOR_ALLOWED_SHARE = 0.1
-# The share of single moves before any have been counted.
-ANNEALING_FIRST_SINGLE_SHARE = 0.3
-# Enough random moves between two samples that nearly every group has moved.
-ANNEALING_SAMPLE_STEPS_PER_GROUP = 5
-# With about this few groups, the barriers are as high as a random move's change, so the walk starts that warm.
-ANNEALING_FEW_GROUPS = 10
-# A soft floor divides by its blur, so a unit that never varied gets this spread.
-ANNEALING_LEAST_SPREAD = 1e-9
-
-# Its schedule is made for nearly all of the time, and on such problems the exact methods find little.
-ANNEALING_WEIGHT = 30.0
-# The nominal seconds of one move.
-ANNEALING_MOVE_SECONDS = 2e-6
 
 
 class Assignment(NamedTuple):
@@ -99,7 +51,11 @@ class Assignment(NamedTuple):
 
 def assignment_of(problem: Problem) -> Assignment | None:
     original = problem.original
-    if original.ordered_sets or original.integer.sum() < 2 * FEWEST_GROUPS or find_assignment(original) is None:
+    if (
+        original.ordered_sets
+        or original.integer.sum() < 2 * tuning.ASSIGNMENT_FEWEST_GROUPS
+        or find_assignment(original) is None
+    ):
         return None
     if problem.structure(collapsible_batches) == problem.nonlinear:
         return None
@@ -122,7 +78,7 @@ def _are_categories(choices: Ints, problem: Problem) -> bool:
 class AnnealingRun(Run):
     """One walk for each thread, with seeds of their own."""
 
-    weight = ANNEALING_WEIGHT
+    weight = tuning.ANNEALING_WEIGHT
 
     def __init__(self, assignment: Assignment, state: SolveState) -> None:
         self.most_threads = state.budget.threads
@@ -138,7 +94,7 @@ class AnnealingRun(Run):
         if not self._stages:
             if not self._find_first():
                 return Step.GAVE_UP
-            deadline = time.perf_counter() + ANNEALING_TIME_SHARE * self._state.budget.seconds_left
+            deadline = time.perf_counter() + tuning.ANNEALING_TIME_SHARE * self._state.budget.seconds_left
             self._stages = [walk.stages(self._flow, deadline) for walk in self._walks]
         step_budget = budget.part()
 
@@ -265,12 +221,12 @@ class _Walk:
         largest = self.edges.max(axis=1).toarray()
         self.circuit = circuit._replace(width=np.where(largest > 0, largest, 1.0))
         size = np.where(units >= 0, self.edges.sum(axis=0)[units], 0.0).sum(axis=1) / (units >= 0).sum(axis=1)
-        self.moves = Moves(units, np.argsort(size), ANNEALING_FIRST_SINGLE_SHARE)
+        self.moves = Moves(units, np.argsort(size), tuning.ANNEALING_FIRST_SINGLE_SHARE)
         self.places = (self.random.random(units.shape) + (units >= 0)).argmax(axis=1)
         self.value = np.zeros(count)
         self.best = self.places.copy()
         self.best_cost = np.full(1, np.inf)
-        self.steps = min(ANNEALING_STEPS_PER_PAIR * len(units) * max(units.shape), ANNEALING_MOST_STEPS)
+        self.steps = min(tuning.ANNEALING_STEPS_PER_PAIR * len(units) * max(units.shape), tuning.ANNEALING_MOST_STEPS)
         self.samples = list[Floats]()
 
     def _walk(self, flow: Flow, steps: int, temperature: float) -> tuple[bool, Floats]:
@@ -278,30 +234,32 @@ class _Walk:
         state = (self.places, self.value, self.best, self.best_cost)
         seed = int(self.random.integers(2**31))
         violation, counts = anneal(self.circuit, flow, self.moves, *state, steps, temperature, seed)
-        self.state.budget.clock.charge(ANNEALING_MOVE_SECONDS * steps)
-        is_feasible = violation < ANNEALING_FEASIBILITY_TOLERANCE
-        single_share = ANNEALING_SINGLE_SHARE_IF_INFEASIBLE
+        self.state.budget.clock.charge(tuning.ANNEALING_MOVE_SECONDS * steps)
+        is_feasible = violation < tolerances.ANNEALING_FEASIBILITY_TOLERANCE
+        single_share = tuning.ANNEALING_SINGLE_SHARE_IF_INFEASIBLE
         if is_feasible:
             # Where capacities are full, single moves are a waste.
-            allowed = (counts[:, ALLOWED] + ANNEALING_PRIOR_ALLOWED_SHARE) / (counts[:, TRIED] + 1)
-            single_share = float(np.clip(allowed[SINGLE_MOVE] / allowed.sum(), *ANNEALING_SINGLE_SHARE_RANGE))
+            allowed = (counts[:, ALLOWED] + tuning.ANNEALING_PRIOR_ALLOWED_SHARE) / (counts[:, TRIED] + 1)
+            single_share = float(np.clip(allowed[SINGLE_MOVE] / allowed.sum(), *tuning.ANNEALING_SINGLE_SHARE_RANGE))
         self.moves = self.moves._replace(single_share=single_share)
         return is_feasible, counts
 
     def _blur(self, spread: Floats, progress: float) -> None:
-        for kind, ends in ((SOFT_MINIMUM, ANNEALING_MINIMUM_BLUR), (SOFT_FLOOR, ANNEALING_FLOOR_BLUR)):
+        for kind, ends in ((SOFT_MINIMUM, tuning.ANNEALING_MINIMUM_BLUR), (SOFT_FLOOR, tuning.ANNEALING_FLOOR_BLUR)):
             is_of_kind = self.circuit.kind == kind
             self.circuit.width[is_of_kind] = spread[is_of_kind] * _between(ends, progress)
 
     def sample(self, flow: Flow) -> bool:
         """Walk at random to some points that keep the constraints, and say whether that worked."""
-        for attempt in range(ANNEALING_MOST_SAMPLE_WALKS):
-            if len(self.samples) == ANNEALING_SAMPLES or (
-                attempt > ANNEALING_LEAST_SAMPLE_WALKS and self.state.finished
+        for attempt in range(tuning.ANNEALING_MOST_SAMPLE_WALKS):
+            if len(self.samples) == tuning.ANNEALING_SAMPLES or (
+                attempt > tuning.ANNEALING_LEAST_SAMPLE_WALKS and self.state.finished
             ):
                 break
             is_feasible, _ = self._walk(
-                flow, min(ANNEALING_SAMPLE_STEPS_PER_GROUP * len(self.places), ANNEALING_MOST_STAGE_STEPS), np.inf
+                flow,
+                min(tuning.ANNEALING_SAMPLE_STEPS_PER_GROUP * len(self.places), tuning.ANNEALING_MOST_STAGE_STEPS),
+                np.inf,
             )
             if is_feasible:
                 self.samples.append(self.value.copy())
@@ -311,15 +269,15 @@ class _Walk:
         """Cool down stage by stage, over all the steps or until the `deadline`, whichever comes first."""
         if not self.sample(flow):
             return
-        stage = min(self.steps // ANNEALING_STAGES, ANNEALING_MOST_STAGE_STEPS)
+        stage = min(self.steps // tuning.ANNEALING_STAGES, tuning.ANNEALING_MOST_STAGE_STEPS)
         state = self.state
         spread = np.maximum(
             self.edges @ np.std(self.samples, axis=0) / np.maximum(np.diff(self.edges.indptr), 1),
-            ANNEALING_LEAST_SPREAD,
+            tuning.ANNEALING_LEAST_SPREAD,
         )
         temperature = (
-            max(ANNEALING_FIRST_TEMPERATURE, ANNEALING_FEW_GROUPS / len(self.places)),
-            ANNEALING_LAST_TEMPERATURE,
+            max(tuning.ANNEALING_FIRST_TEMPERATURE, tuning.ANNEALING_FEW_GROUPS / len(self.places)),
+            tuning.ANNEALING_LAST_TEMPERATURE,
         )
         self._blur(spread, 0.0)
         _, counts = self._walk(flow, stage, np.inf)
@@ -328,9 +286,11 @@ class _Walk:
         while (progress := schedule.progress) < 1 and not state.finished:
             stage_started = time.perf_counter()
             self._blur(spread, progress)
-            last = max(1 - (1 - progress) / ANNEALING_QUENCH_SHARE, 0.0)
+            last = max(1 - (1 - progress) / tuning.ANNEALING_QUENCH_SHARE, 0.0)
             self._walk(
-                flow, stage, change * _between(temperature, progress) * _between((1.0, ANNEALING_QUENCH_FACTOR), last)
+                flow,
+                stage,
+                change * _between(temperature, progress) * _between((1.0, tuning.ANNEALING_QUENCH_FACTOR), last),
             )
             state.report(best := float(self.best_cost[0]))
             if best - state.bound <= state.allowance(best):

@@ -12,31 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.graph.curves import Curve, value_and_slope
 from emlopt.methods.spatial.circuit import FIRST_OUTPUT, LINEAR, PRODUCT, RELU, Circuit, bound_block
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.jit.kernels import compiled, inner
 
-# A smaller violation is the drift of incremental sums, in units of a row's largest coefficient.
-ANNEALING_FEASIBILITY_TOLERANCE = 1e-7
-# A smaller gain is such drift too, and makes no new best assignment.
-ANNEALING_GAIN_TOLERANCE = 1e-12
-# The share of a step that a soft floor pays for coming close to it. It is below 1, so that reaching it still gains.
-ANNEALING_SOFT_FLOOR_SHARE = 0.95
-# Until the constraints hold, the violation is annealed at this temperature, to leave its local minima.
-ANNEALING_VIOLATION_TEMPERATURE = 0.05
-# Late in the search only a swap of alike groups is a small enough step, so this share of the moves are such.
-ANNEALING_ALIKE_SWAP_SHARE = 0.5
-# Groups are alike within a window of this share of their order, which leaves each many partners.
-ANNEALING_WINDOW_SHARE = 0.25
-# That window is wider by this many groups, so that it holds some even where there are few.
-ANNEALING_LEAST_WINDOW = 4
-# A term this many blurs above the least adds too little to a soft minimum to be worth its exponential.
-ANNEALING_BLUR_REACH = 8
-# Incremental sums drift, which must not drop a whole argument to the step below.
-ANNEALING_FLOOR_TOLERANCE = 1e-9
-# A smaller share of change is what rounding leaves where a swap cancels, and is not passed on.
-ANNEALING_CHANGE_TOLERANCE = 1e-14
 # Further kinds of unit. A minimum is over its sources and its bias. The soft kinds blur over the unit's width.
 MINIMUM = -6
 SOFT_MINIMUM = -7
@@ -77,7 +58,7 @@ def _least(source: Ints, first: int, stop: int, value: Floats, cap: float, blur:
     for k in range(first, stop):
         least = min(least, value[source[k]])
     for k in range(first, stop if blur else first):
-        if value[source[k]] < least + ANNEALING_BLUR_REACH * blur:
+        if value[source[k]] < least + tuning.ANNEALING_BLUR_REACH * blur:
             total += math.exp((least - value[source[k]]) / blur)
     return least - blur * math.log(total) if total > 1 else least
 
@@ -89,9 +70,11 @@ def _curved(kind: int, argument: float, width: float) -> float:
         return 1 - 2 / (math.exp(2 * argument) + 1)
     if kind >= 0:
         return value_and_slope(kind, argument)[0]
-    whole = float(np.floor(argument + ANNEALING_FLOOR_TOLERANCE))
+    whole = float(np.floor(argument + tolerances.ANNEALING_FLOOR_TOLERANCE))
     return (
-        whole + ANNEALING_SOFT_FLOOR_SHARE * math.exp((argument - whole - 1) / width) if kind == SOFT_FLOOR else whole
+        whole + tuning.ANNEALING_SOFT_FLOOR_SHARE * math.exp((argument - whole - 1) / width)
+        if kind == SOFT_FLOOR
+        else whole
     )
 
 
@@ -185,7 +168,7 @@ def anneal(
     violation = _queue_all(circuit, level_of, value, argument, seen, queue, end)
     _queue_places(units, places, queue)
     end[0] = groups
-    alike_window = ANNEALING_LEAST_WINDOW + groups * ANNEALING_WINDOW_SHARE
+    alike_window = tuning.ANNEALING_LEAST_WINDOW + groups * tuning.ANNEALING_WINDOW_SHARE
     for step in range(-1, steps):
         chance = np.random.random()
         position = int(np.random.random() * groups)
@@ -193,7 +176,7 @@ def anneal(
         single = chance < single_share
         near = min(max(position + int((draw - 0.5) * alike_window), 0), groups - 1)
         one = alike[position]
-        other = alike[near if chance > 1 - ANNEALING_ALIKE_SWAP_SHARE else int(draw * groups)]
+        other = alike[near if chance > 1 - tuning.ANNEALING_ALIKE_SWAP_SHARE else int(draw * groups)]
         origin = places[one]
         goal = int(draw * units.shape[1]) if single else places[other]
         if step >= 0:
@@ -217,7 +200,7 @@ def anneal(
                     now = 1 - value[unit]
                 elif unit_kind == LINEAR:
                     before = old[unit, OLD_ARGUMENT]
-                    if abs(now - before) <= ANNEALING_CHANGE_TOLERANCE * abs(now):
+                    if abs(now - before) <= tolerances.ANNEALING_CHANGE_TOLERANCE * abs(now):
                         continue
                     change += _violation_change(before, now, least[unit], most[unit], width[unit])
                 elif unit_kind == RELU:
@@ -247,8 +230,10 @@ def anneal(
                     argument[head] += out_weight[k] * moved
         luck = -math.log(1 - np.random.random())
         rise = value[GUIDE_UNIT] - guide
-        is_feasible = violation < ANNEALING_FEASIBILITY_TOLERANCE
-        allowed = change < (ANNEALING_FEASIBILITY_TOLERANCE if is_feasible else ANNEALING_VIOLATION_TEMPERATURE * luck)
+        is_feasible = violation < tolerances.ANNEALING_FEASIBILITY_TOLERANCE
+        allowed = change < (
+            tolerances.ANNEALING_FEASIBILITY_TOLERANCE if is_feasible else tuning.ANNEALING_VIOLATION_TEMPERATURE * luck
+        )
         taken = step < 0 or (allowed and (not is_feasible or rise <= temperature * luck))
         _empty_queue(level_start, end, queue, old, argument, value, taken)
         violation += taken * change
@@ -260,7 +245,10 @@ def anneal(
             if taken:
                 places[other] = places[other] if single else origin
                 places[one] = goal
-        if violation < ANNEALING_FEASIBILITY_TOLERANCE and value[COST_UNIT] < best_cost[0] - ANNEALING_GAIN_TOLERANCE:
+        if (
+            violation < tolerances.ANNEALING_FEASIBILITY_TOLERANCE
+            and value[COST_UNIT] < best_cost[0] - tolerances.ANNEALING_GAIN_TOLERANCE
+        ):
             best_cost[0] = value[COST_UNIT]
             _copy(places, best)
     return violation, counts

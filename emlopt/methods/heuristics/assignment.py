@@ -8,13 +8,9 @@ greedily from the longest. Without those, a binary's place is its rank in its gr
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tuning
 from emlopt.solvers.arrays import Ints, ranks
 from emlopt.solvers.program.program import Program
-
-# With fewer groups there are so few assignments that branch and bound needs no local search.
-FEWEST_GROUPS = 6
-# Places from rows are given up if the table of groups by places would have this many cells for each binary.
-ASSIGNMENT_MOST_CELLS_PER_BINARY = 20
 
 
 def find_assignment(program: Program) -> Ints | None:
@@ -33,7 +29,7 @@ def find_assignment(program: Program) -> Ints | None:
     equals_one = (program.row_lower - fixed_activity == 1) & (program.row_upper - fixed_activity == 1)
     group = _partition(rows, np.flatnonzero(pure & all_ones & equals_one))
     group_count = group.max(initial=-1) + 1
-    if group_count < FEWEST_GROUPS:
+    if group_count < tuning.ASSIGNMENT_FEWEST_GROUPS:
         return None
     member = np.flatnonzero(group >= 0)
     rows = csr_array(rows[:, member])
@@ -41,7 +37,7 @@ def find_assignment(program: Program) -> Ints | None:
     entries_by_group = (rows != 0).astype(int) @ csr_array((np.ones(len(group)), (np.arange(len(group)), group)))
     across = np.flatnonzero(pure & (entries_by_group.max(axis=1).toarray() == 1))
     place = _partition(rows, across[np.argsort(-lengths[across], kind="stable")])
-    if place.min() < 0 or group_count * place.max() > ASSIGNMENT_MOST_CELLS_PER_BINARY * len(place):
+    if place.min() < 0 or group_count * place.max() > tuning.ASSIGNMENT_MOST_CELLS_PER_BINARY * len(place):
         order = np.argsort(group, kind="stable")
         place[order] = ranks(group[order])
     choices = np.full((group_count, place.max() + 1), -1)

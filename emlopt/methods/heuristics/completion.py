@@ -9,6 +9,7 @@ left out with their rows, for the repair to fill in.
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tuning
 from emlopt.graph.batch import Batch
 from emlopt.methods.heuristics.annealing_kernel import FLOOR, MINIMUM, SOFT_FLOOR, SOFT_MINIMUM
 from emlopt.methods.spatial.circuit import DECISION, LINEAR
@@ -18,9 +19,6 @@ from emlopt.solvers.arrays import Bools, Ints
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.links import Link, ProductLink, output_columns
 from emlopt.solvers.program.program import Program
-
-# Takes the place of a missing bound in a minimum, where an infinite one would make NaN.
-COMPLETION_OPEN_BOUND = 1e30
 
 
 def derive(program: Program, batches: list[Batch], moved: Ints) -> Wired | None:
@@ -66,7 +64,7 @@ def _add_bounded(units: Units, program: Program, order: CompletionOrder) -> tupl
     row_limits = solved_for(program.matrix, row[used], column[used], row_side[used]) * side[owner[used]]
     row_units = units.add(LINEAR, order.step[column[used]], row_limits)
     column_bound = np.minimum(
-        np.where(side > 0, program.upper[columns], -program.lower[columns]), COMPLETION_OPEN_BOUND
+        np.where(side > 0, program.upper[columns], -program.lower[columns]), tuning.COMPLETION_OPEN_BOUND
     )
     limits = Linear.of(row_units).summed(owner[used], len(columns)) + Linear.fixed(column_bound)
 

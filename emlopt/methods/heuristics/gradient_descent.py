@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.graph.batch import Batch
 from emlopt.graph.evaluate import gradient, node_values
 from emlopt.methods.budget import Budget
@@ -23,35 +24,6 @@ from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.scaling import ranges, row_maxima
 from emlopt.solvers.program.open_bounds import closed_box
 from emlopt.solvers.program.program import Program
-
-# The descent only has to find a good basin, since the repair and the exact methods go on from there.
-DESCENT_STEPS = 60
-# The starts together may evaluate about this many columns and neurons in a step, which keeps the descent brief.
-DESCENT_WORK_A_STEP = 40_000
-# Even a large problem gets a few starts, since one alone often ends in a poor local optimum.
-DESCENT_FEWEST_STARTS = 4
-# More starts than this seldom find another basin.
-DESCENT_MOST_STARTS = 192
-# A repair costs more than a step, so only this many of the best points are submitted.
-DESCENT_SUBMISSIONS = 3
-# From this many columns on, a repair can take all the time that there is.
-DESCENT_MANY_COLUMNS = 10_000
-# A point whose violation is no more than this is as good as feasible, so submitting it costs little.
-DESCENT_ORIGIN_TOLERANCE = 0.01
-# The first step moves this share of each variable's range, so that a start can cross the box.
-DESCENT_FIRST_STRIDE = 0.3
-# The stride shrinks geometrically by this factor in all, so that the points settle.
-DESCENT_STRIDE_DECAY = 0.01
-# The newest gradient's weight in the momentum. It is higher than Adam's usual one, since the steps are few.
-DESCENT_MOMENTUM_RATE = 0.4
-# The newest gradient's least weight in the mean square, so that the scaling follows the changing multipliers.
-DESCENT_MEAN_SQUARE_RATE = 0.1
-# The multipliers take this share of the usual update, as they are updated at every step and would oscillate.
-DESCENT_MULTIPLIER_RATE = 0.3
-# The quadratic penalty on the scaled constraints, which must outweigh an objective that is scaled to a range of 1.
-DESCENT_PENALTY = 10
-# Points are ranked by objective plus this times their scaled violation, since a repair will cost some objective.
-DESCENT_MERIT_PENALTY = 3
 
 
 class DescentRun(Run):
@@ -67,21 +39,21 @@ def _fit(problem: Problem, state: SolveState) -> Fit:
     if not problem.nonlinear:
         return Fit.NONE
     # On a large host it costs much, which only a first solution is worth.
-    return Fit.GOOD if state.best is None or problem.presolved.size < DESCENT_MANY_COLUMNS else Fit.ON_REQUEST
+    return Fit.GOOD if state.best is None or problem.presolved.size < tuning.DESCENT_MANY_COLUMNS else Fit.ON_REQUEST
 
 
 GRADIENT_DESCENT = Method("gradient descent", Role.STARTER, DescentRun, _fit)
 
 
 def _descend(program: Program, batches: list[Batch], state: SolveState) -> None:
-    if state.best is None and program.size >= DESCENT_MANY_COLUMNS:
+    if state.best is None and program.size >= tuning.DESCENT_MANY_COLUMNS:
         # On a large host a repair can take all the time that there is, so a solution that needs none comes first.
         origin = state.repairer.snapped(np.zeros(program.size))
-        if state.repairer.violation(origin) <= DESCENT_ORIGIN_TOLERANCE:
+        if state.repairer.violation(origin) <= tolerances.DESCENT_ORIGIN_TOLERANCE:
             state.submit(origin)
     lagrangian = _AugmentedLagrangian(program, batches, state.repairer.objective_range)
     points, merits = _best_points(lagrangian, _starts(lagrangian, state), state.budget)
-    for index in np.argsort(merits)[:DESCENT_SUBMISSIONS]:
+    for index in np.argsort(merits)[: tuning.DESCENT_SUBMISSIONS]:
         state.submit(points[index])
         checkpoint()
 
@@ -90,7 +62,7 @@ def _starts(lagrangian: "_AugmentedLagrangian", state: SolveState) -> Floats:
     """The incumbent, or else the centre of the box, and then random points."""
     size = lagrangian.program.size
     work = size + sum(len(batch) * (batch.neurons + batch.graph.input_size) for batch in lagrangian.batches)
-    count = int(np.clip(DESCENT_WORK_A_STEP // work, DESCENT_FEWEST_STARTS, DESCENT_MOST_STARTS))
+    count = int(np.clip(tuning.DESCENT_WORK_A_STEP // work, tuning.DESCENT_FEWEST_STARTS, tuning.DESCENT_MOST_STARTS))
     starts = state.budget.random().uniform(lagrangian.lower, lagrangian.upper, (count, size))
     starts[0] = (lagrangian.lower + lagrangian.upper) / 2 if state.best is None else state.best
     return starts
@@ -106,7 +78,7 @@ def _best_points(lagrangian: "_AugmentedLagrangian", x: Floats, budget: Budget) 
     momentum = np.zeros_like(x)
     mean_square = np.full_like(x, 1e-30)
     started = time.perf_counter()
-    for step in range(DESCENT_STEPS):
+    for step in range(tuning.DESCENT_STEPS):
         # The next step and the repairs take about as long as two steps.
         if budget.seconds_left <= 2 * (time.perf_counter() - started) / max(step, 1):
             break
@@ -114,9 +86,9 @@ def _best_points(lagrangian: "_AugmentedLagrangian", x: Floats, budget: Budget) 
         better = merit < best_merit
         best[better] = x[better]
         best_merit[better] = merit[better]
-        momentum += DESCENT_MOMENTUM_RATE * (slope - momentum)
-        mean_square += max(DESCENT_MEAN_SQUARE_RATE, 1 / (step + 1)) * (slope**2 - mean_square)
-        stride = DESCENT_FIRST_STRIDE * DESCENT_STRIDE_DECAY ** (step / DESCENT_STEPS)
+        momentum += tuning.DESCENT_MOMENTUM_RATE * (slope - momentum)
+        mean_square += max(tuning.DESCENT_MEAN_SQUARE_RATE, 1 / (step + 1)) * (slope**2 - mean_square)
+        stride = tuning.DESCENT_FIRST_STRIDE * tuning.DESCENT_STRIDE_DECAY ** (step / tuning.DESCENT_STEPS)
         x = np.clip(x - stride * width * momentum / np.sqrt(mean_square + 1e-300), program.lower, program.upper)
     return best, best_merit
 
@@ -153,9 +125,9 @@ class _AugmentedLagrangian:
         violation = activity - np.clip(activity, self.activity_lower, self.activity_upper)
         shifted = activity + multipliers
         shifted_violation = shifted - np.clip(shifted, self.activity_lower, self.activity_upper)
-        multipliers += DESCENT_MULTIPLIER_RATE * (shifted_violation - multipliers)
-        slope = self._backward(x, passes, shifted_violation * (DESCENT_PENALTY / self.unit))
-        return x @ self.cost + DESCENT_MERIT_PENALTY * np.abs(violation).sum(axis=1), slope
+        multipliers += tuning.DESCENT_MULTIPLIER_RATE * (shifted_violation - multipliers)
+        slope = self._backward(x, passes, shifted_violation * (tuning.DESCENT_PENALTY / self.unit))
+        return x @ self.cost + tuning.DESCENT_MERIT_PENALTY * np.abs(violation).sum(axis=1), slope
 
     def _forward(self, x: Floats) -> list[_ForwardPass]:
         starts = len(x)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.methods.budget import Budget
 from emlopt.methods.heuristics.annealing import assignment_of
 from emlopt.methods.method import Fit, Method, Role, Run, Step
@@ -21,32 +22,9 @@ from emlopt.methods.state import SolveState
 from emlopt.presolve.problem import Problem
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.backends.registry import get_backend
-from emlopt.solvers.clock import CHECKPOINT_WORK, OutOfTimeError
+from emlopt.solvers.clock import OutOfTimeError
 from emlopt.solvers.errors import EmloptError
 from emlopt.solvers.program.links import output_columns
-
-# Many short subproblems gain more than a few long ones.
-LNS_SUBPROBLEM_SECONDS = 0.5
-# A subproblem gets this much more for each column, since even one that is fixed takes time to read.
-LNS_SECONDS_A_COLUMN = 5e-5
-# In head starts. Most problems are proven by then, and on the others there is a solution to improve.
-LNS_DELAY = 3.0
-# The search proves nothing, so it gets less time than an exact method.
-LNS_WEIGHT = 0.3
-# With no time limit, it ends after so many tries in a row that found nothing.
-LNS_MOST_FAILURES = 50
-# So few decisions are free at first that the subproblem is easy.
-LNS_FIRST_FREE_DECISIONS = 6
-# The first box lets each decision move this share of its range, which leaves most neurons stable.
-LNS_FIRST_BOX_SHARE = 0.1
-# A neighbourhood that was solved in time grows by this factor, as a larger one holds more.
-LNS_GROWTH = 1.4
-# One that was not shrinks by this factor, so that about half of the subproblems are solved.
-LNS_SHRINKAGE = 0.7
-# An equation with fewer terms than this most likely defines a continuous input, which must then stay free to follow.
-LNS_SHORT_EQUATION_TERMS = 8
-# In an assignment, at most this many groups are freed for each unit of size, so that crowded places stay easy.
-LNS_GROUPS_A_DECISION = 3
 
 
 @dataclass
@@ -57,11 +35,11 @@ class _Size:
     most: float
 
     def adapt(self, was_solved: bool) -> None:
-        self.value = min(self.value * (LNS_GROWTH if was_solved else LNS_SHRINKAGE), self.most)
+        self.value = min(self.value * (tuning.LNS_GROWTH if was_solved else tuning.LNS_SHRINKAGE), self.most)
 
 
 class Neighbourhoods(Run):
-    weight = LNS_WEIGHT
+    weight = tuning.LNS_WEIGHT
 
     def __init__(self, problem: Problem, state: SolveState) -> None:
         assignment = problem.structure(assignment_of)
@@ -72,22 +50,22 @@ class Neighbourhoods(Run):
         self.failures = 0
         self.decisions = _decisions(problem)
         count = len(self.decisions)
-        self._free_decisions = _Size(float(min(LNS_FIRST_FREE_DECISIONS, count)), most=count)
-        self._box_share = _Size(LNS_FIRST_BOX_SHARE, most=1.0)
+        self._free_decisions = _Size(float(min(tuning.LNS_FIRST_FREE_DECISIONS, count)), most=count)
+        self._box_share = _Size(tuning.LNS_FIRST_BOX_SHARE, most=1.0)
 
     @property
     def delay(self) -> float:
-        return math.inf if self.state.best is None else LNS_DELAY
+        return math.inf if self.state.best is None else tuning.LNS_DELAY
 
     def step(self, budget: Budget) -> Step:
         state = self.state
         while not state.finished and not budget.is_over:
-            is_endless = budget.deadline == math.inf and self.failures >= LNS_MOST_FAILURES
+            is_endless = budget.deadline == math.inf and self.failures >= tuning.LNS_MOST_FAILURES
             if state.best is None or not len(self.decisions) or is_endless:
                 return Step.GAVE_UP
             self.tries += 1
             before = state.objective
-            seconds = LNS_SUBPROBLEM_SECONDS + LNS_SECONDS_A_COLUMN * len(state.best)
+            seconds = tuning.LNS_SUBPROBLEM_SECONDS + tuning.LNS_SECONDS_A_COLUMN * len(state.best)
             self._search_next(state.best, budget.part(seconds, threads=1))
             self.failures = 0 if state.objective < before - state.allowance(before) else self.failures + 1
         return Step.MORE_TO_DO
@@ -125,7 +103,7 @@ class Neighbourhoods(Run):
         place_of = np.where(choices >= 0, best[choices], 0.0).argmax(axis=1)
         free_places = self.random.permutation(places)[: max(round(size / 2), 2)]
         candidates = np.flatnonzero(np.isin(place_of, free_places))
-        free_groups = self.random.permutation(candidates)[: LNS_GROUPS_A_DECISION * round(size)]
+        free_groups = self.random.permutation(candidates)[: tuning.LNS_GROUPS_A_DECISION * round(size)]
         is_free = np.outer(np.isin(np.arange(groups), free_groups), np.isin(np.arange(places), free_places))
         return np.where(np.isin(self.decisions, choices[~is_free]), 0.0, np.inf)
 
@@ -148,7 +126,7 @@ class Neighbourhoods(Run):
             # Numerical trouble in one neighbourhood says nothing of the whole problem.
             with suppress(EmloptError, OutOfTimeError), budget.applied():
                 options.solve_subproblem(part)
-        budget.clock.charge(CHECKPOINT_WORK)
+        budget.clock.charge(tuning.CHECKPOINT_WORK)
         return part.closed
 
 
@@ -160,7 +138,7 @@ def _decisions(problem: Problem) -> Ints:
     # They keep the order of the blocks, so that freeing adjacent decisions frees whole blocks.
     _, first_seen = np.unique(inputs, return_index=True)
     inputs = inputs[np.sort(first_seen)]
-    is_short = np.diff(program.matrix.indptr) < LNS_SHORT_EQUATION_TERMS
+    is_short = np.diff(program.matrix.indptr) < tuning.LNS_SHORT_EQUATION_TERMS
     in_short_equations = program.matrix[is_short & (program.row_lower == program.row_upper)].indices
     determined = np.append(output_columns(batches), in_short_equations)
     is_decision = np.isin(inputs, determined, invert=True) | program.integer[inputs]

@@ -14,10 +14,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-# A marker that is older than this is of a process that died before it had the lock.
-STARTING_SECONDS = 3.0
-# A job that keeps dying, say for lack of memory, is given up.
-MOST_STARTS = 3
+from emlopt import tuning
 
 _started: list["subprocess.Popen[bytes]"] = []
 
@@ -36,7 +33,7 @@ def is_running(folder: Path) -> bool:
         # This reaps one that has ended.
         process.poll()
     with suppress(FileNotFoundError):
-        if abs(time.time() - _marker(folder).stat().st_mtime) < STARTING_SECONDS:
+        if abs(time.time() - _marker(folder).stat().st_mtime) < tuning.COMPILER_STARTING_SECONDS:
             return True
         _marker(folder).unlink()
     try:
@@ -48,7 +45,7 @@ def is_running(folder: Path) -> bool:
 
 def start(folder: Path, job: str) -> None:
     """Run the function `job`, given as "module:name", unless a process does so already."""
-    if len(_started) >= MOST_STARTS or is_running(folder):
+    if len(_started) >= tuning.COMPILER_MOST_STARTS or is_running(folder):
         return
     try:
         _marker(folder).touch(exist_ok=False)
@@ -71,7 +68,7 @@ def start(folder: Path, job: str) -> None:
 
 def _run(folder: Path, job: str) -> None:
     # Others take the lock for an instant, to see whether it is free.
-    with suppress(Timeout), lock(folder).acquire(timeout=STARTING_SECONDS):
+    with suppress(Timeout), lock(folder).acquire(timeout=tuning.COMPILER_STARTING_SECONDS):
         _marker(folder).unlink(missing_ok=True)
         pkgutil.resolve_name(job)()
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from emlopt import tuning
 from emlopt.bounds.probing import Prober
 from emlopt.encode.bilinear import product_relaxations
 from emlopt.encode.neuron_obbt import tight_bounds
@@ -11,14 +12,9 @@ from emlopt.methods.milp.node_relaxation import NodeRelaxation
 from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Bools
 from emlopt.solvers.backends.backend import Backend
-from emlopt.solvers.clock import CHECKPOINT_WORK, current_pace
+from emlopt.solvers.clock import current_pace
 from emlopt.solvers.program.links import with_linear_links
 from emlopt.solvers.program.program import Program
-
-# OBBT on the neurons may take this share of the time that is left, since the MILP needs the rest.
-NEURON_OBBT_SHARE = 0.2
-# Past this, tighter neurons seldom win the time back.
-NEURON_OBBT_SECONDS = 20.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +29,13 @@ def relaxed_model(state: SolveState, batches: list[Batch], is_left_out: Bools, b
     """Encode these of the nonlinear batches node by node, and all products but those left out."""
     problem, presolved = state.problem, state.problem.presolved
     program = replace(with_linear_links(presolved, problem.batches), products=presolved.products[~is_left_out])
-    budget = state.budget.part(NEURON_OBBT_SECONDS)
-    enough_left = (1 - NEURON_OBBT_SHARE) * min(state.budget.seconds_left, NEURON_OBBT_SECONDS / NEURON_OBBT_SHARE)
+    budget = state.budget.part(tuning.NEURON_OBBT_SECONDS)
+    enough_left = (1 - tuning.NEURON_OBBT_SHARE) * min(
+        state.budget.seconds_left, tuning.NEURON_OBBT_SECONDS / tuning.NEURON_OBBT_SHARE
+    )
 
     def seconds_left() -> float:
-        current_pace()(CHECKPOINT_WORK)
+        current_pace()(tuning.CHECKPOINT_WORK)
         if state.finished or budget.is_over:
             return 0.0
         return min(budget.seconds_left, state.budget.seconds_left - enough_left)

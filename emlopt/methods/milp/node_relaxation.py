@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.bounds.crown import Interval
 from emlopt.encode.piecewise import CurveColumns
 from emlopt.encode.relu import GraphWriter, ReluEncoding
@@ -19,9 +20,6 @@ from emlopt.solvers.arrays import Floats, chunks
 from emlopt.solvers.clock import checkpoint
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds
 from emlopt.solvers.program.builder import Builder
-
-# So many neurons and nodes of trees take about a tenth of a second to write, after which the deadline is checked.
-ENCODING_ENTRIES_AT_ONCE = 1_000_000
 
 
 @dataclass(eq=False)
@@ -43,7 +41,7 @@ class NodeRelaxation:
         self._book.clear()
         started = time.perf_counter()
         for batch, bounds in self.batches:
-            for blocks in chunks(len(batch), ENCODING_ENTRIES_AT_ONCE // (batch.neurons + batch.tree_nodes)):
+            for blocks in chunks(len(batch), tuning.ENCODING_ENTRIES_AT_ONCE // (batch.neurons + batch.tree_nodes)):
                 writer = GraphWriter(builder, batch.take(blocks), self._book, self.relu)
                 writer.write_all([bound[blocks] for bound in bounds])
                 curves += writer.curves
@@ -65,7 +63,7 @@ class NodeRelaxation:
 def _piecewise_relaxation(builder: Builder, curve: CurveColumns) -> PiecewiseRelaxation:
     count = len(curve.columns)
     width = (builder.upper - builder.lower)[curve.columns]
-    cells = curve.enclose(np.arange(count), curve.lower[:, None], curve.upper[:, None])
+    cells = curve.relax_on(np.arange(count), curve.lower[:, None], curve.upper[:, None])
     no_factors = np.empty((0, 2), dtype=np.int64)
     integer = np.zeros((count, 1), dtype=bool)
     return PiecewiseRelaxation(curve.columns, no_factors, integer, width, cells, function=curve)

@@ -18,8 +18,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.encode.relaxation import Relaxation, relax
-from emlopt.methods.state import GAP_SHARE, SolveState
+from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.backends.backend import Backend, Outcome, Settings, Status
 from emlopt.solvers.backends.lp import WarmLp
@@ -32,19 +33,6 @@ from emlopt.solvers.numerics.scaling import scale
 from emlopt.solvers.numerics.second_opinion import with_second_opinion
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.program import Program
-
-# Refinement by LP ends when this many rounds have gained little.
-REFINEMENT_LP_PATIENCE = 3
-# Within this gap, the solver's heuristics are not worth their time.
-REFINEMENT_NEARLY_OPTIMAL_GAP = 0.02
-# An inexact relaxation is solved to this share of the gap. The rest is room for the distance to a true solution.
-REFINEMENT_INEXACT_GAP_SHARE = 0.5
-# Rounds of LP that gain less than this share of the allowed gap are not worth repeating.
-REFINEMENT_LP_LEAST_ALLOWANCE_SHARE = 0.1
-# Nor are those that close less than this share of the distance to the incumbent.
-REFINEMENT_LP_LEAST_DISTANCE_SHARE = 0.02
-# A strict solve divides the gap by this, since the usual one left the repaired solution outside it.
-REFINEMENT_STRICT_GAP_DIVISOR = 10
 
 
 def refine_until_proven(
@@ -60,8 +48,8 @@ def refine_until_proven(
     cuts = CoverCuts(state.repairer)
     if not exact and not len(program.products):
         _refine_fractionally(program, relaxations, state)
-        trust_start = trust_start or state.gap < REFINEMENT_NEARLY_OPTIMAL_GAP
-    gap = state.options.gap * (GAP_SHARE if exact else REFINEMENT_INEXACT_GAP_SHARE)
+        trust_start = trust_start or state.gap < tuning.REFINEMENT_NEARLY_OPTIMAL_GAP
+    gap = state.options.gap * (tuning.GAP_SHARE if exact else tuning.REFINEMENT_INEXACT_GAP_SHARE)
     settings = Settings(gap=gap, trust_start=trust_start, threads=threads, seed=state.budget.seed)
     while not state.finished:
         milp, start = _build(program, relaxations, cuts, state)
@@ -143,7 +131,7 @@ def _refine_all(relaxations: Sequence[Relaxation], x: Floats | None, fractional:
 
 def _refine_fractionally(program: Program, relaxations: Sequence[Relaxation], state: SolveState) -> None:
     """Refine by LP while the bound gains. That costs far less than a MILP, and often proves as much."""
-    bounds = [-math.inf] * REFINEMENT_LP_PATIENCE
+    bounds = [-math.inf] * tuning.REFINEMENT_LP_PATIENCE
     while not state.finished:
         milp = relax(program, relaxations).build()
         scaled = scale(milp, _tight_columns(milp, state), for_bound=True)
@@ -154,10 +142,10 @@ def _refine_fractionally(program: Program, relaxations: Sequence[Relaxation], st
         state.submit(x)
         bounds.append(solution.objective * scaled.cost_unit)
         _update_bound_if_plausible(state, bounds[-1])
-        gain = bounds[-1] - bounds[-1 - REFINEMENT_LP_PATIENCE]
+        gain = bounds[-1] - bounds[-1 - tuning.REFINEMENT_LP_PATIENCE]
         distance = state.objective - bounds[-1] if state.best is not None else 0.0
-        least_gain = REFINEMENT_LP_LEAST_ALLOWANCE_SHARE * state.allowance(bounds[-1])
-        if gain <= max(least_gain, REFINEMENT_LP_LEAST_DISTANCE_SHARE * distance):
+        least_gain = tuning.REFINEMENT_LP_LEAST_ALLOWANCE_SHARE * state.allowance(bounds[-1])
+        if gain <= max(least_gain, tuning.REFINEMENT_LP_LEAST_DISTANCE_SHARE * distance):
             return
         if state.finished or not _refine_all(relaxations, x, fractional=True):
             return
@@ -180,7 +168,7 @@ def _solve(
     settings = replace(
         settings,
         seconds=state.budget.seconds_left,
-        gap=settings.gap / REFINEMENT_STRICT_GAP_DIVISOR if settings.strict else settings.gap,
+        gap=settings.gap / tuning.REFINEMENT_STRICT_GAP_DIVISOR if settings.strict else settings.gap,
         absolute_gap=state.absolute_gap / 2,
         start=None if state.best is None else start,
         trust_start=settings.trust_start and state.best is not None,

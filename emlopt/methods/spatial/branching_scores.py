@@ -8,15 +8,13 @@ decisions that make each symbol vary.
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.methods.spatial.circuit import PRODUCT, RELU, Circuit
 from emlopt.methods.spatial.region_lp import RegionLp
 from emlopt.methods.spatial.symbolic_bounds import HIGH, LOW, Region, SymbolicBounds
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.dense.simplex import COST_LINE
 from emlopt.solvers.jit.kernels import inner
-
-# A row that is slack in the LP may still be violated in truth, so every row has about this price at least.
-BRANCHING_LEAST_ROW_PRICE = 1e-3
 
 
 @inner
@@ -33,7 +31,7 @@ def branching_scores(
         if u >= 0:
             price = -tableau.body[COST_LINE, -1 - tableau.place[variable]] if tableau.place[variable] < 0 else 0.0
             # The prices differ, so that the effects of opposite rows do not cancel.
-            price = 1.0 if variable == cost else price + BRANCHING_LEAST_ROW_PRICE / (1 + variable % 3)
+            price = 1.0 if variable == cost else price + tuning.BRANCHING_LEAST_ROW_PRICE / (1 + variable % 3)
             for s in range(symbolic.length[u]):
                 effect[s] += price / lp.unit[variable] * symbolic.terms[u, s]
     for s in range(symbols - 1, circuit.decisions - 1, -1):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.methods.spatial.branching_scores import branching_scores, pass_to_decisions
 from emlopt.methods.spatial.circuit import FIRST_OUTPUT, OUTPUT_COUNT, PRODUCT, RELU, TREES, Circuit, true_cost
 from emlopt.methods.spatial.region_lp import RegionLp, build, clip_by_reduced_costs, confine, read_decisions, tighten
@@ -31,33 +32,6 @@ from emlopt.solvers.dense.simplex import (
     solve,
 )
 from emlopt.solvers.jit.kernels import compiled, inner
-
-# A side this narrow, as a share of its ends, has too few digits left to be split again.
-REGION_WIDTH_TOLERANCE = 1e-11
-# In multiplications, of which a core does a few billion a second. Without its LP a region has only a weak bound.
-REGION_LP_WORK_LIMIT = 2e10
-# In multiplications. OBBT can stop at any point, so it gets about a tenth of a second.
-REGION_OBBT_WORK_LIMIT = 3e8
-# In multiplications. The search on one LP is depth first, so it must soon give way to better regions.
-REGION_BRANCHING_WORK_LIMIT = 6e8
-# About what the two LPs of a neuron take, to foresee whether OBBT fits in its work limit.
-REGION_OBBT_PIVOTS_PER_NEURON = 20
-# The symbolic bounds do not count their work, so each edge of the circuit is charged this many multiplications.
-REGION_WORK_PER_EDGE = 10
-# A node of a tree is charged more than an edge, because its branch is hard to predict.
-REGION_WORK_PER_TREE_NODE = 20
-# What allocating and copying cost for a region of any size, in multiplications.
-REGION_OVERHEAD_WORK = 2e4
-# A box whose sides are all below this share of their ranges gets an LP, as splitting has not made it stable.
-REGION_NARROW_BOX_SHARE = 0.01
-# A box narrowed to this share of its volume has gained as much as by splits, so it is bounded again whole.
-REGION_RETRY_VOLUME = 0.25
-# If no split can help, any clear narrowing is worth bounding the box again.
-REGION_RETRY_VOLUME_IF_NO_SPLIT = 0.9
-# A curve or a product of trees is exact once they are, so trees go first unless they score this many times less.
-BRANCHING_TREE_PREFERENCE = 10
-# An integer this near to a whole number is off by the LP's tolerances alone, so no split is made there.
-REGION_INTEGRALITY_TOLERANCE = 1e-7
 
 # The entries of `Findings.tally`.
 CHILD_COUNT, ROUND_WORK_LEFT = range(2)
@@ -163,9 +137,9 @@ def _expand_one(
         if bound >= cutoff:
             return min(closed, bound)
         found.tally[ROUND_WORK_LEFT] -= (
-            REGION_WORK_PER_EDGE * len(circuit.source)
-            + REGION_WORK_PER_TREE_NODE * len(circuit.forest.end)
-            + REGION_OVERHEAD_WORK
+            tuning.REGION_WORK_PER_EDGE * len(circuit.source)
+            + tuning.REGION_WORK_PER_TREE_NODE * len(circuit.forest.end)
+            + tuning.REGION_OVERHEAD_WORK
         )
         symbols = fill_symbolic_bounds(circuit, region, symbolic)
         if symbols < 0:
@@ -188,8 +162,8 @@ def _expand_one(
             break
         # Narrowing drops the parts that are no better than the cutoff.
         closed = min(closed, cutoff)
-        obbt_work = REGION_OBBT_PIVOTS_PER_NEURON * pairs * lp.tableau.body.size
-        neurons = rounds < plan.tightenings and obbt_work < REGION_OBBT_WORK_LIMIT
+        obbt_work = tuning.REGION_OBBT_PIVOTS_PER_NEURON * pairs * lp.tableau.body.size
+        neurons = rounds < plan.tightenings and obbt_work < tuning.REGION_OBBT_WORK_LIMIT
         if not _narrow(circuit, region, lp, cutoff, plan.tighten_decisions, neurons, found.tally):
             return closed
         if not neurons:
@@ -230,10 +204,12 @@ def _solve_lp(circuit: Circuit, region: Region, lp: RegionLp, is_small: bool, cu
     widest = 0.0
     for u in range(circuit.decisions):
         widest = max(widest, _share_left(circuit, region, u) if circuit.nonlinear[u] else 0.0)
-    tableau.work_limit[WORK_LEFT] = REGION_LP_WORK_LIMIT
-    is_priced = set_cost(tableau, cost_row, 1.0, cost_row, 0.0) and (is_small or widest < REGION_NARROW_BOX_SHARE)
+    tableau.work_limit[WORK_LEFT] = tuning.REGION_LP_WORK_LIMIT
+    is_priced = set_cost(tableau, cost_row, 1.0, cost_row, 0.0) and (
+        is_small or widest < tuning.REGION_NARROW_BOX_SHARE
+    )
     status = solve(tableau, (cutoff - origin) / unit) if is_priced else FAILED
-    tally[ROUND_WORK_LEFT] -= REGION_LP_WORK_LIMIT - tableau.work_limit[WORK_LEFT]
+    tally[ROUND_WORK_LEFT] -= tuning.REGION_LP_WORK_LIMIT - tableau.work_limit[WORK_LEFT]
     return status
 
 
@@ -268,9 +244,9 @@ def _narrow(
     clip_by_reduced_costs(circuit, region, lp, (cutoff - origin) / unit)
     if not (decisions or neurons):
         return True
-    lp.tableau.work_limit[WORK_LEFT] = REGION_OBBT_WORK_LIMIT
+    lp.tableau.work_limit[WORK_LEFT] = tuning.REGION_OBBT_WORK_LIMIT
     is_possible = tighten(circuit, region, lp, (cutoff - origin) / unit, decisions, neurons)
-    tally[ROUND_WORK_LEFT] -= REGION_OBBT_WORK_LIMIT - lp.tableau.work_limit[WORK_LEFT]
+    tally[ROUND_WORK_LEFT] -= tuning.REGION_OBBT_WORK_LIMIT - lp.tableau.work_limit[WORK_LEFT]
     return is_possible
 
 
@@ -295,11 +271,11 @@ def _search_lp(
     origin, unit = _cost_scale(lp)
     best = np.empty(len(tableau.value))
     lp_goal = Goal((solution[COST] - origin) / unit, origin / unit, goal.gap, goal.absolute_gap / unit)
-    tableau.work_limit[WORK_LEFT] = REGION_BRANCHING_WORK_LIMIT
+    tableau.work_limit[WORK_LEFT] = tuning.REGION_BRANCHING_WORK_LIMIT
     stack, bounds, least, nodes = branch_and_bound(
         tableau, lp.choices, lp_goal, found.pseudocosts, unit, plan.most_nodes, best
     )
-    found.tally[ROUND_WORK_LEFT] -= REGION_BRANCHING_WORK_LIMIT - tableau.work_limit[WORK_LEFT]
+    found.tally[ROUND_WORK_LEFT] -= tuning.REGION_BRANCHING_WORK_LIMIT - tableau.work_limit[WORK_LEFT]
     if best[COST] < lp_goal.incumbent:
         read_decisions(circuit, region, lp, best, point)
         _keep_if_better(solution, point, origin + unit * best[COST])
@@ -330,7 +306,7 @@ def _branch(
         width_before = span[u, HIGH] - span[u, LOW]
         if circuit.nonlinear[u] and width_before > 0:
             volume *= (region.upper[u] - region.lower[u]) / width_before
-    if by_box and volume < (REGION_RETRY_VOLUME_IF_NO_SPLIT if at < 0 else REGION_RETRY_VOLUME):
+    if by_box and volume < (tuning.REGION_RETRY_VOLUME_IF_NO_SPLIT if at < 0 else tuning.REGION_RETRY_VOLUME):
         _add_child(children, found, region, bound)
         return True
     if at < 0:
@@ -396,7 +372,7 @@ def _choose_split(
         if (
             circuit.integer[u]
             and region.lower[u] < x < region.upper[u]
-            and abs(x - np.rint(x)) > REGION_INTEGRALITY_TOLERANCE
+            and abs(x - np.rint(x)) > tolerances.REGION_INTEGRALITY_TOLERANCE
         ):
             at = u
             cut = x
@@ -420,7 +396,11 @@ def _choose_split(
         low = region.lower[u]
         high = region.upper[u]
         middle = 0.0 if circuit.kind[u] == RELU else (low + high) / 2
-        if score[s] > most and high - low > REGION_WIDTH_TOLERANCE * max(abs(low), abs(high)) and low < middle < high:
+        if (
+            score[s] > most
+            and high - low > tolerances.REGION_WIDTH_TOLERANCE * max(abs(low), abs(high))
+            and low < middle < high
+        ):
             at = u
             cut = middle
             most = score[s]
@@ -439,7 +419,7 @@ def _choose_threshold(
             smooth_score += score[s]
         elif worst < 0 or score[s] > score[worst]:
             worst = s
-    if worst < 0 or not BRANCHING_TREE_PREFERENCE * score[worst] >= smooth_score:
+    if worst < 0 or not tuning.BRANCHING_TREE_PREFERENCE * score[worst] >= smooth_score:
         return -1, 0.0
     block = circuit.block_of[symbolic.owner[worst]]
     first = circuit.blocks[block, FIRST_OUTPUT]

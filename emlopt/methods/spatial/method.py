@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from emlopt import tuning
 from emlopt.methods.jit_cache.warm_up import searches_are_compiled
 from emlopt.methods.method import Fit, Method, Role, Run
 from emlopt.methods.spatial.search import SpatialSearch
@@ -11,12 +12,9 @@ from emlopt.methods.spatial.workers import prefers_input_branching
 from emlopt.methods.state import SolveState
 from emlopt.presolve.problem import Problem
 
-# Symbolic bounds are dense, so past this many columns and neurons a region costs more than a node of the MILP.
-SPATIAL_MOST_UNITS = 8000
-
 
 def _wired(problem: Problem) -> Wired | None:
-    if problem.original.ordered_sets or problem.original.size + problem.neurons > SPATIAL_MOST_UNITS:
+    if problem.original.ordered_sets or problem.original.size + problem.neurons > tuning.SPATIAL_MOST_UNITS:
         return None
     return wire(problem.original, problem.presolved, problem.batches)
 

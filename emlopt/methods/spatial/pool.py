@@ -2,13 +2,9 @@
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.methods.spatial.expand import Regions
 from emlopt.solvers.arrays import Ints
-
-# Past this, the worst regions go first: they close soonest, so the pool stops growing.
-POOL_MOST_BYTES = 400 * 2**20
-# Small searches never need more room than this, and larger ones grow it.
-POOL_FIRST_CAPACITY = 256
 
 
 def blank_regions(count: int, units: int) -> Regions:
@@ -25,9 +21,9 @@ class Pool:
     """A free line has the bound inf."""
 
     def __init__(self, units: int) -> None:
-        self._regions = blank_regions(POOL_FIRST_CAPACITY, units)
+        self._regions = blank_regions(tuning.POOL_FIRST_CAPACITY, units)
         region_bytes = sum(part[0].nbytes for part in (self._regions.lower, self._regions.upper, self._regions.imposed))
-        self._comfortable = POOL_MOST_BYTES // region_bytes
+        self._comfortable = tuning.POOL_MOST_BYTES // region_bytes
 
     @property
     def bound(self) -> float:

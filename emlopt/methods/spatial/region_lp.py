@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.methods.spatial.circuit import RELU, Circuit
 from emlopt.methods.spatial.symbolic_bounds import HIGH, LOW, Region, SymbolicBounds
 from emlopt.solvers.arrays import Floats, Ints
@@ -37,19 +38,6 @@ from emlopt.solvers.dense.simplex import (
 )
 from emlopt.solvers.jit.kernels import inner
 
-# In a range of 1, this is more than the LP's tolerances can move a bound.
-REGION_LP_MARGIN = 1e-7
-# The steps of a wider integer are below the LP's tolerances, so the LP's own search does not branch on it.
-REGION_MOST_INTEGER_STEPS = 1e9
-# The share of the size of a row's terms that rounding may leave where they cancel.
-REGION_ROW_ROUNDING_TOLERANCE = 1e-13
-# The share of a constraint's slack that its row gets. The rest is left for the LP's own error.
-REGION_ROW_SIDE_MARGIN = 1e-3
-# A row is scaled by at least this share of its terms, so that scaling does not blow up their rounding.
-REGION_ROW_LEAST_SCALE = 1e-6
-# A bound on an integer that passes a whole number by less than this does not cut it off.
-REGION_INTEGER_ROUNDING_TOLERANCE = 1e-6
-
 
 class RegionLp(NamedTuple):
     """A symbol, or the argument that a row stands for, is `origin + unit * variable`. The cost is the last row."""
@@ -73,7 +61,7 @@ def build(circuit: Circuit, region: Region, symbolic: SymbolicBounds, symbols: i
         whole = (
             u < circuit.decisions
             and circuit.integer[u]
-            and 0 < region.upper[u] - region.lower[u] < REGION_MOST_INTEGER_STEPS
+            and 0 < region.upper[u] - region.lower[u] < tuning.REGION_MOST_INTEGER_STEPS
         )
         lines += 2 if paired else int(u == last or (u >= circuit.decisions and region.imposed[u]))
         count += int(paired or whole)
@@ -104,7 +92,7 @@ def build(circuit: Circuit, region: Region, symbolic: SymbolicBounds, symbols: i
         s = symbolic.symbol[u]
         paired = kind[u] == RELU and s >= 0
         variable = symbols + line - 1
-        if u < circuit.decisions and circuit.integer[u] and 0 < high - low < REGION_MOST_INTEGER_STEPS:
+        if u < circuit.decisions and circuit.integer[u] and 0 < high - low < tuning.REGION_MOST_INTEGER_STEPS:
             choices.first[count] = u
             choices.detail[count] = round(high - low)
             choices.key[count] = u
@@ -142,10 +130,12 @@ def build(circuit: Circuit, region: Region, symbolic: SymbolicBounds, symbols: i
             ends = symbolic.value[circuit.source[k]]
             magnitude += abs(circuit.weight[k]) * max(abs(ends[LOW]), abs(ends[HIGH]))
         # So does the rounding of a constraint's own side, as in `0.3 - (0.1 + 0.2)`.
-        noise = REGION_ROW_ROUNDING_TOLERANCE * magnitude + REGION_ROW_SIDE_MARGIN * circuit.slack[u]
+        noise = (
+            tolerances.REGION_ROW_ROUNDING_TOLERANCE * magnitude + tolerances.REGION_ROW_SIDE_MARGIN * circuit.slack[u]
+        )
         low = low - noise
         high = high + noise
-        scale = max(largest, REGION_ROW_LEAST_SCALE * magnitude, 1e-100)
+        scale = max(largest, tuning.REGION_ROW_LEAST_SCALE * magnitude, 1e-100)
         least = 0.0
         most = 0.0
         for c in range(symbolic.length[u]):
@@ -181,8 +171,8 @@ def confine(circuit: Circuit, region: Region, lp: RegionLp, u: int, least: float
     low = lp.origin[u] + lp.unit[u] * least
     high = lp.origin[u] + lp.unit[u] * most
     if circuit.integer[u]:
-        low = np.ceil(low - REGION_INTEGER_ROUNDING_TOLERANCE)
-        high = np.floor(high + REGION_INTEGER_ROUNDING_TOLERANCE)
+        low = np.ceil(low - tolerances.REGION_INTEGER_ROUNDING_TOLERANCE)
+        high = np.floor(high + tolerances.REGION_INTEGER_ROUNDING_TOLERANCE)
     region.lower[u] = min(max(region.lower[u], low), region.upper[u])
     region.upper[u] = max(min(region.upper[u], high), region.lower[u])
 
@@ -190,7 +180,7 @@ def confine(circuit: Circuit, region: Region, lp: RegionLp, u: int, least: float
 @inner
 def clip_by_reduced_costs(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float) -> None:
     tableau = lp.tableau
-    room = cutoff - least_cost(tableau) + REGION_LP_MARGIN
+    room = cutoff - least_cost(tableau) + tolerances.REGION_LP_MARGIN
     for u in range(circuit.decisions):
         cost = tableau.body[COST_LINE, -1 - tableau.place[u]] if tableau.place[u] < 0 else 0.0
         if abs(cost) > room and tableau.upper[u] == 1:
@@ -205,7 +195,7 @@ def tighten(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float, decis
     saved = duplicate(lp.tableau)
     choices = lp.choices
     cost = len(tableau.value) - 2
-    restrict(tableau, cost, tableau.lower[cost], min(cutoff + REGION_LP_MARGIN, tableau.upper[cost]))
+    restrict(tableau, cost, tableau.lower[cost], min(cutoff + tolerances.REGION_LP_MARGIN, tableau.upper[cost]))
     overwrite(saved, tableau)
     for side in (1.0, -1.0):
         for k in range(0 if decisions else circuit.decisions, circuit.decisions + neurons * len(choices.first)):
@@ -228,7 +218,7 @@ def tighten(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float, decis
                 if not region.lower[lp.owner[first]] < 0 < region.upper[lp.owner[first]]:
                     continue
             status = (
-                solve(tableau, limit + 2 * REGION_LP_MARGIN)
+                solve(tableau, limit + 2 * tolerances.REGION_LP_MARGIN)
                 if set_cost(tableau, first, side, second, side * weight)
                 else FAILED
             )
@@ -239,7 +229,7 @@ def tighten(circuit: Circuit, region: Region, lp: RegionLp, cutoff: float, decis
                     return True
                 overwrite(tableau, saved)
                 continue
-            bound = least_cost(tableau) - REGION_LP_MARGIN * (1 - weight)
+            bound = least_cost(tableau) - tolerances.REGION_LP_MARGIN * (1 - weight)
             if k < circuit.decisions:
                 confine(circuit, region, lp, k, bound if side > 0 else 0.0, 1.0 if side > 0 else -bound)
             elif bound > floor:

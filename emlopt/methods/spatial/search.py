@@ -11,6 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tolerances, tuning
 from emlopt.graph.forest import LEAF
 from emlopt.methods.budget import Budget
 from emlopt.methods.method import Run, Step
@@ -19,40 +20,13 @@ from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
 from emlopt.methods.spatial.symbolic_bounds import Region, narrow_region
 from emlopt.methods.spatial.units import Wired
-from emlopt.methods.spatial.workers import WORKER_ROOM_FOR_CHILDREN, Task, WorkerPool, plan_for, roots
-from emlopt.methods.state import GAP_SHARE, SolveState
+from emlopt.methods.spatial.workers import Task, WorkerPool, plan_for, roots
+from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Goal, cutoff_for
 from emlopt.solvers.dense.simplex import COST
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.linear import Linear
-
-# A constraint may be missed by this much, or by this share of a smaller range, since LP solutions lie on it.
-SPATIAL_CONSTRAINT_SLACK = 1e-7
-# Repairing LP solutions runs in Python and often fails, so it may take only this share of the time.
-SPATIAL_REPAIR_SHARE = 0.15
-# The nominal seconds of one such repair.
-SPATIAL_REPAIR_SECONDS = 0.005
-# A larger LP is left to a sparse solver, whose pivots are then cheaper.
-SPATIAL_MOST_TABLEAU_ENTRIES = 2**22
-# An easy problem is proven within this time, and a polish would only slow it.
-POLISH_DELAY_SECONDS = 0.03
-# Within this share of each range few neurons are unstable, so that a box is solved at once.
-POLISH_REACH_SHARE = 0.05
-# Enough steps of that reach to cross a whole range.
-POLISH_MOST_STEPS = 30
-# The polish needs no proof, so the search on each of its LPs is little more than a dive.
-POLISH_MOST_LP_NODES = 20
-# The polish skips what cannot gain this share of the objective, and leaves it to the search.
-POLISH_GAP = 1e-3
-# One round for a small box and one for its halves, after which moving the box gains more.
-POLISH_ROUNDS = 2
-# Both halves of a box fit in one round.
-POLISH_BATCH_SIZE = 2
-# A step that gains less than this share of the objective is within the default gap, and ends the polish.
-POLISH_LEAST_GAIN_SHARE = 1e-4
-# The regions of the first round. Later rounds get about twice what a worker managed in the last.
-SPATIAL_FIRST_BATCH_SIZE = 16
 
 
 class SpatialSearch(Run):
@@ -63,7 +37,9 @@ class SpatialSearch(Run):
         self.units = wired.units
         variants = Variants._make(getattr(wired.circuit, name)[None] for name in Variants._fields)
         root = roots(variants)
-        self.circuit = circuit = wired.circuit._replace(slack=np.where(root.imposed[0], SPATIAL_CONSTRAINT_SLACK, 0.0))
+        self.circuit = circuit = wired.circuit._replace(
+            slack=np.where(root.imposed[0], tolerances.SPATIAL_CONSTRAINT_SLACK, 0.0)
+        )
         self.worker_pool = WorkerPool(circuit, state)
         region = Region(root.lower[0], root.upper[0], root.imposed[0])
         possible = self.worker_pool.run(
@@ -74,11 +50,16 @@ class SpatialSearch(Run):
         solutions = np.full((1, circuit.decisions + 1), np.inf)
         plan = plan_for(circuit, branches_on_inputs)
         self.task = Task(
-            Pool(len(circuit.kind)), variants, plan, self._goal(np.inf), solutions, batch_size=SPATIAL_FIRST_BATCH_SIZE
+            Pool(len(circuit.kind)),
+            variants,
+            plan,
+            self._goal(np.inf),
+            solutions,
+            batch_size=tuning.SPATIAL_FIRST_BATCH_SIZE,
         )
         # A view, which each round improves.
         self.solution = solutions[0]
-        if _tableau_entries(circuit, region) > SPATIAL_MOST_TABLEAU_ENTRIES:
+        if _tableau_entries(circuit, region) > tuning.SPATIAL_MOST_TABLEAU_ENTRIES:
             self.task.closed[0] = region.lower[COST]
         elif possible:
             self.task.pool.add(root._replace(bound=region.lower[-1:]), slice(None))
@@ -90,13 +71,15 @@ class SpatialSearch(Run):
         task = self.task
         self._prune()
         for outcome in self.worker_pool.rounds(task, lambda: budget.threads, is_over=lambda: budget.is_over):
-            task.batch_size = min(2 * outcome.most_expanded + 2, WORKER_ROOM_FOR_CHILDREN // 4)
+            task.batch_size = min(2 * outcome.most_expanded + 2, tuning.WORKER_ROOM_FOR_CHILDREN // 4)
             self._submit(outcome.hint, task.goal.incumbent)
             self._prune()
         return Step.MORE_TO_DO if len(task.pool) else Step.GAVE_UP
 
     def _goal(self, incumbent: float) -> Goal:
-        return Goal(incumbent, 0.0, GAP_SHARE * self.state.options.gap, GAP_SHARE * self.state.absolute_gap)
+        return Goal(
+            incumbent, 0.0, tuning.GAP_SHARE * self.state.options.gap, tuning.GAP_SHARE * self.state.absolute_gap
+        )
 
     def _prune(self) -> None:
         """Take up the incumbent of any method, close the regions that cannot beat it, and update the dual bound."""
@@ -119,39 +102,43 @@ class SpatialSearch(Run):
             if (
                 self.task.plan.by_box
                 and self.task.pool.bound < self.solution[COST]
-                and started > self._started + POLISH_DELAY_SECONDS
+                and started > self._started + tuning.POLISH_DELAY_SECONDS
             ):
                 self._polish()
             self.state.submit(self._columns(self.solution))
-        elif hint[COST] < incumbent and self._repair_seconds <= SPATIAL_REPAIR_SHARE * (started - self._started):
+        elif hint[COST] < incumbent and self._repair_seconds <= tuning.SPATIAL_REPAIR_SHARE * (started - self._started):
             self.state.submit(self._columns(hint))
-            clock.charge(SPATIAL_REPAIR_SECONDS)
+            clock.charge(tuning.SPATIAL_REPAIR_SECONDS)
             self._repair_seconds += clock.now() - started
 
     def _polish(self) -> None:
         """Search a small box around the best solution, and move it along for as long as that gains."""
         circuit = self.circuit
         count = self.circuit.decisions
-        reach = np.where(circuit.nonlinear & ~circuit.integer, POLISH_REACH_SHARE * circuit.width[:count], np.inf)
-        for _ in range(POLISH_MOST_STEPS):
+        reach = np.where(
+            circuit.nonlinear & ~circuit.integer, tuning.POLISH_REACH_SHARE * circuit.width[:count], np.inf
+        )
+        for _ in range(tuning.POLISH_MOST_STEPS):
             before = self.solution.copy()
             root = roots(self.task.variants)
             pool = Pool(len(circuit.kind))
             np.maximum(root.lower[0, :count], before[:COST] - reach, out=root.lower[0, :count])
             np.minimum(root.upper[0, :count], before[:COST] + reach, out=root.upper[0, :count])
             pool.add(root, slice(None))
-            plan = self.task.plan._replace(most_nodes=POLISH_MOST_LP_NODES)
+            plan = self.task.plan._replace(most_nodes=tuning.POLISH_MOST_LP_NODES)
             task = Task(
                 pool,
                 self.task.variants,
                 plan,
-                Goal(before[COST], 0.0, POLISH_GAP, 0.0),
+                Goal(before[COST], 0.0, tuning.POLISH_GAP, 0.0),
                 self.task.solutions,
-                batch_size=POLISH_BATCH_SIZE,
+                batch_size=tuning.POLISH_BATCH_SIZE,
             )
-            for _ in self.worker_pool.rounds(task, lambda: 1, most_rounds=POLISH_ROUNDS):
+            for _ in self.worker_pool.rounds(task, lambda: 1, most_rounds=tuning.POLISH_ROUNDS):
                 pass
-            if self.state.finished or self.solution[COST] >= before[COST] - POLISH_LEAST_GAIN_SHARE * abs(before[COST]):
+            if self.state.finished or self.solution[COST] >= before[COST] - tuning.POLISH_LEAST_GAIN_SHARE * abs(
+                before[COST]
+            ):
                 return
 
     def _columns(self, point: Floats) -> Floats:

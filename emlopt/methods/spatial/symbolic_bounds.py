@@ -11,18 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.graph.curves import LEVEL_BAND, band, extent
 from emlopt.methods.spatial.circuit import FIRST_OUTPUT, LINEAR, PRODUCT, RELU, TREES, Circuit, bound_block
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.dense.simplex import IS_STOPPED
 from emlopt.solvers.jit.kernels import compiled, vectorised
-
-# Each further pass turns the lines below the ReLUs towards where the bound was reached, at the cost of the first.
-SYMBOLIC_BOUND_PASSES = 2
-# The share of the way that such a line turns. A whole turn would overshoot, since the point moves with it.
-SYMBOLIC_SLOPE_STEP = 0.7
-# The share of the size of its terms by which rounding may move a symbolic bound.
-SYMBOLIC_ROUNDING_TOLERANCE = 1e-13
 
 # The columns of `SymbolicBounds.value` and `SymbolicBounds.span`.
 LOW, HIGH = range(2)
@@ -135,7 +129,7 @@ def _least(
     used = max(length[unit], decisions)
     for s in range(decisions, used):
         scratch[LOWER_SLOPE, s] = min(max(2 * upper[owner[s]] / (upper[owner[s]] - lower[owner[s]]) - 0.5, 0.0), 1.0)
-    for attempt in range(SYMBOLIC_BOUND_PASSES):
+    for attempt in range(tuning.SYMBOLIC_BOUND_PASSES):
         total = 0.0
         for s in range(used):
             scratch[FACTOR, s] = side * terms[unit, s]
@@ -156,7 +150,7 @@ def _least(
                     scratch[FACTOR, r] += factor * terms[u, r]
         best = max(best, total + _least_within_budgets(scratch[FACTOR], span, budgets))
         if (
-            attempt == SYMBOLIC_BOUND_PASSES - 1
+            attempt == tuning.SYMBOLIC_BOUND_PASSES - 1
             or used <= decisions
             or (best + side * constant[unit] >= 0 and kind[unit] == RELU)
         ):
@@ -173,7 +167,7 @@ def _least(
                 scratch[AT_BOUND, s] = (argument - lower[u]) * upper[u] / (upper[u] - lower[u])
             else:
                 scratch[AT_BOUND, s] = scratch[LOWER_SLOPE, s] * argument
-                scratch[LOWER_SLOPE, s] += SYMBOLIC_SLOPE_STEP * (
+                scratch[LOWER_SLOPE, s] += tuning.SYMBOLIC_SLOPE_STEP * (
                     (1.0 if argument > 0 else 0.0) - scratch[LOWER_SLOPE, s]
                 )
     return best
@@ -246,7 +240,7 @@ def fill_symbolic_bounds(circuit: Circuit, region: Region, symbolic: SymbolicBou
             lower[unit] = min(a_low * b_low, a_low * b_high, a_high * b_low, a_high * b_high)
             upper[unit] = max(a_low * b_low, a_low * b_high, a_high * b_low, a_high * b_high)
         elif kind[unit] != RELU or imposed[unit] or lower[unit] < 0:
-            rounding = slack[unit] + SYMBOLIC_ROUNDING_TOLERANCE * (abs(offset) + magnitude)
+            rounding = slack[unit] + tolerances.SYMBOLIC_ROUNDING_TOLERANCE * (abs(offset) + magnitude)
             for side in (1.0, -1.0):
                 if work_limit[IS_STOPPED]:
                     break

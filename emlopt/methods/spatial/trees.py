@@ -4,13 +4,11 @@ import math
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.graph.forest import LEAF
 from emlopt.methods.spatial.circuit import BLOCK_ROOT, BLOCK_STOP, FEATURE_COUNT, FIRST_FEATURE, Circuit
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.jit.kernels import inner
-
-# Thresholds vote in this many buckets of a feature's range, which finds their median without sorting.
-TREE_SPLIT_BUCKETS = 32
 
 # The columns of the lists of nodes: a node, and the number of open splits above it.
 NODE, LEVEL = range(2)
@@ -28,9 +26,9 @@ def choose_tree_split(circuit: Circuit, block: int, lower: Floats, upper: Floats
     start = circuit.blocks[block, FIRST_FEATURE]
     width = circuit.blocks[block, FEATURE_COUNT]
     units = circuit.features[start : start + width]
-    votes = np.zeros((width, TREE_SPLIT_BUCKETS))
-    loudest = np.zeros((width, TREE_SPLIT_BUCKETS))
-    chosen = np.zeros((width, TREE_SPLIT_BUCKETS))
+    votes = np.zeros((width, tuning.TREE_SPLIT_BUCKETS))
+    loudest = np.zeros((width, tuning.TREE_SPLIT_BUCKETS))
+    chosen = np.zeros((width, tuning.TREE_SPLIT_BUCKETS))
     stack = np.empty((stop - root, 2), np.int64)
     opened = np.empty((stop - root, 2), np.int64)
     while root < stop:
@@ -68,7 +66,9 @@ def choose_tree_split(circuit: Circuit, block: int, lower: Floats, upper: Floats
             position = feature[node]
             low = lower[units[position]]
             high = upper[units[position]]
-            bucket = min(int((threshold[node] - low) / (high - low) * TREE_SPLIT_BUCKETS), TREE_SPLIT_BUCKETS - 1)
+            bucket = min(
+                int((threshold[node] - low) / (high - low) * tuning.TREE_SPLIT_BUCKETS), tuning.TREE_SPLIT_BUCKETS - 1
+            )
             votes[position, bucket] += vote
             if vote > loudest[position, bucket]:
                 loudest[position, bucket] = vote
@@ -80,7 +80,7 @@ def choose_tree_split(circuit: Circuit, block: int, lower: Floats, upper: Floats
     for position in range(width):
         total = votes[position].sum()
         passed = 0.0
-        for bucket in range(TREE_SPLIT_BUCKETS):
+        for bucket in range(tuning.TREE_SPLIT_BUCKETS):
             score = min(passed + votes[position, bucket], total - passed)
             passed += votes[position, bucket]
             if votes[position, bucket] > 0 and score > best:

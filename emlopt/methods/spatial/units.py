@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 from scipy.sparse.csgraph import breadth_first_order
 
+from emlopt import tolerances, tuning
 from emlopt.encode.expressions import affine_expressions, input_expressions
 from emlopt.graph.batch import Batch
 from emlopt.graph.curves import Curve
@@ -22,13 +23,6 @@ from emlopt.presolve.ordering import Order
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.program import Program
-
-# Every bound on a unit prices in each budget, a row of the decisions alone, so only the first few are used.
-CIRCUIT_MOST_BUDGETS = 4
-# Pricing a budget into a bound takes time in the square of the decisions.
-CIRCUIT_MOST_BUDGETED_DECISIONS = 32
-# A budget is loosened by this share of its largest number, so that rounding cuts off no point on it.
-CIRCUIT_BUDGET_SLACK = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,12 +211,12 @@ def _budgets(matrix: csr_array, least: Floats, most: Floats, kind: Ints) -> Floa
     lengths = np.diff(matrix.indptr)
     on_decisions = matrix[:, :decisions]
     rows = np.flatnonzero((kind == LINEAR) & (lengths > 1) & (np.diff(on_decisions.indptr) == lengths))
-    if decisions > CIRCUIT_MOST_BUDGETED_DECISIONS:
+    if decisions > tuning.CIRCUIT_MOST_BUDGETED_DECISIONS:
         return np.empty((0, decisions + 1))
     sides = []
     for sign, end in ((1.0, most), (-1.0, least)):
         limited = rows[np.isfinite(end[rows])]
         sides.append(sign * np.column_stack([on_decisions[limited].toarray(), end[limited]]))
     lines = np.vstack(sides)
-    lines[:, -1] += CIRCUIT_BUDGET_SLACK * np.abs(lines).max(axis=1)
-    return np.ascontiguousarray(lines[:CIRCUIT_MOST_BUDGETS])
+    lines[:, -1] += tolerances.CIRCUIT_BUDGET_SLACK * np.abs(lines).max(axis=1)
+    return np.ascontiguousarray(lines[: tuning.CIRCUIT_MOST_BUDGETS])

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tuning
 from emlopt.graph.batch import Batch
 from emlopt.methods.spatial.circuit import DECISION
 from emlopt.methods.spatial.units import Units, Wired
@@ -21,9 +22,6 @@ from emlopt.solvers.program.open_bounds import useful_range
 from emlopt.solvers.program.program import Program
 from emlopt.solvers.program.propagate import propagated
 
-# A decision with a wider range counts as unbounded: a float can hardly tell its whole numbers apart.
-CIRCUIT_LARGEST_RANGE = 1e15
-
 
 def wire(original: Program, presolved: Program, batches: list[Batch]) -> Wired | None:
     """None if the problem is no function of decisions that each have a bound."""
@@ -33,7 +31,7 @@ def wire(original: Program, presolved: Program, batches: list[Batch]) -> Wired |
     units = Units(original.size)
     decisions = np.flatnonzero(order.step == 0)
     lower, upper = (side[decisions] for side in _useful_bounds(presolved, batches))
-    if not (upper - lower < CIRCUIT_LARGEST_RANGE).all():
+    if not (upper - lower < tuning.CIRCUIT_LARGEST_RANGE).all():
         return None
     units.define(decisions, DECISION, 0, Linear.fixed(np.zeros(len(decisions))))
     units.add_computed(original, presolved.products, batches, order)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.methods.spatial.circuit import RELU, Circuit
 from emlopt.methods.spatial.expand import CHILD_COUNT, ROUND_WORK_LEFT, Findings, Plan, Regions, Variants, expand
 from emlopt.methods.spatial.pool import Pool, blank_regions
@@ -19,39 +20,12 @@ from emlopt.solvers.arrays import Floats
 from emlopt.solvers.dense.branch_and_bound import Goal
 from emlopt.solvers.dense.simplex import COST, IS_STOPPED
 
-# The number of boxes grows exponentially with their sides, so past this many it is better to branch on neurons.
-MOST_BOX_SIDES = 8
-# The same limit for a long chain of models, where an early decision sways very many neurons.
-MOST_BOX_SIDES_IF_DEEP = 16
-# With more unstable neurons than this, splitting a box is cheaper than a search on its LP.
-BOX_SEARCH_MOST_CHOICES = 45
-# A wide box with more unstable neurons than this is split without an LP, which would seldom close it.
-BOX_SEARCH_MOST_UNSTABLE = 60
-# The search on a box's LP is thrown away if it does not end, so it is kept short.
-BOX_SEARCH_MOST_LP_NODES = 1000
-# After this many nodes on one LP, the open ones become regions and get tighter relaxations.
-NEURON_SEARCH_MOST_LP_NODES = 5000
-# Each round of OBBT costs two LPs a neuron, and the region's children get their own.
-NEURON_SEARCH_OBBT_ROUNDS = 1
-# OBBT costs two LPs a decision in every region, which only a few decisions repay.
-REGION_OBBT_MOST_DECISIONS = 40
-# How often the waiting thread looks at the deadline, which is about the length of a round.
-WORKER_POLL_SECONDS = 0.02
-# A round ends after this many multiplications, about 20 ms, so that the bound and the clock are seen often.
-SPATIAL_ROUND_WORK = 6e7
-# The nominal seconds of one counted multiplication.
-SPATIAL_SECONDS_PER_WORK = 3.3e-10
-# The nominal seconds that Python takes to deal out a round and gather it in.
-SPATIAL_ROUND_OVERHEAD_SECONDS = 5e-4
-# The lines that a worker has for new regions. A round ends once half are used, since one search can add hundreds.
-WORKER_ROOM_FOR_CHILDREN = 1024
-
 
 def prefers_input_branching(circuit: Circuit) -> bool:
     width = (circuit.most - circuit.least)[: circuit.decisions]
     sides = int((circuit.nonlinear & (width > circuit.integer)).sum())
     # In a long chain, an early decision sways so many neurons that splitting it beats splitting any of them.
-    return sides <= MOST_BOX_SIDES or (sides <= MOST_BOX_SIDES_IF_DEEP and sides <= _depth(circuit))
+    return sides <= tuning.MOST_BOX_SIDES or (sides <= tuning.MOST_BOX_SIDES_IF_DEEP and sides <= _depth(circuit))
 
 
 def plan_for(circuit: Circuit, branches_on_inputs: bool) -> Plan:
@@ -59,11 +33,11 @@ def plan_for(circuit: Circuit, branches_on_inputs: bool) -> Plan:
     indirect = bool(len(circuit.blocks) or (circuit.integer & circuit.nonlinear).any())
     return Plan(
         by_box=branches_on_inputs,
-        most_choices=BOX_SEARCH_MOST_CHOICES if branches_on_inputs else sys.maxsize,
-        most_nodes=BOX_SEARCH_MOST_LP_NODES if branches_on_inputs else NEURON_SEARCH_MOST_LP_NODES,
-        tighten_decisions=indirect and circuit.decisions <= REGION_OBBT_MOST_DECISIONS,
-        tightenings=0 if branches_on_inputs else NEURON_SEARCH_OBBT_ROUNDS,
-        most_priced=BOX_SEARCH_MOST_UNSTABLE if branches_on_inputs else sys.maxsize,
+        most_choices=tuning.BOX_SEARCH_MOST_CHOICES if branches_on_inputs else sys.maxsize,
+        most_nodes=tuning.BOX_SEARCH_MOST_LP_NODES if branches_on_inputs else tuning.NEURON_SEARCH_MOST_LP_NODES,
+        tighten_decisions=indirect and circuit.decisions <= tuning.REGION_OBBT_MOST_DECISIONS,
+        tightenings=0 if branches_on_inputs else tuning.NEURON_SEARCH_OBBT_ROUNDS,
+        most_priced=tuning.BOX_SEARCH_MOST_UNSTABLE if branches_on_inputs else sys.maxsize,
     )
 
 
@@ -116,14 +90,14 @@ class Worker:
         units = len(circuit.kind)
         self.circuit = circuit._replace(**{name: getattr(circuit, name).copy() for name in Variants._fields})
         self.symbolic = blank_symbolic_bounds(circuit)
-        self.children = blank_regions(WORKER_ROOM_FOR_CHILDREN, units)
+        self.children = blank_regions(tuning.WORKER_ROOM_FOR_CHILDREN, units)
         self.pseudocosts = np.zeros((units, 2, 2))
 
     def expand(self, task: Task, parents: Regions) -> int:
         hint = np.full(task.solutions.shape[1], np.inf)
         closed = np.full(len(task.solutions), np.inf)
         self.found = Findings(
-            task.solutions.copy(), hint, closed, np.array([0.0, SPATIAL_ROUND_WORK]), self.pseudocosts
+            task.solutions.copy(), hint, closed, np.array([0.0, tuning.SPATIAL_ROUND_WORK]), self.pseudocosts
         )
         return expand(
             self.circuit, task.variants, self.symbolic, task.plan, task.goal, parents, self.children, self.found
@@ -144,7 +118,7 @@ class WorkerPool:
             worker.symbolic.work_limit[IS_STOPPED] = 0.0
         running = [self._threads.submit(job) for job in jobs]
         try:
-            while wait(running, timeout=WORKER_POLL_SECONDS).not_done and not self.state.finished:
+            while wait(running, timeout=tuning.WORKER_POLL_SECONDS).not_done and not self.state.finished:
                 pass
         finally:
             for worker in self.workers:
@@ -178,6 +152,6 @@ class WorkerPool:
             better = found.solutions[:, COST] < solutions[:, COST]
             solutions[better] = found.solutions[better]
         # The last region of a round may overdraw its work many times over.
-        work = sum(SPATIAL_ROUND_WORK - float(worker.found.tally[ROUND_WORK_LEFT]) for worker, _ in jobs)
-        self.state.budget.clock.charge(SPATIAL_ROUND_OVERHEAD_SECONDS + SPATIAL_SECONDS_PER_WORK * work)
+        work = sum(tuning.SPATIAL_ROUND_WORK - float(worker.found.tally[ROUND_WORK_LEFT]) for worker, _ in jobs)
+        self.state.budget.clock.charge(tuning.SPATIAL_ROUND_OVERHEAD_SECONDS + tuning.SPATIAL_SECONDS_PER_WORK * work)
         return Round(max(done), min((worker.found.hint for worker, _ in jobs), key=lambda point: point[COST]))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emlopt import tolerances, tuning
 from emlopt.methods.trees.grid import START, STOP, Grid
 from emlopt.methods.trees.messages import (
     Box,
@@ -25,19 +26,6 @@ from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Goal, cutoff_for
 from emlopt.solvers.dense.simplex import COST
 from emlopt.solvers.jit.kernels import compiled, inner
-
-# Another sweep follows one that closed this share of the gap, as a few more may then close the box.
-TREE_SWEEP_LEAST_GAIN_SHARE = 0.2
-# The share of a column's belief that stays with it, for the prices of rows to act on.
-TREE_BELIEF_SHARE_FOR_ROWS = 0.5
-# Message passing can creep on for long, and branching then gains more.
-TREE_MOST_SWEEPS = 40
-# Sweeps are judged against at most this share of the bound, since without an incumbent the gap is infinite.
-TREE_SWEEP_GAP_CAP_SHARE = 0.1
-# A price of zero has no scale, so its first step is one that can move the bound by this share of the gap.
-TREE_PRICE_LEAST_STEP_SHARE = 0.02
-# Keeps a price's step above zero where the bound is zero.
-TREE_PRICE_ROOM_MARGIN = 1e-9
 
 PAUSED, FINISHED, AT_CELL = range(3)
 
@@ -62,7 +50,7 @@ def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, work_left: float) 
     boxes, bounds, top, solution, closed = stack
     fresh = False
     picks = np.zeros(len(grid.cost), np.int64)
-    kept = TREE_BELIEF_SHARE_FOR_ROWS if len(grid.rows) else 0.0
+    kept = tuning.TREE_BELIEF_SHARE_FOR_ROWS if len(grid.rows) else 0.0
     while top[0] >= 0:
         if work_left <= 0:
             return PAUSED, work_left
@@ -72,7 +60,7 @@ def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, work_left: float) 
         bound = bounds[level]
         if bound < cutoff and not fresh:
             restore(grid, box, work)
-        for sweep in range(TREE_MOST_SWEEPS if bound < cutoff else 0):
+        for sweep in range(tuning.TREE_MOST_SWEEPS if bound < cutoff else 0):
             work_left -= box.alive.sum() * len(picks) + len(box.active)
             if not clip_by_rows(grid, box.bins):
                 bound = math.inf
@@ -90,10 +78,10 @@ def dive(grid: Grid, stack: Stack, work: Scratch, goal: Goal, work_left: float) 
                     box,
                     work,
                     row,
-                    _price_unit(grid, box, row, min(cutoff - bound, abs(bound) + TREE_PRICE_ROOM_MARGIN)),
+                    _price_unit(grid, box, row, min(cutoff - bound, abs(bound) + tolerances.TREE_PRICE_ROOM_MARGIN)),
                 )
-            if sweep and bound - before <= TREE_SWEEP_LEAST_GAIN_SHARE * min(
-                cutoff - bound, TREE_SWEEP_GAP_CAP_SHARE * abs(bound)
+            if sweep and bound - before <= tuning.TREE_SWEEP_LEAST_GAIN_SHARE * min(
+                cutoff - bound, tuning.TREE_SWEEP_GAP_CAP_SHARE * abs(bound)
             ):
                 break
         if bound < cutoff:
@@ -150,7 +138,7 @@ def _price_unit(grid: Grid, box: Box, row: int, room: float) -> float:
     for column in range(len(box.bins)):
         width = grid.bin_upper[box.bins[column, STOP] - 1] - grid.bin_lower[box.bins[column, START]]
         reach += abs(grid.rows[row, column]) * width
-    return TREE_PRICE_LEAST_STEP_SHARE * room / reach if reach > 1e-100 else 0.0
+    return tuning.TREE_PRICE_LEAST_STEP_SHARE * room / reach if reach > 1e-100 else 0.0
 
 
 @inner

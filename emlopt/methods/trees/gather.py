@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.bounds.crown import Interval, node_bounds
 from emlopt.bounds.pieces import has_exact_jumps
 from emlopt.encode.thresholds import column_thresholds
@@ -17,15 +18,6 @@ from emlopt.methods.trees.grid import Grid, lay_out
 from emlopt.solvers.arrays import Floats, Ints, run_starts
 from emlopt.solvers.program.links import output_columns
 from emlopt.solvers.program.program import Program
-
-# The search branches on one column at a time, so with more of them the MILP does better.
-TREE_SEARCH_MOST_COLUMNS = 64
-# Rows are priced one at a time, which gives weak bounds where there are many.
-TREE_SEARCH_MOST_ROWS = 32
-# Each sweep at the root visits every span, so this bounds its time and its memory.
-TREE_SEARCH_MOST_SPANS = 3_000_000
-# Before the bounds prune them. More would take seconds to lay out, only to exceed the spans.
-TREE_SEARCH_MOST_NODES = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +51,11 @@ def gather(original: Program, presolved: Program, batches: list[Batch]) -> Gathe
     if (
         len(original.products)
         or constrained[outputs].any()
-        or len(columns) > TREE_SEARCH_MOST_COLUMNS
-        or len(original.row_lower) > TREE_SEARCH_MOST_ROWS
+        or len(columns) > tuning.TREE_SEARCH_MOST_COLUMNS
+        or len(original.row_lower) > tuning.TREE_SEARCH_MOST_ROWS
         or np.isinf(presolved.upper - presolved.lower)[columns].any()
         or not all(map(_is_sum_of_trees, batches))
-        or sum(len(batch) * batch.tree_nodes for batch in batches) > TREE_SEARCH_MOST_NODES
+        or sum(len(batch) * batch.tree_nodes for batch in batches) > tuning.TREE_SEARCH_MOST_NODES
     ):
         return None
     parts: list[_Nodes] = []
@@ -145,7 +137,7 @@ def _grid(nodes: _Nodes, program: Program, columns: Ints) -> Grid | None:
     first_segment = np.searchsorted(segment_pair, np.arange(len(keys) + 1))
     first_leaf = np.searchsorted(tree[nodes.column < 0], np.arange(trees + 1))
     sizes = np.diff(first_leaf)[pair_tree]
-    if sizes.sum() > TREE_SEARCH_MOST_SPANS:
+    if sizes.sum() > tuning.TREE_SEARCH_MOST_SPANS:
         return None
     pairs = np.column_stack([pair_column, roots[pair_tree]])
     return Grid(

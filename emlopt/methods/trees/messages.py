@@ -9,22 +9,10 @@ of its trees come to share the same preference among its bins. Rows get Lagrange
 import math
 from typing import NamedTuple
 
+from emlopt import tolerances, tuning
 from emlopt.methods.trees.grid import START, STOP, Grid
 from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.jit.kernels import inner
-
-# In multiples of the room below the cutoff. A worse bin is ruled out anyway, and would only swell the messages.
-TREE_BELIEF_CAP = 4
-# A row's price changes little from sweep to sweep, so its line search starts with this share of it.
-TREE_PRICE_FIRST_STEP_SHARE = 0.02
-# Any price gives a valid bound, so the line search may stop early and go on in the next sweep.
-TREE_PRICE_MOST_STEPS = 12
-# The line search ends within this share of the price, since the next sweep moves it by more.
-TREE_PRICE_PRECISION = 0.01
-# Steps grow by this factor until they pass the best price, so that a distant one is soon reached.
-TREE_PRICE_STEP_GROWTH = 3
-# The share of a row's terms that rounding may add to their sum, which must not cut off a bin.
-TREE_ROW_ROUNDING_TOLERANCE = 1e-14
 
 
 class Box(NamedTuple):
@@ -168,7 +156,7 @@ def update_column(grid: Grid, box: Box, work: Scratch, column: int, room: float,
         high -= 1
     box.bins[column, START] = low
     box.bins[column, STOP] = high
-    _fill_minima(work.minima, belief, low, high, after, TREE_BELIEF_CAP * room)
+    _fill_minima(work.minima, belief, low, high, after, tuning.TREE_BELIEF_CAP * room)
     _send_messages(grid, box, work, column, (1 - kept) / max(sharing, 1))
     return after - before
 
@@ -304,9 +292,9 @@ def update_price(grid: Grid, box: Box, work: Scratch, row: int, unit: float) -> 
     """Move one row's price to about where the columns' own picks just meet it."""
     start = near = price = box.prices[row]
     far = math.nan
-    step = TREE_PRICE_FIRST_STEP_SHARE * abs(start) + unit
+    step = tuning.TREE_PRICE_FIRST_STEP_SHARE * abs(start) + unit
     direction = 0.0
-    for _ in range(TREE_PRICE_MOST_STEPS):
+    for _ in range(tuning.TREE_PRICE_MOST_STEPS):
         box.prices[row] = price
         activity = 0.0
         for column in range(len(box.bins)):
@@ -323,10 +311,10 @@ def update_price(grid: Grid, box: Box, work: Scratch, row: int, unit: float) -> 
             near = price
         else:
             far = price
-        if abs(far - near) < TREE_PRICE_PRECISION * abs(near):
+        if abs(far - near) < tuning.TREE_PRICE_PRECISION * abs(near):
             break
         price = near + direction * step if math.isnan(far) else (near + far) / 2
-        step = TREE_PRICE_STEP_GROWTH * step
+        step = tuning.TREE_PRICE_STEP_GROWTH * step
         price = 0.0 if price * near < 0 else price
     box.prices[row] = near
 
@@ -345,7 +333,7 @@ def clip_by_rows(grid: Grid, bins: Ints) -> bool:
                 )
                 slack = slack - term
                 size = size + abs(term)
-            slack += TREE_ROW_ROUNDING_TOLERANCE * size
+            slack += tolerances.TREE_ROW_ROUNDING_TOLERANCE * size
             if slack < 0:
                 return False
             for column in range(len(bins)):

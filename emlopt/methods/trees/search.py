@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.methods.budget import Budget
 from emlopt.methods.method import Run, Step
-from emlopt.methods.state import GAP_SHARE, SolveState
+from emlopt.methods.state import SolveState
 from emlopt.methods.trees.dive import AT_CELL, FINISHED, Stack, dive
 from emlopt.methods.trees.gather import Gathered
 from emlopt.methods.trees.messages import Box, Scratch
@@ -18,18 +19,6 @@ from emlopt.solvers.dense.simplex import COST
 from emlopt.solvers.numerics.scaling import solve_scaled
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.linear import Linear
-
-# Each level holds a copy of all messages, so this bounds the memory. A deeper box keeps the bound that it has.
-TREE_SEARCH_MOST_LEVELS = 400
-# A cell's own program is solved to this share of the gap, which is the part that the search leaves free.
-TREE_CELL_GAP_SHARE = 0.1
-
-# A round ends after this many visits to a leaf, about 20 ms, so that the bound and the clock are seen often.
-TREE_ROUND_WORK = 2e6
-# The nominal seconds of one visit to a leaf.
-TREE_SECONDS_PER_WORK = 1e-8
-# The nominal seconds that Python takes between two rounds.
-TREE_ROUND_OVERHEAD_SECONDS = 2e-4
 
 
 class TreeSearch(Run):
@@ -46,12 +35,16 @@ class TreeSearch(Run):
             np.zeros(len(grid.edge)),
             np.zeros(len(grid.rows)),
         )
-        boxes = Box._make(np.empty((TREE_SEARCH_MOST_LEVELS, *part.shape), part.dtype) for part in root)
+        boxes = Box._make(np.empty((tuning.TREE_SEARCH_MOST_LEVELS, *part.shape), part.dtype) for part in root)
         for levels, part in zip(boxes, root, strict=True):
             levels[0] = part
         solution = np.full(len(grid.cost) + 1, np.inf)
         self.stack = Stack(
-            boxes, np.full(TREE_SEARCH_MOST_LEVELS, -np.inf), np.zeros(1, dtype=np.int64), solution, np.full(1, np.inf)
+            boxes,
+            np.full(tuning.TREE_SEARCH_MOST_LEVELS, -np.inf),
+            np.zeros(1, dtype=np.int64),
+            solution,
+            np.full(1, np.inf),
         )
         self.work = Scratch(
             leaves=np.arange(leaves),
@@ -71,9 +64,11 @@ class TreeSearch(Run):
         status = AT_CELL
         while status != FINISHED and not state.finished and not budget.is_over:
             stack.solution[COST] = before = min(stack.solution[COST], state.objective - offset)
-            goal = Goal(before, offset, GAP_SHARE * state.options.gap, GAP_SHARE * state.absolute_gap)
-            status, work_left = dive(self.gathered.grid, stack, self.work, goal, TREE_ROUND_WORK)
-            budget.clock.charge(TREE_ROUND_OVERHEAD_SECONDS + TREE_SECONDS_PER_WORK * (TREE_ROUND_WORK - work_left))
+            goal = Goal(before, offset, tuning.GAP_SHARE * state.options.gap, tuning.GAP_SHARE * state.absolute_gap)
+            status, work_left = dive(self.gathered.grid, stack, self.work, goal, tuning.TREE_ROUND_WORK)
+            budget.clock.charge(
+                tuning.TREE_ROUND_OVERHEAD_SECONDS + tuning.TREE_SECONDS_PER_WORK * (tuning.TREE_ROUND_WORK - work_left)
+            )
             if stack.solution[COST] < before:
                 x = np.zeros(state.problem.original.size)
                 x[self.gathered.columns] = stack.solution[:COST]
@@ -103,8 +98,8 @@ class TreeSearch(Run):
             lower[link.outputs] = upper[link.outputs] = inside[link.outputs]
         settings = Settings(
             state.budget.seconds_left,
-            TREE_CELL_GAP_SHARE * state.options.gap,
-            TREE_CELL_GAP_SHARE * state.absolute_gap,
+            tuning.TREE_CELL_GAP_SHARE * state.options.gap,
+            tuning.TREE_CELL_GAP_SHARE * state.absolute_gap,
             threads=1,
         )
         outcome = solve_scaled(
@@ -115,7 +110,7 @@ class TreeSearch(Run):
         if outcome.x is not None:
             cell = ThresholdBounds(Linear.of(columns), lower[columns], upper[columns])
             state.submit(enter(state.repairer, outcome.x, [cell]))
-        if level + 1 < TREE_SEARCH_MOST_LEVELS:
+        if level + 1 < tuning.TREE_SEARCH_MOST_LEVELS:
             bound = max(bound, outcome.bound - self.gathered.offset)
         stack.closed[0] = min(stack.closed[0], bound)
         stack.top[0] = level - 1

@@ -2,14 +2,12 @@
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.graph.evaluate import node_values
 from emlopt.graph.forest import LEAF, Forest
 from emlopt.graph.nodes import Graph, Trees
 from emlopt.graph.splits import plain_features
 from emlopt.solvers.arrays import Floats, chunks
-
-# Pairs of a point and a tree that are walked at once, which keeps the temporary arrays to a few megabytes.
-CELL_CHUNK_ENTRIES = 2**18
 
 
 def leaf_sums(graph: Graph, points: Floats) -> Floats:
@@ -29,7 +27,7 @@ def cell_of(graph: Graph, points: Floats) -> tuple[Floats, Floats]:
             continue
         features = values[node.parents[0]]
         source, sign = plain_features(graph, node)
-        for chunk in chunks(len(points), CELL_CHUNK_ENTRIES // node.tree_count):
+        for chunk in chunks(len(points), tuning.CELL_CHUNK_ENTRIES // node.tree_count):
             first, last = _feature_cell(node.forest, features[chunk])
             np.maximum.at(lower[chunk].T, source[sign != 0], np.where(sign > 0, first, -last).T[sign != 0])
             np.minimum.at(upper[chunk].T, source[sign != 0], np.where(sign > 0, last, -first).T[sign != 0])

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
+from emlopt import tuning
 from emlopt.bounds.fbbt import tighten_bounds
 from emlopt.graph.batch import Batch
 from emlopt.modeling.compiled import CompiledModel
@@ -19,19 +20,6 @@ from emlopt.solvers.arrays import Bools, Floats, Ints
 from emlopt.solvers.program.links import output_columns
 from emlopt.solvers.program.open_bounds import closed_box
 from emlopt.solvers.program.program import Program
-
-# Rounding follows the size of a model's terms, which varies little over the box, so a few points show it.
-NOISE_SAMPLES = 8
-# The evaluations of a batch share their model, so this many, evenly spread, speak for all.
-NOISE_MOST_EVALUATIONS = 32
-# A model's `rounding` is a limit for refusing an export. This share of it is still four standard deviations or more.
-NOISE_LIKELY_SHARE = 0.25
-# Noise is passed on through at most this many equations, products and models in turn, each a pass over the matrix.
-NOISE_MOST_HOPS = 6
-# A curve such as an exponential rounds in proportion to its value, by far less than this share.
-NOISE_CURVE_SHARE = 1e-4
-# A slope between two points counts only if they are this many times the noise apart. Else it is itself noise.
-NOISE_LEAST_SECANT_RUN = 1e3
 
 
 def limited_noise(problem: CompiledModel, seconds: float) -> tuple[Floats, Floats]:
@@ -48,7 +36,7 @@ def limited_noise(problem: CompiledModel, seconds: float) -> tuple[Floats, Float
     if is_open[program.products[:, 1:]].any() or any(is_open[batch.inputs].any() for batch in batches):
         program = tighten_bounds(program, batches, seconds)
     low, high = closed_box(program.lower, program.upper)
-    points = low + (high - low) * np.random.default_rng(0).random((NOISE_SAMPLES, program.size))
+    points = low + (high - low) * np.random.default_rng(0).random((tuning.NOISE_SAMPLES, program.size))
     return output_noise(problem, points) * limited, points
 
 
@@ -58,15 +46,15 @@ def output_noise(problem: CompiledModel, points: Floats) -> Floats:
     for batch, origin in zip(problem.batches, problem.origins, strict=True):
         if not origin.trained.is_coarse:
             continue
-        count = max(min(len(batch), NOISE_MOST_EVALUATIONS), len(points))
+        count = max(min(len(batch), tuning.NOISE_MOST_EVALUATIONS), len(points))
         evaluations = batch.take(np.linspace(0, len(batch) - 1, count).round().astype(np.int64))
         inputs = evaluations.graph_inputs(points[np.arange(count)[:, None] % len(points), evaluations.inputs])
-        for output, size in enumerate(NOISE_LIKELY_SHARE * origin.trained.rounding(inputs).max(axis=0)):
+        for output, size in enumerate(tuning.NOISE_LIKELY_SHARE * origin.trained.rounding(inputs).max(axis=0)):
             columns = batch.outputs[:, output]
             noise[columns] = size
             if outer_curve(batch.graph, output):
                 limits = np.nan_to_num(np.abs(own_limits(problem.program))[:, columns], posinf=0.0).max(axis=0)
-                noise[columns] = np.where(limits > 0, np.minimum(size, NOISE_CURVE_SHARE * limits), size)
+                noise[columns] = np.where(limits > 0, np.minimum(size, tuning.NOISE_CURVE_SHARE * limits), size)
     return noise
 
 
@@ -84,7 +72,7 @@ def passed_on(program: Program, batches: list[Batch], noise: Floats, points: Flo
     free[product] = False
     free[output_columns(batches)] = False
     fed = [np.zeros(len(batch), dtype=bool) for batch in batches]
-    for _ in range(NOISE_MOST_HOPS):
+    for _ in range(tuning.NOISE_MOST_HOPS):
         count = np.count_nonzero(noise)
         noise[product] = (noise[left] * np.abs(points[:, right]) + noise[right] * np.abs(points[:, left])).max(axis=0)
         for batch, done in zip(batches, fed, strict=True):
@@ -108,7 +96,7 @@ def _pass_through_model(evaluations: Batch, noise: Floats, points: Floats) -> No
     # A network may be flat at all the points, and not in between.
     rise = np.ptp([evaluations.values(point[evaluations.inputs]) for point in points], axis=0)
     run = np.ptp(points[:, evaluations.inputs], axis=0)
-    run = np.where(run > NOISE_LEAST_SECANT_RUN * noise[evaluations.inputs], run, np.inf)
+    run = np.where(run > tuning.NOISE_LEAST_SECANT_RUN * noise[evaluations.inputs], run, np.inf)
     slopes = np.maximum(slopes, rise[:, :, None] / run[:, None])
     noise[evaluations.outputs] += np.einsum("roi,ri->ro", slopes, noise[evaluations.inputs])
 

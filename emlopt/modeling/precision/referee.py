@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.encode.expressions import input_expressions
 from emlopt.modeling.precision.cells import cell_of
 from emlopt.modeling.precision.noise import output_noise, passed_on, widened
@@ -21,19 +22,6 @@ from emlopt.solvers.numerics.repair import Repairer
 from emlopt.solvers.numerics.threshold_bounds import ThresholdBounds, enter
 from emlopt.solvers.program.links import output_columns
 from emlopt.solvers.program.program import Program
-
-# A solution moves inside its constraints and cells by these shares of the noise in turn, until the models agree.
-REFEREE_INSET_SHARES = (0.0, 0.125, 1.0)
-# The violation to mend is only rounding, which one Newton step mends unless the model then rounds otherwise.
-REFEREE_MOST_STEPS = 2
-# The steps stop at this share of the tolerances. Rounding would undo a closer approach.
-REFEREE_TARGET_VIOLATION = 0.5
-# Where constraints hold an expression on a threshold, its variables move by this share, which no constraint notices.
-REFEREE_SHAKE_SHARE = 1e-13
-# A variable counts as at least this large when it is shaken, so that one at zero moves too.
-REFEREE_LEAST_SHAKEN_SIZE = 1e-3
-# A shake lands on the wanted side of a threshold about every other time, and each costs a prediction.
-REFEREE_MOST_SHAKES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +80,7 @@ class Referee:
         noise, defining = passed_on(self.problem.program, batches, output_noise(self.problem, points), points)
         cells = self._cells(claimed)
         inside = []
-        for share in REFEREE_INSET_SHARES if noise.any() else REFEREE_INSET_SHARES[:1]:
+        for share in tuning.REFEREE_INSET_SHARES if noise.any() else tuning.REFEREE_INSET_SHARES[:1]:
             exact = self.repairer
             original = widened(exact.original, -share * noise, defining)
             presolved = widened(exact.presolved, -share * noise, defining)
@@ -108,8 +96,8 @@ class Referee:
         random = np.random.default_rng(0)
         continuous = ~self.truth.discrete
         flipped = self.truth.flipped(claimed, self.truth.completed(nearest))
-        for _ in range(REFEREE_MOST_SHAKES if any(evaluations.any() for evaluations in flipped) else 0):
-            reach = REFEREE_SHAKE_SHARE * continuous * np.abs(nearest).clip(REFEREE_LEAST_SHAKEN_SIZE)
+        for _ in range(tuning.REFEREE_MOST_SHAKES if any(evaluations.any() for evaluations in flipped) else 0):
+            reach = tuning.REFEREE_SHAKE_SHARE * continuous * np.abs(nearest).clip(tuning.REFEREE_LEAST_SHAKEN_SIZE)
             shaken = nearest + reach * random.uniform(-1, 1, len(nearest))
             if not any(evaluations.any() for evaluations in self.truth.flipped(claimed, self.truth.completed(shaken))):
                 yield shaken, True
@@ -120,11 +108,11 @@ class Referee:
         """With the true outputs, and other columns moved as the constraints then need."""
         x = self.truth.completed(x, sloped_too)
         tolerable = None
-        for step in range(REFEREE_MOST_STEPS + 1):
+        for step in range(tuning.REFEREE_MOST_STEPS + 1):
             violation = self.repairer.program_violation(x)
             if violation <= 1 or self.repairer.program_violation(x, self.repairer.output_steps(x)) <= 1:
                 tolerable = x
-            if violation <= REFEREE_TARGET_VIOLATION or step == REFEREE_MOST_STEPS:
+            if violation <= tuning.REFEREE_TARGET_VIOLATION or step == tuning.REFEREE_MOST_STEPS:
                 break
             moved = self.repairer.newton_step(x)
             if moved is None:

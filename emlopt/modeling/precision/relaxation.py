@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tolerances, tuning
 from emlopt.bounds.pieces import has_exact_jumps, sloped_entries
 from emlopt.graph.batch import Batch
 from emlopt.graph.builder import GraphBuilder
@@ -26,13 +27,6 @@ from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
 from emlopt.solvers.program.program import Program
-
-# The residual of a sum reaches this share of its size, so that a solver can tell its two ends apart.
-SUM_RESIDUAL_MARGIN = 2e-6
-# The residual of a discrete sum stays within this share of the sum's step, well short of its next value.
-SUM_RESIDUAL_STEP_SHARE = 0.25
-# Pins on more outputs than this would cost more than the problem itself.
-ROUNDING_MOST_PINNED_OUTPUTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +113,10 @@ class RoundingRelaxation:
         reach = np.abs(self.points[:, input_sum.columns]).max(axis=0)
         size = abs(input_sum.terms.constant) + float(np.abs(input_sum.terms.coefficients) @ reach)
         step = lattice_step(frozenset(input_sum.terms.coefficients)) if input_sum.terms.is_discrete else 0.0
-        return min(SUM_RESIDUAL_MARGIN * max(size, input_sum.terms.size), SUM_RESIDUAL_STEP_SHARE * step or np.inf)
+        return min(
+            tolerances.SUM_RESIDUAL_MARGIN * max(size, input_sum.terms.size),
+            tuning.SUM_RESIDUAL_STEP_SHARE * step or np.inf,
+        )
 
     def _radius(self, input_sum: Sum) -> float:
         if input_sum.column in self._tables:
@@ -156,7 +153,7 @@ class RoundingRelaxation:
 
     def _pin_outputs(self, claimed: Floats, true: Floats) -> None:
         columns = np.flatnonzero(self.noise)
-        for column in columns.tolist() if len(columns) <= ROUNDING_MOST_PINNED_OUTPUTS else ():
+        for column in columns.tolist() if len(columns) <= tuning.ROUNDING_MOST_PINNED_OUTPUTS else ():
             residual = true[column] - claimed[column]
             if abs(residual) <= self.noise[column] and (cell := self._cell_of(column, claimed)):
                 self._add(column, residual, [cell])

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.graph.batch import Batch
 from emlopt.methods.budget import Budget
 from emlopt.methods.state import SolveState
@@ -23,15 +24,6 @@ from emlopt.solvers.program.program import Program
 
 # Solves a program with its batches, and first hands the new proof to the third argument.
 Search: TypeAlias = Callable[[Program, list[Batch], Callable[[SolveState], None]], SolveState]
-
-MOST_ROUNDS = 40
-# After these seconds each new solution is judged at once, within this share of the time, so that a stop loses little.
-JUDGE_AFTER, JUDGING_SHARE = 0.1, 0.2
-# The nominal seconds of judging one solution.
-JUDGING_WORK = 0.01
-SECONDS_AFTER_INTERRUPT = 0.2
-# A true solution that is further than this share of the objective's range from the claimed one is worth another round.
-LARGE_LOSS = 1e-4
 
 
 def needs_referee(problem: CompiledModel) -> bool:
@@ -68,13 +60,13 @@ class _Rounds:
     def run(self) -> None:
         relaxation = RoundingRelaxation(self.truth, *limited_noise(self.problem, self.budget.seconds_left))
         exact: tuple[SolveState, Ruling | None] | None = None
-        for _ in range(MOST_ROUNDS):
+        for _ in range(tuning.ROUNDING_MOST_ROUNDS):
             state, ruling = self._solve(*relaxation.build())
             self.bound = max(self.bound, min(state.bound, state.objective))
             if ruling is None:
                 return
             self.loss = max(ruling.loss, 0.0) if ruling.upheld else 0.0
-            is_large = ruling.loss > LARGE_LOSS * state.repairer.objective_range
+            is_large = ruling.loss > tuning.ROUNDING_LARGE_LOSS_SHARE * state.repairer.objective_range
             if state.interrupted or self.budget.seconds_left <= 0 or not is_large or self._is_closed(state):
                 return
             # Loose bounds overstate the noise.
@@ -111,9 +103,11 @@ class _Rounds:
 
     def _on_solution(self, x: Floats) -> None:
         now = self.budget.clock.now()
-        if now - self._started > JUDGE_AFTER and self._judging_seconds <= JUDGING_SHARE * (now - self._started):
+        if now - self._started > tuning.JUDGING_DELAY_SECONDS and self._judging_seconds <= tuning.JUDGING_SHARE * (
+            now - self._started
+        ):
             self._judge(x)
-            self.budget.clock.charge(JUDGING_WORK)
+            self.budget.clock.charge(tuning.JUDGING_WORK)
             self._judging_seconds += self.budget.clock.now() - now
 
     def _judge(self, x: Floats) -> Ruling:
@@ -121,7 +115,7 @@ class _Rounds:
         if self.referee is None:
             self.referee = Referee(self.truth, self.last.repairer.presolved, self.last.repairer.deadline)
         if self.last.interrupted:
-            self.referee.repairer.deadline = time.perf_counter() + SECONDS_AFTER_INTERRUPT
+            self.referee.repairer.deadline = time.perf_counter() + tuning.SECONDS_AFTER_INTERRUPT
         if self._judged is None or self._judged[0] is not x:
             self._judged = x, self.referee.judge(x)
         return self._judged[1]

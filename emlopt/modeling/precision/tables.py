@@ -9,17 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
+from emlopt import tolerances, tuning
 from emlopt.modeling.reader.inputs import Sum
 from emlopt.solvers.arrays import Floats
 from emlopt.solvers.program.builder import Builder
 from emlopt.solvers.program.linear import Linear
-
-# Each point costs a binary and an evaluation by Pyomo. A larger sum is left to constraint generation.
-SUM_TABLE_MOST_POINTS = 200
-# Beyond this many binaries in all, the tables would cost more than the rounds that they save.
-SUM_TABLE_MOST_POINTS_IN_ALL = 20_000
-# A value is moved this share of the sum's size from the walls of its cell, which no solver's tolerance bridges.
-SUM_TABLE_MARGIN = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +32,8 @@ class Table:
 
 def tables_of(sums: list[Sum]) -> dict[int, Table]:
     """By the column of each of these sums that is small enough. Nothing but trees may read them."""
-    small = [input_sum for input_sum in sums if input_sum.terms.point_count <= SUM_TABLE_MOST_POINTS]
-    if sum(input_sum.terms.point_count for input_sum in small) > SUM_TABLE_MOST_POINTS_IN_ALL:
+    small = [input_sum for input_sum in sums if input_sum.terms.point_count <= tuning.SUM_TABLE_MOST_POINTS]
+    if sum(input_sum.terms.point_count for input_sum in small) > tuning.SUM_TABLE_MOST_POINTS_IN_ALL:
         return {}
     return {input_sum.column: _table(input_sum) for input_sum in small}
 
@@ -49,6 +43,6 @@ def _table(input_sum: Sum) -> Table:
     true = np.array([input_sum.true_value(point) for point in points.tolist()])
     walls = np.concatenate([[-np.inf], input_sum.thresholds, [np.inf]])
     above = np.searchsorted(walls, true)
-    room = np.minimum(SUM_TABLE_MARGIN * input_sum.terms.size, (walls[above] - walls[above - 1]) / 2)
+    room = np.minimum(tolerances.SUM_TABLE_MARGIN * input_sum.terms.size, (walls[above] - walls[above - 1]) / 2)
     inside = np.clip(true, walls[above - 1] + room, walls[above] - room)
     return Table(input_sum, points, inside - true)

@@ -5,15 +5,13 @@ Models can feed each other, so this is a fixed-point iteration: each pass predic
 
 import numpy as np
 
+from emlopt import tuning
 from emlopt.bounds.pieces import has_exact_jumps, sloped_entries
 from emlopt.graph.evaluate import evaluate
 from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.expressions import evaluate as value_of
 from emlopt.modeling.precision.cells import leaf_sums
 from emlopt.solvers.arrays import Bools, Floats, Ints
-
-# A pass settles one more link of a chain. In a longer one, what is left by then is rounding.
-TRUTH_MOST_PASSES = 200
 
 
 class Truth:
@@ -57,7 +55,7 @@ class Truth:
         x = np.clip(x, program.lower, program.upper)
         x[program.integer] = np.round(x[program.integer])
         last = [np.full(batch.offset.shape, np.nan) for batch in problem.batches]
-        for _ in range(TRUTH_MOST_PASSES):
+        for _ in range(tuning.TRUTH_MOST_PASSES):
             given = self.inputs(x)
             changed = [np.flatnonzero((new != old).any(axis=1)) for new, old in zip(given, last, strict=True)]
             if not any(map(len, changed)):

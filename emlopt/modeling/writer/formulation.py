@@ -15,8 +15,12 @@ from pyomo.core import Transformation, TransformationFactory
 from pyomo.core.base.var import VarData
 from scipy.sparse import csr_array
 
+from emlopt import tolerances, tuning
 from emlopt.bounds.crown import Interval, output_bounds
-from emlopt.encode.conditioning import NARROWEST, PLAY, SMALLEST_COEFFICIENT, WIDEST, condition, row_factors
+from emlopt.encode.conditioning import (
+    condition,
+    row_factors,
+)
 from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
 from emlopt.modeling.compiled import CompiledModel
@@ -30,11 +34,7 @@ from emlopt.modeling.writer.standalone import Style, book_with_margins, close_th
 from emlopt.presolve.outputs import own_limits
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.errors import InputError
-from emlopt.solvers.numerics.scaling import COMFORTABLE
 from emlopt.solvers.program.builder import Builder
-
-# A constraint that is fewer times too large stays as the user wrote it, which is easier to read.
-FORMULATE_LEAST_SCALING = 100
 
 
 class _Part(NamedTuple):
@@ -146,7 +146,7 @@ def _pin_inputs(
     It assumes nothing of the `unread` entries, the numbers of categories that the graph knows by label alone.
     """
     variables: list[VarData] = []
-    ranges = np.nan_to_num(box.upper - box.lower, posinf=WIDEST)
+    ranges = np.nan_to_num(box.upper - box.lower, posinf=tuning.CONDITIONING_MOST_RANGE)
     widths = batch.placed(np.abs(batch.coefficients) * ranges[:, batch.term_decision])
     for evaluation, position in enumerate(positions.tolist()):
         decisions = []
@@ -172,7 +172,7 @@ def _pin_inputs(
                 # Solvers may drop a constraint with no variable, so a pin on Params gets one that must be zero.
                 assumed = float(batch.offset[evaluation, at]) + sum(terms[at])
                 factor = _factor(list(host.linear(entry, predictor)[1].values()), widths[evaluation, at])
-                play = 0.0 if factor <= 1 else PLAY * COMFORTABLE
+                play = 0.0 if factor <= 1 else tolerances.CONDITIONING_SLACK * tuning.SCALING_COMFORTABLE_RANGE
                 drift = writer.variable("drift", writer.key(position, at), -play, play)
                 difference = entry - assumed if factor == 1 else factor * (entry - assumed)
                 writer.constrain("assumed", writer.key(position, at), drift == difference)
@@ -183,8 +183,12 @@ def _pin_inputs(
 def _factor(coefficients: list[float], width: float) -> float:
     """What the constraint on an input of this range is multiplied by, so that a solver heeds all its terms."""
     sizes = [*map(abs, coefficients), 1.0]
-    if not 0 < width < NARROWEST and min(sizes) >= SMALLEST_COEFFICIENT:
+    if not 0 < width < tuning.CONDITIONING_LEAST_RANGE and min(sizes) >= tuning.CONDITIONING_LEAST_COEFFICIENT:
         # HiGHS's presolve loses solutions over a row of huge terms, whose rounding is near its tolerance.
-        excess = min(max(sizes) / WIDEST, width / WIDEST, min(sizes) * WIDEST)
-        return 2.0 ** -math.floor(math.log2(excess)) if excess > FORMULATE_LEAST_SCALING else 1.0
+        excess = min(
+            max(sizes) / tuning.CONDITIONING_MOST_RANGE,
+            width / tuning.CONDITIONING_MOST_RANGE,
+            min(sizes) * tuning.CONDITIONING_MOST_RANGE,
+        )
+        return 2.0 ** -math.floor(math.log2(excess)) if excess > tuning.FORMULATE_LEAST_SCALING else 1.0
     return float(row_factors(csr_array([sizes]), np.array([min(width, 1.0)]))[0])

@@ -9,11 +9,12 @@ from typing import assert_never
 
 import numpy as np
 
+from emlopt import tolerances
 from emlopt.bounds.crown import Interval
 from emlopt.bounds.pieces import is_piecewise_linear
 from emlopt.encode.breakpoints import collapse
 from emlopt.encode.cells import write_cells
-from emlopt.encode.margins import LEAST_MARGIN, SLIVER, Levels, Margins
+from emlopt.encode.margins import Levels, Margins
 from emlopt.encode.neuron_obbt import tight_bounds
 from emlopt.encode.piecewise import CurveColumns
 from emlopt.encode.relu import GraphWriter, ReluEncoding
@@ -26,8 +27,6 @@ from emlopt.solvers.arrays import Bools, Floats, ranks
 from emlopt.solvers.program.builder import Builder, Names, box_program
 from emlopt.solvers.program.program import Program
 
-# Wider than the solvers' integrality tolerance, as a share of a feature's range.
-FORMULATE_SPLIT_MARGIN = 2e-5
 # No slope of a curve that is not exp or a square is steeper.
 _STEEPEST = 1.13
 
@@ -44,7 +43,7 @@ def book_with_margins(batch: Batch, levels: Levels, neighbours: dict[int, Floats
     columns = list(enumerate(batch.inputs.ravel().tolist()))
     fresh_levels = {fresh: levels[column] for fresh, column in columns if levels.get(column)}
     fresh_neighbours = {fresh: neighbours[column] for fresh, column in columns if column in neighbours}
-    return SplitBook(Margins(FORMULATE_SPLIT_MARGIN, fresh_levels, fresh_neighbours))
+    return SplitBook(Margins(tolerances.FORMULATE_SPLIT_MARGIN, fresh_levels, fresh_neighbours))
 
 
 def close_thresholds(batches: list[Batch], program: Program) -> dict[int, Floats]:
@@ -71,8 +70,12 @@ def close_thresholds(batches: list[Batch], program: Program) -> dict[int, Floats
     distance = np.diff(splits[:, 1])
     low = program.lower[column]
     high = program.upper[column]
-    is_close = (splits[1:, 0] == column) & (distance > SLIVER * np.maximum(np.abs(low), np.abs(high)))
-    is_close &= distance < 2 * np.maximum(FORMULATE_SPLIT_MARGIN * (high - low), LEAST_MARGIN)
+    is_close = (splits[1:, 0] == column) & (
+        distance > tolerances.THIN_CELL_TOLERANCE * np.maximum(np.abs(low), np.abs(high))
+    )
+    is_close &= distance < 2 * np.maximum(
+        tolerances.FORMULATE_SPLIT_MARGIN * (high - low), tolerances.LEAST_SPLIT_MARGIN
+    )
     pairs = np.column_stack([splits[:-1, 1], splits[1:, 1]])[is_close]
     return {
         shared_column: np.unique(pairs[column[is_close] == shared_column])
