@@ -323,7 +323,7 @@ LNS_SUBPROBLEM_SECONDS = 0.5
 # A subproblem gets this much more for each column, since even one that is fixed takes time to read.
 LNS_SECONDS_A_COLUMN = 5e-5
 # In head starts. Most problems are proven by then, and on the others there is a solution to improve.
-LNS_DELAY = 3.0
+LNS_DELAY = 8.0
 # The search proves nothing, so it gets less time than an exact method.
 LNS_WEIGHT = 0.3
 # With no time limit, it ends after so many tries in a row that found nothing.
@@ -578,8 +578,8 @@ TREE_ROUND_OVERHEAD_SECONDS = 2e-4
 
 # --- methods/turns.py ---
 
-# A run that is gaining has this many times its weight, which leaves the fallback a third of a core of two.
-GAINING_WEIGHT = 5.0
+# A run that is gaining has this many times its weight, which leaves the fallback nearly a quarter of a core of two.
+GAINING_WEIGHT = 8.0
 # One that has stalled has this many times. The fallback keeps its weight, since it shows no gain until it ends.
 STALLED_WEIGHT = 0.4
 # A run is gaining in full if, in the second half of its time, it cut the logarithm of the gap by this much.

@@ -39,7 +39,7 @@ class Corners(Run):
 class Stubborn(PausableRun):
     """A toy exact method, which never gets anywhere and never gives up."""
 
-    most_threads = 99
+    most_threads, turns = 99, 0
 
     def __init__(self, problem, state):
         super().__init__(state)
@@ -47,6 +47,7 @@ class Stubborn(PausableRun):
     def work(self):
         while True:
             time.sleep(0.001)
+            Stubborn.turns += 1
             checkpoint()
 
 
@@ -67,10 +68,11 @@ def test_a_new_method_needs_only_a_line_in_the_table(table):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_method_that_never_ends_does_not_hold_the_cores(table, threads):
     table.insert(0, Method("stubborn", Role.EXACT, Stubborn))
-    running = threading.active_count()
     result = emlopt.solve(small_problem(), time_limit=20, threads=threads)
     assert result.status == "optimal" and result.method.startswith("stubborn + ")
-    assert threading.active_count() <= running
+    turns = Stubborn.turns
+    time.sleep(0.05)
+    assert Stubborn.turns == turns > 0
 
 
 def failing(problem, state):

@@ -56,7 +56,7 @@ class Pricer(Protocol):
         """Minimise each block's `weights @ columns` to within `precision`. With `is_heuristic`, a heuristic will do."""
 
     def true_values(self, master_values: Floats, importance: Floats) -> tuple[Floats, list[ThresholdBounds]]:
-        """The true columns at the decisions of the master solution `master_values`, and the cells in which they are true."""
+        """The true columns at the decisions of the master solution, and the cells in which they are true."""
 
     def branching_point(self, row: int, side: int, low: float, high: float, mean: float) -> tuple[float, float]:
         """Where to end one half of a decision's range and start the other, between `low` and `high`."""
