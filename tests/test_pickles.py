@@ -4,6 +4,7 @@ import gzip
 import io
 import pickle
 import pickletools
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -103,6 +104,7 @@ def test_released_files_open_when_every_module_has_moved(tmp_path):
         text = path.read_text()
         if place.name != "old_pickles.py":
             text = text.replace("emlopt.", "emlopt.moved.").replace("moved.old_pickles", "old_pickles")
+            text = re.sub(r"from emlopt import (?=tolerances|tuning)", "from emlopt.moved import ", text)
         target.write_text(text)
     script = f"""
 import gzip, pickle, sys

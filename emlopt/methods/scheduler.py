@@ -5,6 +5,7 @@ heuristics run beside it. The next exact method joins when one gives up, or when
 slices, which grow with the age of the solve.
 """
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -77,7 +78,7 @@ class Scheduler:
         self._next_reserve = tuning.FIRST_RESERVE_DELAY * self._head_start
         self._next_readiness = time.perf_counter() + tuning.READINESS_SECONDS
         self._exhausted_at: float | None = None
-        self._error: EmloptError | None = None
+        self._error: EmloptError | OutOfTimeError | None = None
 
     def run(self) -> None:
         """Work until the state is finished, or no method can add to it. A method's error counts only in that case."""
@@ -111,7 +112,8 @@ class Scheduler:
         if self._exhausted_at is not None:
             # Another method may still close the gap that precision left, but none is given long to try.
             return bool(self._exact) and (self._is_gaining or self._age < 2 * self._exhausted_at)
-        has_time_to_use = self._error is None and self._budget.seconds_left < float("inf")
+        # What is too little time for an encoding may still be enough for a heuristic.
+        has_time_to_use = not isinstance(self._error, EmloptError) and self._budget.seconds_left < math.inf
         return bool(self._exact) or (has_time_to_use and bool(self._eligible()))
 
     def _admit_first(self) -> None:
@@ -179,9 +181,7 @@ class Scheduler:
         try:
             with state.budget.applied(), unless(lambda: budget.is_stopped), state.running(name):
                 return contender.run.step(budget)
-        except OutOfTimeError:
-            return Step.GAVE_UP
-        except EmloptError as error:
+        except (EmloptError, OutOfTimeError) as error:
             self._error = self._error or error
             return Step.GAVE_UP
         finally:

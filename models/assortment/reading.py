@@ -9,9 +9,10 @@ import numpy as np
 
 import emlopt
 from emlopt.models.assortment.learning import History
-from emlopt.models.tables import Dialect, Table, read_table, require_mapping_used
+from emlopt.models.tables import Dialect, Table, read_table
 from emlopt.models.tables.dialect import plain
 from emlopt.models.tables.filters import Condition
+from emlopt.models.tables.reading import require_mapping_used
 from emlopt.solvers.arrays import Floats
 
 FEWEST_ITEMS = 30

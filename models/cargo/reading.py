@@ -10,7 +10,8 @@ import numpy as np
 
 import emlopt
 from emlopt.models.cargo.instance import Instance
-from emlopt.models.tables import Dialect, read_table, require_mapping_used
+from emlopt.models.tables import Dialect, read_table
+from emlopt.models.tables.reading import require_mapping_used
 from emlopt.solvers.arrays import Ints
 
 MOST_BYTES, MOST_LOCATIONS, MOST_PERIODS, LARGEST = 2**20, 200, 1000, 1e9

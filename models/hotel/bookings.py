@@ -10,7 +10,8 @@ import emlopt
 from emlopt.models.hotel.market import require_rooms
 from emlopt.models.hotel.policies import Policy
 from emlopt.models.hotel.seasons import draw_seasons
-from emlopt.models.tables import Dialect, Table, read_table, require_mapping_used
+from emlopt.models.tables import Dialect, Table, read_table
+from emlopt.models.tables.reading import require_mapping_used
 from emlopt.solvers.arrays import Bools, Floats, Ints
 
 SPELLINGS = (

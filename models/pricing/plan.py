@@ -21,7 +21,8 @@ from emlopt.models.pricing.planning.solving import Solves
 from emlopt.models.pricing.planning.support import support_of
 from emlopt.models.pricing.sales.history import Columns, read_history
 from emlopt.models.report import Report
-from emlopt.models.tables import Dialect, read_table, require_mapping_used, write_csv
+from emlopt.models.tables import Dialect, read_table, write_csv
+from emlopt.models.tables.reading import require_mapping_used
 from emlopt.solvers.options import require_count, require_seed, require_time_limit
 
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ import numpy as np
 
 import emlopt
 from emlopt.models.scc.chip import CPI_RANGE, MOST_BINARIES, Chip
-from emlopt.models.tables import Dialect, read_table, require_mapping_used
+from emlopt.models.tables import Dialect, read_table
 from emlopt.models.tables.dialect import as_typed
+from emlopt.models.tables.reading import require_mapping_used
 from emlopt.solvers.arrays import Floats
 
 

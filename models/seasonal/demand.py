@@ -8,7 +8,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit, softmax
 
 import emlopt
-from emlopt.models.tables import Dialect, read_table, require_mapping_used
+from emlopt.models.tables import Dialect, read_table
+from emlopt.models.tables.reading import require_mapping_used
 from emlopt.solvers.arrays import Floats
 
 PRICES, GRID, COARSE_GRID = 8, (8, 5), (3, 3)

@@ -26,7 +26,7 @@ def job():
     pathlib.Path(__file__).with_name(f"{os.getpid()}.pid").touch()
     time.sleep(20)
 """
-ASK = "import pathlib, sys; from emlopt.search import background; background.start(pathlib.Path.cwd(), 'slow:job')"
+ASK = "import pathlib, emlopt.methods.jit_cache.background as jobs; jobs.start(pathlib.Path.cwd(), 'slow:job')"
 
 
 def wait_until(condition):

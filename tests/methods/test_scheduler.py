@@ -11,6 +11,8 @@ from test_methods import random_problem
 
 import emlopt
 from emlopt.methods.method import Method, Role, Run, Step
+from emlopt.methods.milp.method import MILP
+from emlopt.methods.milp.node_relaxation import NodeRelaxation
 from emlopt.methods.pausable import PausableRun
 from emlopt.methods.table import METHODS
 from emlopt.solvers.clock import checkpoint
@@ -89,6 +91,13 @@ def test_a_methods_error_counts_only_if_no_other_method_succeeds(table):
     del table[1:]
     with pytest.raises(emlopt.SolverError, match="toy failed"):
         emlopt.solve(small_problem())
+
+
+@pytest.mark.parametrize("method", ["auto", "milp"])
+def test_an_encoding_that_would_not_end_in_time_is_no_error(table, method, monkeypatch):
+    table[:] = [MILP]
+    monkeypatch.setattr(NodeRelaxation, "write", lambda *_: checkpoint(seconds_needed=100))
+    assert emlopt.solve(small_problem(), time_limit=50, method=method).status == "no_solution"
 
 
 def test_a_method_that_is_unknown_or_does_not_apply_is_refused_by_name():

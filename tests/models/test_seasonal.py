@@ -70,7 +70,7 @@ def test_a_seller_learns_by_bayes_and_goes_on_from_its_file(tmp_path):
 
 
 def test_a_file_of_format_1_still_opens(request):
-    seller = seasonal.load_seller(request.path.parent / "files" / "seasonal_1.npz")
+    seller = seasonal.load_seller(request.path.parents[1] / "files" / "seasonal_1.npz")
     assert (seller.stock, seller.rounds_left, len(seller.history)) == (1, 3, 1)
     assert seller.policy.value(seller.policy.start) == pytest.approx(
         tree_value(seller.season, 4, 2, 1, DEMAND.prior[:, None] * np.full(4, 0.25), (2, 1)), rel=1e-4

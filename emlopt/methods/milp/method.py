@@ -4,8 +4,6 @@ It takes any problem. Where another method has published a tighter reformulation
 that in place of their encoding.
 """
 
-from contextlib import suppress
-
 import numpy as np
 
 from emlopt.methods.method import Method, Role, Step
@@ -31,16 +29,21 @@ class MilpRun(PausableRun):
         return 0.0 if self.state.reformulation else 1.0
 
     def work(self) -> Step:
-        state = self.state
-        while not state.finished:
-            reformulation = state.reformulation
-            with unless(lambda used=reformulation: state.reformulation is not used), suppress(OutOfTimeError):  # type: ignore[misc]
+        while not self.state.finished and not self._solve_unless_replaced(self.state.reformulation):
+            pass
+        return Step.EXHAUSTED
+
+    def _solve_unless_replaced(self, reformulation: Reformulation | None) -> bool:
+        def is_replaced() -> bool:
+            return self.state.reformulation is not reformulation
+
+        try:
+            with unless(is_replaced):
                 self._solve(reformulation)
-                if state.reformulation is reformulation:
-                    return Step.EXHAUSTED
-            if state.reformulation is reformulation:
-                break
-        return Step.GAVE_UP
+        except OutOfTimeError:
+            if not is_replaced():
+                raise
+        return not is_replaced()
 
     def _solve(self, reformulation: Reformulation | None) -> None:
         """HiGHS finishes what another back-end cannot, as SCIP cannot where its relative tolerance is too wide."""

@@ -78,7 +78,7 @@ def test_period_effects_count_only_if_the_prices_have_them(shared, lowest, highe
 @pytest.mark.parametrize("name", shops.DESIGNS)
 def test_plans_for_generated_shops_are_nearly_the_best_and_know_their_gain(name):
     shares, misses = [], 0
-    for seed in range(5):
+    for seed in range(10):
         shop = shops.generate(shops.DESIGNS[name], seed)
         plan = plan_prices(shop.table(), "price", "units", "product", shop.rules)
         gain = shop.revenue(prices_of(plan)) / shop.revenue(shop.prices[-1]) - 1

@@ -111,7 +111,7 @@ def test_a_price_stays_while_a_gain_is_unlikely():
 def test_a_horizon_shares_the_supply_and_keeps_it_for_the_busy_days():
     random, days = np.random.default_rng(0), pd.date_range("2024-01-01", periods=210)
     price = random.uniform(4, 10, 210).round(2)
-    units = random.poisson(np.where(days.weekday >= 5, 2, 1) * (300 - 25 * price))
+    units = random.poisson(np.where(days.day_of_week >= 5, 2, 1) * (300 - 25 * price))
     plan = planned(weekly(210).assign(date=days, price=price, units=units), Rules(supply=900), horizon=7)
     rows = pd.DataFrame(plan.rows)
     assert rows.plan_date.tolist() == pd.date_range("2024-07-29", periods=7).strftime("%Y-%m-%d").tolist()

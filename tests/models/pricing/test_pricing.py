@@ -87,7 +87,7 @@ def test_cross_price_effects_raise_the_prices_of_substitutes():
     best = np.array(column(planned(Rules(cross=[["a", "b"]]), sales, period="week")))
     assert best @ (100 - 10 * best + 3 * best[::-1]) == pytest.approx(100**2 / 14, rel=3e-4)
     with pytest.raises(emlopt.EmloptError, match="--period"):
-        planned(Rules(cross=[["a", "b"]]), sales)
+        planned(Rules(cross=[["a", "b"]]), pd.DataFrame(sales).drop(columns="week"))
 
 
 def test_a_supply_that_no_price_can_meet_sells_out_at_the_highest_price():
