@@ -54,7 +54,7 @@ OBBT_NEURON_MARGIN = 1e-6
 # A bound read off at the breakpoints gives way by this share of its radius, since the kinks are rounded.
 BREAKPOINT_BOUND_MARGIN = 1e-9
 
-# --- encode/relu.py ---
+# --- encode/graph_writer.py ---
 
 # A curve whose band is thinner than this share of its size is straight up to rounding, and needs no columns.
 STRAIGHT_CURVE_TOLERANCE = 1e-13
@@ -156,7 +156,7 @@ ABSOLUTE_GAP_TOLERANCE = 1e-6
 # Floating-point solvers cannot tell objectives apart that differ by this share of their terms.
 OBJECTIVE_RESOLUTION_TOLERANCE = 1e-9
 
-# --- methods/trees/dive.py ---
+# --- methods/trees/depth_first.py ---
 
 # Keeps a price's step above zero where the bound is zero.
 TREE_PRICE_ROOM_MARGIN = 1e-9

@@ -82,7 +82,7 @@ OBBT_MOST_WORK = 3e6
 # Each halving can double the binaries, so a piece stops at 4,096 parts and its remaining error is reported.
 CHORD_MOST_HALVINGS = 12
 
-# --- encode/relu.py ---
+# --- encode/graph_writer.py ---
 
 # Each big M is at least this share of the neuron's range. HiGHS's presolve loses solutions to a tiny one.
 RELU_LEAST_BIG_M = 1e-4
@@ -355,7 +355,7 @@ NEURON_OBBT_SHARE = 0.2
 # Past this, tighter neurons seldom win the time back.
 NEURON_OBBT_SECONDS = 20.0
 
-# --- methods/milp/node_relaxation.py ---
+# --- methods/milp/graph_relaxation.py ---
 
 # So many neurons and nodes of trees take about a tenth of a second to write, after which the deadline is checked.
 ENCODING_ENTRIES_AT_ONCE = 1_000_000
@@ -526,7 +526,7 @@ GAP_SHARE = 0.9
 # A solution that a method returns at the deadline may take these seconds more to repair.
 REPAIR_GRACE_SECONDS = 0.2
 
-# --- methods/trees/dive.py ---
+# --- methods/trees/depth_first.py ---
 
 # Another sweep follows one that closed this share of the gap, as a few more may then close the box.
 TREE_SWEEP_LEAST_GAIN_SHARE = 0.2

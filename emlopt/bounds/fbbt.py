@@ -19,14 +19,14 @@ from emlopt.graph.batch import Batch, nonlinear_batches
 from emlopt.solvers.arrays import Bools, Floats
 from emlopt.solvers.program.links import linked_columns, with_linear_links
 from emlopt.solvers.program.program import Program
-from emlopt.solvers.program.propagate import has_shrunk, intersect, propagate, with_exact_pins
+from emlopt.solvers.program.propagate import has_shrunk, intersect, propagate, with_singleton_bounds
 
 
 def tighten_bounds(program: Program, batches: list[Batch], seconds: float) -> Program:
     """The program with implied bounds on the columns that take part in anything nonlinear."""
     deadline = time.perf_counter() + seconds
     if any(batch.graph.has_jumps for batch in batches):
-        program = with_exact_pins(program)
+        program = with_singleton_bounds(program)
     presolved = _fbbt_and_obbt(program, batches, deadline)
     closed = close_flat_sides(presolved, batches)
     return presolved if closed is presolved else _fbbt_and_obbt(closed, batches, deadline)

@@ -13,7 +13,7 @@ import numpy as np
 
 from emlopt import tuning
 from emlopt.bounds.crown import Interval, node_bounds, output_planes
-from emlopt.bounds.pieces import is_piecewise_linear
+from emlopt.bounds.linearity import is_piecewise_linear
 from emlopt.encode.cells import Cells
 from emlopt.encode.thresholds import column_thresholds
 from emlopt.graph.batch import CHUNK, Batch

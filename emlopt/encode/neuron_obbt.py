@@ -14,10 +14,10 @@ import numpy as np
 
 from emlopt import tolerances, tuning
 from emlopt.bounds.crown import Interval, next_bounds, node_bounds
+from emlopt.bounds.linearity import is_piecewise_linear
 from emlopt.bounds.obbt import lp_bounds
-from emlopt.bounds.pieces import is_piecewise_linear
 from emlopt.encode.breakpoints import collapse
-from emlopt.encode.relu import GraphWriter
+from emlopt.encode.graph_writer import GraphWriter
 from emlopt.encode.splits import SplitBook
 from emlopt.graph.batch import CHUNK, Batch
 from emlopt.graph.evaluate import node_values

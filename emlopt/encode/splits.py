@@ -1,4 +1,5 @@
-"""The ordered split binaries of Mišić (2020), "Optimization of Tree Ensembles", tied to continuous columns.
+"""The ordered split binaries of Mišić (2020), "Optimization of Tree Ensembles", tied to continuous columns as in
+Mistry and others (2021), "Mixed-integer convex nonlinear optimization with gradient-boosted trees embedded".
 
 All trees that split the same column share its binaries.
 

@@ -5,7 +5,8 @@ of a tree, with its shared binary `z` (see `splits`):
 
     sum(leaves wholly on its left) <= z        sum(leaves wholly on its right) <= 1 - z
 
-That counts every such leaf of the tree, and not only those below the split's own node, which tightens the relaxation.
+That counts every such leaf of the tree, and not only those below the split's own node, which tightens the relaxation
+beyond Mišić's.
 """
 
 from collections.abc import Callable

@@ -64,7 +64,10 @@ def value_and_slope(curve: int, x: float) -> tuple[float, float]:
         return gate, gate_slope
     if curve == Curve.softplus:
         return max(x, 0.0) + math.log1p(small), gate
-    return x * gate, gate + x * gate_slope * inner_slope
+    if curve == Curve.silu or curve == Curve.gelu_tanh:
+        return x * gate, gate + x * gate_slope * inner_slope
+    # A curve that is missing here must not pass for another.
+    return math.nan, math.nan
 
 
 @compiled

@@ -58,7 +58,7 @@ class Run(ABC):
 
     @property
     def delay(self) -> float:
-        """For how many of the leader's head starts it stands back, while an exact method is at work."""
+        """For how many of the leader's head starts it stands back. Infinity is for a run that awaits something."""
         return 0.0
 
     @abstractmethod

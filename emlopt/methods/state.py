@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from emlopt import tolerances, tuning
+from emlopt.encode.graph_writer import ReluEncoding
 from emlopt.encode.relaxation import Relaxation
-from emlopt.encode.relu import ReluEncoding
 from emlopt.graph.batch import Batch
 from emlopt.methods.budget import Budget
 from emlopt.presolve.problem import Problem
@@ -123,7 +123,7 @@ class SolveState:
             yield
 
     def submit(self, x: Floats) -> None:
-        """Keep the true solution nearest to `x`, if there is one and it is the best so far."""
+        """Repair `x`, and keep the result if that worked and it beats the incumbent."""
         # A run that was paused in here would keep the lock from all others.
         with clock.paced(clock.Pace(self.budget.clock)):
             solution = self.repairer.repair(x)

@@ -1,1 +1,1 @@
-"""All that knows Pyomo: the Predictor, reading and writing models, `solve` and the check."""
+"""The bridge to Pyomo: the Predictor, reading and writing models, `solve` and the check."""

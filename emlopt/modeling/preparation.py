@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emlopt.bounds.fbbt import tighten_bounds
-from emlopt.encode.relu import ReluEncoding
+from emlopt.encode.graph_writer import ReluEncoding
 from emlopt.graph.batch import Batch
 from emlopt.modeling.compiled import CompiledModel, compile_problem
 from emlopt.modeling.predictor.component import Predictor

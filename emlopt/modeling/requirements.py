@@ -5,7 +5,7 @@ from typing import get_args
 import numpy as np
 
 from emlopt.encode.bilinear import convex_squares
-from emlopt.encode.relu import ReluEncoding
+from emlopt.encode.graph_writer import ReluEncoding
 from emlopt.graph.batch import Batch
 from emlopt.modeling.compiled import CompiledModel
 from emlopt.solvers.arrays import Bools

@@ -14,7 +14,7 @@ from pyomo.core import Objective
 
 from emlopt import tuning
 from emlopt.encode.bilinear import oriented
-from emlopt.encode.relu import ReluEncoding
+from emlopt.encode.graph_writer import ReluEncoding
 from emlopt.graph.batch import Batch
 from emlopt.methods.budget import Budget, blas_threads
 from emlopt.methods.driver import method_named, optimise, solve_subproblem

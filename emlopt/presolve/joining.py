@@ -1,7 +1,7 @@
-"""Block merging: evaluations that share a few decisions become one evaluation of one graph.
+"""Joining: evaluations that share a few decisions become one evaluation of one graph.
 
-The blocks are the connected components of the columns, where an evaluation connects its inputs. The graphs of a small
-block are put side by side, so that a method which takes one evaluation at a time sees all that its decisions affect.
+The columns fall into connected components, where an evaluation connects its inputs. The graphs of a small component
+are put side by side, so that a method which takes one evaluation at a time sees all that its decisions affect.
 """
 
 from collections import defaultdict

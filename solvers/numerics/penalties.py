@@ -1,4 +1,4 @@
-"""Fixing huge penalties and solving again, as a check on a solver's optimum.
+"""Fix and re-solve: a check on a solver's optimum where the objective has huge penalties.
 
 A solver's tolerances follow its largest numbers, so a huge penalty blinds it to the rest of the objective. The
 penalised columns that ended at a bound are fixed there, which takes their entries out of the program, and the rest is

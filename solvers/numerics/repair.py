@@ -1,7 +1,8 @@
 """Newton repair: turning a point that nearly satisfies a program and its links into one that does.
 
-Each step fixes the integers, replaces each link by its tangent at the point, and solves an LP for the least move that
-satisfies the rows. That is Newton's method for a system with inequalities (Robinson, 1972, "Extension of Newton's
+Each step fixes the integers, replaces each link by its tangent at the point, and solves an LP that satisfies the rows
+for the least objective plus a heavy cost on moving the nonlinear inputs.
+That is Newton's method for a system with inequalities (Robinson, 1972, "Extension of Newton's
 method to nonlinear functions with values in a cone"). The links' outputs are then computed anew, and the point is
 checked. A violation is always given in multiples of its tolerance, so a point is feasible up to 1.
 """

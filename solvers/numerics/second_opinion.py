@@ -1,4 +1,4 @@
-"""Looking without presolve for a solution that a back-end's verdict rules out.
+"""Re-solving with presolve off, to look for a solution that a back-end's verdict rules out.
 
 Presolve can cut off solutions of a program whose numbers nearly tie, and the back-end then proves what is left.
 """

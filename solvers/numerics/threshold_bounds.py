@@ -1,4 +1,4 @@
-"""Strict threshold bounds: moving a solution into the cell that the solver chose, where a function jumps.
+"""Strict threshold bounds: projecting a solution into the leaf cell that the solver chose, by a max-slack LP.
 
 A solver cannot tell `x <= t` from `x > t`: its tolerance is far wider than the step to the next float. So the walls of
 the chosen cell are imposed afterwards, with no tolerance. Clipping each column into its cell is tried first. If a row

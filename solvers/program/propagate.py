@@ -84,7 +84,7 @@ def demands(program: Program) -> tuple[Floats, Floats]:
     return first, last
 
 
-def with_exact_pins(program: Program) -> Program:
+def with_singleton_bounds(program: Program) -> Program:
     """The program with the bounds from rows whose other columns are all fixed, with no allowance for rounding."""
     lower = program.lower.copy()
     upper = program.upper.copy()

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from emlopt.bounds.crown import Interval, linear_floor, node_bounds
-from emlopt.bounds.pieces import has_exact_jumps, is_piecewise_linear, sloped_entries
+from emlopt.bounds.linearity import has_exact_jumps, is_piecewise_linear, sloped_entries
 from emlopt.encode.breakpoints import collapse
-from emlopt.encode.relu import GraphWriter
+from emlopt.encode.graph_writer import GraphWriter
 from emlopt.encode.splits import SplitBook
 from emlopt.graph.batch import Batch
 from emlopt.graph.curves import Curve

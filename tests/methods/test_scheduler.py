@@ -11,8 +11,8 @@ from test_methods import random_problem
 
 import emlopt
 from emlopt.methods.method import Method, Role, Run, Step
+from emlopt.methods.milp.graph_relaxation import GraphRelaxation
 from emlopt.methods.milp.method import MILP
-from emlopt.methods.milp.node_relaxation import NodeRelaxation
 from emlopt.methods.pausable import PausableRun
 from emlopt.methods.table import METHODS
 from emlopt.solvers.clock import checkpoint
@@ -96,7 +96,7 @@ def test_a_methods_error_counts_only_if_no_other_method_succeeds(table):
 @pytest.mark.parametrize("method", ["auto", "milp"])
 def test_an_encoding_that_would_not_end_in_time_is_no_error(table, method, monkeypatch):
     table[:] = [MILP]
-    monkeypatch.setattr(NodeRelaxation, "write", lambda *_: checkpoint(seconds_needed=100))
+    monkeypatch.setattr(GraphRelaxation, "write", lambda *_: checkpoint(seconds_needed=100))
     assert emlopt.solve(small_problem(), time_limit=50, method=method).status == "no_solution"
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from emlopt import tuning
 from emlopt.bounds.crown import Interval
-from emlopt.bounds.pieces import has_exact_jumps, is_piecewise_linear
+from emlopt.bounds.linearity import has_exact_jumps, is_piecewise_linear
 from emlopt.encode.breakpoints import EvaluationFunction, collapse
 from emlopt.encode.cells import Cells
 from emlopt.graph.batch import Batch

@@ -1,4 +1,4 @@
-"""The method "MILP": the big-M or SOS1 encoding (Fischetti and Jo 2018), solved by the back-end.
+"""The method "MILP": the big-M or SOS1 encoding of `encode/graph_writer.py`, solved by the back-end.
 
 It takes any problem. Where another method has published a tighter reformulation of some models, it starts again with
 that in place of their encoding.

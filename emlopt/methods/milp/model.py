@@ -8,7 +8,7 @@ from emlopt.encode.bilinear import product_relaxations
 from emlopt.encode.neuron_obbt import tight_bounds
 from emlopt.encode.relaxation import Relaxation
 from emlopt.graph.batch import Batch
-from emlopt.methods.milp.node_relaxation import NodeRelaxation
+from emlopt.methods.milp.graph_relaxation import GraphRelaxation
 from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Bools
 from emlopt.solvers.backends.backend import Backend
@@ -44,7 +44,7 @@ def relaxed_model(state: SolveState, batches: list[Batch], is_left_out: Bools, b
         (batch, tight_bounds(batch, presolved.lower[batch.inputs], presolved.upper[batch.inputs], seconds_left))
         for batch in batches
     ]
-    relaxations: list[Relaxation] = [NodeRelaxation(bounded, state.options.relu)]
+    relaxations: list[Relaxation] = [GraphRelaxation(bounded, state.options.relu)]
     if len(program.products) and not backend.takes_products:
         relaxations += product_relaxations(program, Prober(presolved, problem.batches))
         program = replace(program, products=program.products[:0])

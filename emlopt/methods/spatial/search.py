@@ -1,5 +1,6 @@
-"""Best-first spatial branch and bound (Land and Doig 1960, "An automatic method of solving discrete programming
-problems"), on the inputs or on the neurons.
+"""Best-first spatial branch and bound (Falk and Soland 1969, "An algorithm for separable nonconvex programming
+problems"), on the inputs or on the phases of the ReLUs (Bunel and others 2020, "Branch and bound for piecewise linear
+neural network verification").
 
 A pool holds the open regions. In each round the workers expand those with the least bounds. Between rounds the search
 submits what they found, closes the regions that cannot beat the incumbent, and updates the dual bound.

@@ -1,6 +1,9 @@
 """Symbolic bounds by back-substitution, as in CROWN (Zhang and others 2018, "Efficient neural network robustness
 certification with general activation functions").
 
+The forward pass is affine arithmetic, as in Neurify (Wang and others 2018, "Efficient formal safety analysis of neural
+networks").
+
 Within one region, each unit of a circuit is an affine function of a few symbols. Each decision is a symbol, and so is
 each unit that is not linear in the region: the value of an unstable ReLU, or the distance of a curve, a product or a
 sum of trees from its linear part. Bounds come from replacing each ReLU's symbol by a line above or below it, last

@@ -1,4 +1,8 @@
-"""The trees of a circuit within one region: their bounds, and the split that should narrow them most."""
+"""Branching on the thresholds of a circuit's trees.
+
+Within a region, a tree is bounded by its least and greatest reachable leaf. The rule picks the threshold that should
+narrow the sum of those ranges most.
+"""
 
 import math
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from emlopt import tuning
 from emlopt.bounds.crown import Interval, node_bounds
-from emlopt.bounds.pieces import has_exact_jumps
+from emlopt.bounds.linearity import has_exact_jumps
 from emlopt.encode.thresholds import column_thresholds
 from emlopt.encode.trees import tree_numbers
 from emlopt.graph.batch import Batch

@@ -9,7 +9,7 @@ from emlopt import tuning
 from emlopt.methods.budget import Budget
 from emlopt.methods.method import Run, Step
 from emlopt.methods.state import SolveState
-from emlopt.methods.trees.dive import AT_CELL, FINISHED, Stack, dive
+from emlopt.methods.trees.depth_first import AT_CELL, FINISHED, Stack, dive
 from emlopt.methods.trees.gather import Gathered
 from emlopt.methods.trees.messages import Box, Scratch
 from emlopt.solvers.backends.backend import Settings

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from emlopt import tolerances, tuning
-from emlopt.bounds.pieces import has_exact_jumps, sloped_entries
+from emlopt.bounds.linearity import has_exact_jumps, sloped_entries
 from emlopt.graph.batch import Batch
 from emlopt.graph.builder import GraphBuilder
 from emlopt.graph.splits import between

@@ -6,7 +6,7 @@ Models can feed each other, so this is a fixed-point iteration: each pass predic
 import numpy as np
 
 from emlopt import tuning
-from emlopt.bounds.pieces import has_exact_jumps, sloped_entries
+from emlopt.bounds.linearity import has_exact_jumps, sloped_entries
 from emlopt.graph.evaluate import evaluate
 from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.expressions import evaluate as value_of

@@ -21,7 +21,7 @@ from emlopt.encode.conditioning import (
     condition,
     row_factors,
 )
-from emlopt.encode.relu import ReluEncoding
+from emlopt.encode.graph_writer import ReluEncoding
 from emlopt.graph.batch import Batch
 from emlopt.modeling.compiled import CompiledModel
 from emlopt.modeling.precision.allowances import Allowances, allowances

@@ -11,13 +11,13 @@ import numpy as np
 
 from emlopt import tolerances
 from emlopt.bounds.crown import Interval
-from emlopt.bounds.pieces import is_piecewise_linear
+from emlopt.bounds.linearity import is_piecewise_linear
 from emlopt.encode.breakpoints import collapse
 from emlopt.encode.cells import write_cells
+from emlopt.encode.graph_writer import GraphWriter, ReluEncoding
 from emlopt.encode.margins import Levels, Margins
 from emlopt.encode.neuron_obbt import tight_bounds
 from emlopt.encode.piecewise import CurveColumns
-from emlopt.encode.relu import GraphWriter, ReluEncoding
 from emlopt.encode.splits import SplitBook
 from emlopt.graph.batch import Batch
 from emlopt.graph.curves import INCREASING, Curve, values_and_slopes

@@ -1,4 +1,4 @@
-"""Whether a batch is made of straight pieces and exact jumps, which some methods need."""
+"""Tests of piecewise linearity: whether a batch has only straight pieces and exact jumps, as some methods need."""
 
 from typing import assert_never
 

@@ -1,6 +1,6 @@
 """The big-M and SOS1 formulations of a network, neuron by neuron, and the writer that encodes every kind of node.
 
-The ReLU formulation is that of Fischetti and Jo (2018), "Deep neural networks and mixed integer linear optimization".
+The split of a ReLU is that of Fischetti and Jo (2018), "Deep neural networks and mixed integer linear optimization".
 
 Affine nodes and stable neurons add nothing: they stay expressions. A ReLU whose argument `a` has bounds
 `L < 0 < U` splits it into a positive part `y`, which is its value, and a negative part `s`:

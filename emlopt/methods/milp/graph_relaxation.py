@@ -11,8 +11,8 @@ import numpy as np
 
 from emlopt import tuning
 from emlopt.bounds.crown import Interval
+from emlopt.encode.graph_writer import GraphWriter, ReluEncoding
 from emlopt.encode.piecewise import CurveColumns
-from emlopt.encode.relu import GraphWriter, ReluEncoding
 from emlopt.encode.splits import SplitBook
 from emlopt.graph.batch import Batch
 from emlopt.methods.decomposition.piecewise_relaxation import PiecewiseRelaxation
@@ -23,7 +23,7 @@ from emlopt.solvers.program.builder import Builder
 
 
 @dataclass(eq=False)
-class NodeRelaxation:
+class GraphRelaxation:
     """It must be written first, so that its columns have the same numbers each time."""
 
     batches: list[tuple[Batch, list[Interval]]]

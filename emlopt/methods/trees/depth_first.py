@@ -1,4 +1,4 @@
-"""Depth-first branch and bound over boxes of bins (Land and Doig 1960, "An automatic method of solving discrete
+"""Depth-first branch and bound over boxes of bins (Dakin 1965, "A tree-search algorithm for mixed integer
 programming problems").
 
 Sweeps of message passing bound each box, starting from the messages of its parent. A box that survives is cut at the
