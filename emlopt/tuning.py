@@ -389,6 +389,8 @@ FIRST_RESERVE_DELAY = 2.0
 STALLED_MOMENTUM = 0.5
 # Asking whether a method is compiled reads the disk, so it is done this seldom.
 READINESS_SECONDS = 1.0
+# With no time limit, a stalled search holds back the error of another method for this long, and not for ever.
+ERROR_PATIENCE_SECONDS = 5.0
 
 # --- methods/spatial/branching_scores.py ---
 

@@ -3,30 +3,19 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from threading import Event
 
 import numpy as np
 from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
 
 from emlopt import tuning
 from emlopt.solvers.clock import Pace, WorkClock, paced, until
 
 # Counting them reads the container's limits from disk.
 _cores = cache(cpu_count)
-# Finding the libraries takes milliseconds.
-_libraries = cache(ThreadpoolController)
-
-
-def blas_threads(threads: int | None) -> AbstractContextManager[object]:
-    """NumPy's matrix products have threads of their own, which must keep to a limit that the user set."""
-    limit: AbstractContextManager[object] = nullcontext()
-    if threads is not None and threads < _cores():
-        limit = _libraries().limit(limits=threads)
-    return limit
 
 
 @dataclass(frozen=True, eq=False)

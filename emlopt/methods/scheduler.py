@@ -112,9 +112,12 @@ class Scheduler:
         if self._exhausted_at is not None:
             # Another method may still close the gap that precision left, but none is given long to try.
             return bool(self._exact) and (self._is_gaining or self._age < 2 * self._exhausted_at)
+        has_failed = isinstance(self._error, EmloptError)
+        has_deadline = self._budget.deadline < math.inf
+        if has_failed and not has_deadline and not self._is_gaining and self._age > tuning.ERROR_PATIENCE_SECONDS:
+            return False
         # What is too little time for an encoding may still be enough for a heuristic.
-        has_time_to_use = not isinstance(self._error, EmloptError) and self._budget.seconds_left < math.inf
-        return bool(self._exact) or (has_time_to_use and bool(self._eligible()))
+        return bool(self._exact) or (has_deadline and not has_failed and bool(self._eligible()))
 
     def _admit_first(self) -> None:
         for method in _by_fit(self._methods[Role.HEURISTIC], self._state):

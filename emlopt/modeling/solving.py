@@ -16,7 +16,8 @@ from emlopt import tuning
 from emlopt.encode.bilinear import oriented
 from emlopt.encode.graph_writer import ReluEncoding
 from emlopt.graph.batch import Batch
-from emlopt.methods.budget import Budget, blas_threads
+from emlopt.methods.blas import blas_threads
+from emlopt.methods.budget import Budget
 from emlopt.methods.driver import method_named, optimise, solve_subproblem
 from emlopt.methods.jit_cache.loops import never_compiling
 from emlopt.methods.method import Method, Role

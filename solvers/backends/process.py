@@ -108,10 +108,13 @@ def serve() -> None:
 
     may_go_on, work = threading.Semaphore(0), WorkClock(is_counted=True)
 
+    told = 0.0
+
     def wait_for_turn() -> None:
-        if work.now() >= _POLL_SECONDS:
-            tell("work", work.now())
-            work.charge(-work.now())
+        nonlocal told
+        if work.now() >= told + _POLL_SECONDS:
+            tell("work", work.now() - told)
+            told = work.now()
             may_go_on.acquire()
 
     def exit_with_parent() -> None:

@@ -50,14 +50,14 @@ class Watch:
 
     def report(self, objective_and_bound: Callable[[], Iterable[float]]) -> None:
         """Pass on the progress if a report is due. Only then is the solver asked for it."""
-        if self._on_progress is None or self.must_stop or time.monotonic() < self._next_report:
+        if self._on_progress is None or self.must_stop or self._pace.clock.now() < self._next_report:
             return
         try:
             objective, self.bound = map(with_true_infinity, objective_and_bound())
             self._on_progress(objective, self.bound)
         except BaseException as error:  # It must not unwind through the solver's native frames.
             self.failure = error
-        self._next_report = time.monotonic() + _SECONDS_BETWEEN_REPORTS
+        self._next_report = self._pace.clock.now() + _SECONDS_BETWEEN_REPORTS
 
     @contextmanager
     def without_reports(self) -> Iterator[None]:

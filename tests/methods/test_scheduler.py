@@ -8,8 +8,10 @@ import pyomo.environ as pyo
 import pytest
 from hosts import box_model, random_mlp
 from test_methods import random_problem
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import emlopt
+from emlopt.methods.blas import blas_threads
 from emlopt.methods.method import Method, Role, Run, Step
 from emlopt.methods.milp.graph_relaxation import GraphRelaxation
 from emlopt.methods.milp.method import MILP
@@ -143,6 +145,19 @@ def test_one_thread_uses_one_core():
     started = time.process_time()
     result = emlopt.solve(m, time_limit=2, threads=1)
     assert "MILP" in result.method and time.process_time() - started < 1.15 * result.seconds
+
+
+def test_overlapping_solves_leave_the_threads_of_blas_as_they_were():
+    with threadpool_limits(2):
+        before, first, second = threadpool_info(), blas_threads(1), blas_threads(1)
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert threadpool_info() != before
+        second.__exit__(None, None, None)
+        assert threadpool_info() == before
+
+
+def test_neighbourhoods_alone_get_a_first_solution():
+    assert emlopt.solve(small_problem(), time_limit=0.3, method="neighbourhoods").status == "feasible"
 
 
 def test_the_seed_changes_the_random_starts():

@@ -40,6 +40,7 @@ class _Size:
 
 class Neighbourhoods(Run):
     weight = tuning.LNS_WEIGHT
+    wants_start = True
 
     def __init__(self, problem: Problem, state: SolveState) -> None:
         assignment = problem.structure(assignment_of)

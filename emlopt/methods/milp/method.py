@@ -58,7 +58,9 @@ class MilpRun(PausableRun):
         model = relaxed_model(state, encoded, given.products, backend)
         checkpoint()
         relaxations = [*model.relaxations, *given.relaxations]
-        return refine_until_proven(model.program, relaxations, backend, state, self.slice.threads, bool(encoded))
+        # The heuristics are good on networks, but know little of the host's discrete choices.
+        trust_start = bool(encoded) and not (problem.original.integer.any() or problem.original.ordered_sets)
+        return refine_until_proven(model.program, relaxations, backend, state, self.slice.threads, trust_start)
 
 
 def suits_highs(state: SolveState) -> bool:

@@ -13,7 +13,6 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -165,6 +164,19 @@ def _tight_columns(milp: Program, state: SolveState) -> Bools:
 def _solve(
     milp: Program, start: Floats, backend: Backend, state: SolveState, settings: Settings, exact: bool
 ) -> Outcome:
+    started_from, reported_bound = state.objective, -math.inf
+
+    def note_progress(best: float, bound: float) -> None:
+        nonlocal reported_bound
+        reported_bound = bound
+        # The best point of a relaxation is no solution.
+        state.report(best if exact else math.inf, bound)
+
+    def proves_newer_solution() -> bool:
+        """The back-end does not know of a solution that another method has found since it started."""
+        objective = state.objective
+        return objective < started_from and objective - reported_bound <= tuning.GAP_SHARE * state.allowance(objective)
+
     settings = replace(
         settings,
         seconds=state.budget.seconds_left,
@@ -173,11 +185,15 @@ def _solve(
         start=None if state.best is None else start,
         trust_start=settings.trust_start and state.best is not None,
         log=state.options.log,
-        should_stop=lambda: state.finished,
-        # The best point of a relaxation is no solution.
-        on_progress=lambda best, bound: state.report(best if exact else math.inf, bound),
+        should_stop=lambda: state.finished or proves_newer_solution(),
+        on_progress=note_progress,
     )
-    solve = partial(solve_despite_penalties, backend, milp, _tight_columns(milp, state))
+
+    def solve(settings: Settings) -> Outcome:
+        nonlocal reported_bound
+        reported_bound = -math.inf
+        return solve_despite_penalties(backend, milp, _tight_columns(milp, state), settings)
+
     doubts_optimum = backend.name == "highs" and bool(milp.integer.any())
     return with_second_opinion(solve, settings, milp.objective, doubts_optimum)
 
