@@ -467,6 +467,10 @@ POLISH_BATCH_SIZE = 2
 POLISH_LEAST_GAIN_SHARE = 1e-4
 # The regions of the first round. Later rounds get about twice what a worker managed in the last.
 SPATIAL_FIRST_BATCH_SIZE = 16
+# In a long chain the bound stands still for a while although the search is getting on, so it has this weight.
+LONG_CHAIN_WEIGHT = 20.0
+# A chain with fewer neurons may be easy for the MILP, which then keeps its share.
+LONG_CHAIN_FEWEST_NEURONS = 180
 
 # --- methods/spatial/symbolic_bounds.py ---
 

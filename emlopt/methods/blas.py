@@ -17,7 +17,7 @@ _limits: list[Any] = []
 
 @contextmanager
 def blas_threads(threads: int | None) -> Iterator[None]:
-    """The limit holds for the whole process, so of solves that overlap, the last to end restores what the first found."""
+    """The limit holds for the whole process, so of overlapping solves the last restores what the first found."""
     if threads is None:
         yield
         return

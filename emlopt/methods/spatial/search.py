@@ -21,7 +21,7 @@ from emlopt.methods.spatial.expand import Variants
 from emlopt.methods.spatial.pool import Pool
 from emlopt.methods.spatial.symbolic_bounds import Region, narrow_region
 from emlopt.methods.spatial.units import Wired
-from emlopt.methods.spatial.workers import Task, WorkerPool, plan_for, roots
+from emlopt.methods.spatial.workers import Task, WorkerPool, box_sides, plan_for, roots
 from emlopt.methods.state import SolveState
 from emlopt.solvers.arrays import Floats, Ints
 from emlopt.solvers.dense.branch_and_bound import Goal, cutoff_for
@@ -34,6 +34,9 @@ class SpatialSearch(Run):
     def __init__(self, wired: Wired, state: SolveState, branches_on_inputs: bool) -> None:
         self.most_threads = state.budget.threads
         self.wants_start = not branches_on_inputs
+        is_long_chain = branches_on_inputs and box_sides(wired.circuit) > tuning.MOST_BOX_SIDES
+        if is_long_chain and state.problem.neurons > tuning.LONG_CHAIN_FEWEST_NEURONS:
+            self.weight = tuning.LONG_CHAIN_WEIGHT
         self.state = state
         self.units = wired.units
         variants = Variants._make(getattr(wired.circuit, name)[None] for name in Variants._fields)

@@ -21,9 +21,14 @@ from emlopt.solvers.dense.branch_and_bound import Goal
 from emlopt.solvers.dense.simplex import COST, IS_STOPPED
 
 
-def prefers_input_branching(circuit: Circuit) -> bool:
+def box_sides(circuit: Circuit) -> int:
+    """How many decisions a search on the inputs has to split, binaries aside."""
     width = (circuit.most - circuit.least)[: circuit.decisions]
-    sides = int((circuit.nonlinear & (width > circuit.integer)).sum())
+    return int((circuit.nonlinear & (width > circuit.integer)).sum())
+
+
+def prefers_input_branching(circuit: Circuit) -> bool:
+    sides = box_sides(circuit)
     # In a long chain, an early decision sways so many neurons that splitting it beats splitting any of them.
     return sides <= tuning.MOST_BOX_SIDES or (sides <= tuning.MOST_BOX_SIDES_IF_DEEP and sides <= _depth(circuit))
 
