@@ -22,7 +22,7 @@ from emlopt.solvers.clock import OutOfTimeError
 from emlopt.solvers.errors import SolverError
 from emlopt.solvers.program.program import Program
 
-# Solves a program with its batches, and first hands the new proof to the third argument.
+# Solves a program with its batches, and first hands the new solve state to the third argument.
 Search: TypeAlias = Callable[[Program, list[Batch], Callable[[SolveState], None]], SolveState]
 
 
@@ -32,7 +32,7 @@ def needs_referee(problem: CompiledModel) -> bool:
 
 
 def prove_despite_rounding(problem: CompiledModel, search: Search, budget: Budget) -> SolveState:
-    """A proof whose solution is true of the user's objects, and whose bound holds for them."""
+    """A solve state whose solution is true of the user's objects, and whose bound holds for them."""
     rounds = _Rounds(problem, search, budget)
     try:
         rounds.run()
