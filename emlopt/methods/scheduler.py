@@ -140,7 +140,9 @@ class Scheduler:
             self._next_readiness = time.perf_counter() + tuning.READINESS_SECONDS
 
     def _admit_successor(self) -> None:
-        any(self._admit(method) for method in self._successors)
+        for method in self._successors:
+            if self._admit(method):
+                return
 
     def _admit(self, method: Method) -> bool:
         state = self._state
@@ -188,8 +190,9 @@ class Scheduler:
             self._error = self._error or error
             return Step.GAVE_UP
         finally:
-            # A step that counts no work must still end its turn.
-            budget.clock.charge(max(budget.end - budget.clock.now(), 0.0) * (budget.clock.now() == started))
+            if budget.clock.now() == started:
+                # A step that counts no work must still end its turn.
+                budget.clock.charge(max(budget.end - started, 0.0))
             contender.record(budget.clock.now() - started, state.gains[name])
 
     def _collect(self, chosen: list[Contender], seconds: float) -> None:

@@ -153,6 +153,11 @@ class SolveState:
             self.options.on_progress(min(objective, self.objective), max(bound, self.bound))
 
     @property
+    def has_ordered_sets(self) -> bool:
+        """In the host, or as the encoding of ReLUs. Neither the searches nor HiGHS take those."""
+        return self.options.relu != "bigm" or bool(self.problem.original.ordered_sets)
+
+    @property
     def absolute_gap(self) -> float:
         """The distance that counts as none, which an optimum of zero needs."""
         return tolerances.ABSOLUTE_GAP_TOLERANCE * min(self.repairer.fine_range, 1.0)

@@ -118,7 +118,7 @@ class DecompositionRun(PausableRun):
 
 
 def _prices_by_search(problem: Problem, state: SolveState) -> bool:
-    if state.options.relu != "bigm" or problem.original.ordered_sets:
+    if state.has_ordered_sets:
         return False
     return problem.structure(collapsible_batches) != problem.nonlinear and problem.structure(is_decomposable)
 

@@ -66,7 +66,7 @@ class MilpRun(PausableRun):
 def suits_highs(state: SolveState) -> bool:
     program = state.problem.presolved
     has_bounded_factors = np.isfinite(program.upper - program.lower)[program.products[:, 1:]].all()
-    return bool(state.options.relu == "bigm" and has_bounded_factors and not program.ordered_sets)
+    return bool(has_bounded_factors) and not state.has_ordered_sets
 
 
 MILP = Method("MILP", Role.FALLBACK, MilpRun)

@@ -14,13 +14,13 @@ from emlopt.presolve.problem import Problem
 
 
 def _wired(problem: Problem) -> Wired | None:
-    if problem.original.ordered_sets or problem.original.size + problem.neurons > tuning.SPATIAL_MOST_UNITS:
+    if problem.original.size + problem.neurons > tuning.SPATIAL_MOST_UNITS:
         return None
     return wire(problem.original, problem.presolved, problem.batches)
 
 
 def _fit(branches_on_inputs: bool, problem: Problem, state: SolveState) -> Fit:
-    if state.options.relu != "bigm" or not problem.nonlinear or (wired := problem.structure(_wired)) is None:
+    if state.has_ordered_sets or not problem.nonlinear or (wired := problem.structure(_wired)) is None:
         return Fit.NONE
     return Fit.GOOD if prefers_input_branching(wired.circuit) == branches_on_inputs else Fit.ON_REQUEST
 

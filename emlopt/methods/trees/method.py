@@ -10,11 +10,11 @@ from emlopt.presolve.problem import Problem
 
 
 def _gathered(problem: Problem) -> Gathered | None:
-    return None if problem.original.ordered_sets else gather(problem.original, problem.presolved, problem.batches)
+    return gather(problem.original, problem.presolved, problem.batches)
 
 
 def _fit(problem: Problem, state: SolveState) -> Fit:
-    if state.options.relu != "bigm" or not problem.nonlinear or problem.structure(_gathered) is None:
+    if state.has_ordered_sets or not problem.nonlinear or problem.structure(_gathered) is None:
         return Fit.NONE
     # Trees of one decision are a short list of pieces, which the decomposition prices faster.
     return Fit.RESERVE if problem.structure(collapsible_batches) == problem.nonlinear else Fit.GOOD
